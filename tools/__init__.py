@@ -1,0 +1,1 @@
+"""Scripts for developing logitkit. None of them is installed."""

@@ -1,0 +1,75 @@
+"""System packages, by their Debian names."""
+
+import os
+import shutil
+
+from . import shell
+from .paths import CACHE
+
+BUILD_TOOLS = ("gcc", "libc6-dev", "meson", "ninja-build", "pkg-config")
+LIBRARY = (*BUILD_TOOLS, "libsleef-dev")
+
+# How to recognise a package on a system without apt: a header or a program that it brings.
+# Any other package is looked for as a program of its own name.
+_SIGNS = {
+    "binutils": "nm",
+    "gcc": "cc",
+    "g++": "c++",
+    "gcc-aarch64-linux-gnu": "aarch64-linux-gnu-gcc",
+    "libbenchmark-dev": "benchmark/export.h",
+    "libc6-dev": "stdio.h",
+    "libc6-dev-arm64-cross": "aarch64-linux-gnu-gcc",
+    "libclang-rt-dev": "clang",
+    "libcmocka-dev": "cmocka.h",
+    "libhwloc-dev": "hwloc.h",
+    "libomp-dev": "omp.h",
+    "libsimde-dev": "simde/simde-common.h",
+    "libsleef-dev": "sleef.h",
+    "ninja-build": "ninja",
+    "python3-dev": "python3",
+    "python3-venv": "python3",
+    "qemu-user": "qemu-aarch64",
+}
+
+
+def available() -> bool:
+    """Whether this system installs its packages with apt."""
+    return bool(shutil.which("apt-get") and shutil.which("dpkg-query"))
+
+
+def missing(*packages: str) -> list[str]:
+    """Those of the packages that this system lacks."""
+    present = _installed if available() else _recognised
+    return [package for package in dict.fromkeys(packages) if not present(package)]
+
+
+def install(*packages: str) -> None:
+    """Installs the missing packages and says which. Without apt, it fails and lists them."""
+    with shell.locked(CACHE / "apt"):
+        needed = missing(*packages)
+        if not needed:
+            return
+        names = " ".join(needed)
+        if not available():
+            raise shell.DevError(f"install what Debian calls: {names}")
+        if os.geteuid() != 0 and not shutil.which("sudo"):
+            raise shell.DevError(f"as root, run: apt-get install {names}")
+        shell.say(f"Installing with apt: {names}")
+        sudo = [] if os.geteuid() == 0 else ["sudo"]
+        apt_get = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+        # A broken third-party source fails the update, yet seldom matters to the install.
+        shell.attempt([*apt_get, "update"])
+        shell.output([*apt_get, "install", "--yes", "--no-install-recommends", *needed])
+
+
+def _installed(package: str) -> bool:
+    query = ["dpkg-query", "--show", "--showformat=${db:Status-Status}\n", package]
+    return "installed" in shell.attempt(query).stdout.split()
+
+
+def _recognised(package: str) -> bool:
+    sign = _SIGNS.get(package, package)
+    if not sign.endswith(".h"):
+        return bool(shutil.which(sign))
+    preprocess = ["cc", "-E", "-include", sign, "-x", "c", os.devnull]
+    return bool(shutil.which("cc")) and shell.attempt(preprocess).returncode == 0

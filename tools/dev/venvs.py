@@ -1,0 +1,40 @@
+"""Python environments in the cache folder, made and filled on first use."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+from . import apt, shell
+from .paths import CACHE
+
+# Pinned, so that a new release cannot fail code that has not changed.
+_LINTERS = ("ruff==0.17.8", "mypy==2.5.0", "numpy")
+
+
+def linters() -> Path:
+    """The light environment's Python: run `-m ruff` or `-m mypy` with it."""
+    return ensure("lint-venv", *_LINTERS)
+
+
+def peers(*requirements: str) -> Path:
+    """The Python of the heavy environment, for models and peers, with these installed."""
+    return ensure("venv", *requirements)
+
+
+def ensure(name: str, *requirements: str) -> Path:
+    """The Python of the named environment, with these pip requirements installed."""
+    folder = CACHE / name
+    python = folder / "bin" / "python"
+    record = folder / "installed.txt"
+    with shell.locked(folder):
+        if not (python.exists() and (folder / "bin" / "pip").exists()):
+            if importlib.util.find_spec("ensurepip") is None:
+                apt.install("python3-venv")
+            shell.output([sys.executable, "-m", "venv", "--clear", folder])
+        installed = record.read_text().splitlines() if record.exists() else []
+        needed = [requirement for requirement in requirements if requirement not in installed]
+        if needed:
+            shell.say(f"Installing with pip into {folder}: {' '.join(needed)}")
+            shell.output([python, "-m", "pip", "install", *needed])
+            record.write_text("\n".join([*installed, *needed]))
+    return python
