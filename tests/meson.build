@@ -1,0 +1,19 @@
+cmocka_dep = dependency('cmocka')
+test_include = include_directories('.')
+test_base_deps = [
+  cmocka_dep,
+  cc.find_library('m', required: false),
+  # The oracle rounds after each float32 operation, as the semantics do.
+  declare_dependency(compile_args: '-ffp-contract=off', include_directories: test_include),
+]
+
+# A test program adds logitkit_dep or logitkit_internal_dep to this.
+test_support_dep = declare_dependency(
+  link_with: static_library(
+    'test_support',
+    files('support/floats.c', 'support/rng.c', 'support/rows.c', 'support/runner.c'),
+    include_directories: public_include,
+    dependencies: test_base_deps,
+  ),
+  dependencies: test_base_deps,
+)
