@@ -32,15 +32,21 @@ def attempt(
     env: Environment | None = None,
     cwd: Path = ROOT,
     capture: bool = True,
+    merge: bool = False,
     timeout: float | None = None,
 ) -> subprocess.CompletedProcess[str]:
-    """Runs a command and leaves its status to the caller. `env` adds to the environment."""
+    """Runs a command and leaves its status to the caller. `env` adds to the environment.
+
+    With `merge`, the standard error is captured in its place among the standard output.
+    """
+    pipe = subprocess.PIPE if capture else None
     try:
         return subprocess.run(
             command,
             env={**os.environ, **(env or {})},
             cwd=cwd,
-            capture_output=capture,
+            stdout=pipe,
+            stderr=subprocess.STDOUT if merge else pipe,
             encoding="utf-8",
             errors="replace",
             timeout=timeout,

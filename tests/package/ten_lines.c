@@ -1,0 +1,10 @@
+#include <logitkit/logitkit.h>
+#include <stdio.h>
+int main(void)
+{
+    lk_row row = {.logits = (float[]){0.5f, -1, 40, 2}, .count = 4};
+    lk_sampler *sampler;
+    int32_t token;
+    bool failed = lk_sampler_create(4, 7, &sampler) || lk_sample(sampler, &row, NULL, &token);
+    return failed || printf("token %d\n", token) < 0;
+}
