@@ -1,0 +1,50 @@
+"""Fetch real rows of logits from models on huggingface.co.
+
+They go to the cache folder's rows/, where ./dev bench finds them.
+"""
+
+import argparse
+import re
+from pathlib import Path
+
+from . import shell, venvs
+from .paths import CACHE, ROOT
+
+FOLDER = CACHE / "rows"
+
+
+def saved() -> dict[str, int]:
+    """The vocabulary size of each model whose rows are in the cache, smallest first."""
+    sizes = {path.stem: _width(path) for path in FOLDER.glob("*.npy")}
+    return dict(sorted(sizes.items(), key=lambda item: item[1]))
+
+
+def nuclei(model: str) -> list[int]:
+    """The nucleus of each of a model's rows, at top_p 0.9."""
+    return [int(size) for size in (FOLDER / f"{model}.nucleus.txt").read_text().split()]
+
+
+def fetch() -> None:
+    """Saves the rows of each model that is missing. One that cannot be loaded is named."""
+    python = venvs.peers("numpy", "torch", "transformers", "sentencepiece")
+    with shell.locked(FOLDER):
+        shell.say(f"Fetching real rows into {FOLDER}")
+        shell.attempt([python, ROOT / "tools/real_rows.py", FOLDER], capture=False)
+    if not saved():
+        raise shell.DevError("no model could be loaded")
+
+
+def _width(path: Path) -> int:
+    with path.open("rb") as file:
+        shape = re.search(rb"'shape': \(\d+, (\d+)\)", file.readline())
+    if shape is None:
+        raise shell.DevError(f"{path} is not a matrix of rows: delete it")
+    return int(shape[1])
+
+
+def main(argv: list[str]) -> int:
+    argparse.ArgumentParser(prog="./dev rows", description=__doc__).parse_args(argv)
+    fetch()
+    for model, vocab in saved().items():
+        print(f"{model}: {len(nuclei(model))} rows of {vocab} logits")
+    return 0
