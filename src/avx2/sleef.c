@@ -1,0 +1,10 @@
+#include "avx2/vec.h"
+
+#include <sleef.h>
+
+#define vf32_sleef_exp Sleef_cinz_expf8_u10avx
+#define vf32_sleef_log Sleef_cinz_logf8_u10avx
+
+#include "simd/sleef.h"
+
+const lk_sleef_kernels lk_avx2_sleef = {.exp = exps, .log = logs};

@@ -1,0 +1,10 @@
+#include "avx512/vec.h"
+
+#include <sleef.h>
+
+#define vf32_sleef_exp Sleef_cinz_expf16_u10avx512fnofma
+#define vf32_sleef_log Sleef_cinz_logf16_u10avx512fnofma
+
+#include "simd/sleef.h"
+
+const lk_sleef_kernels lk_avx512_sleef = {.exp = exps, .log = logs};

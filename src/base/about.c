@@ -1,0 +1,28 @@
+#include <logitkit/logitkit.h>
+
+#define TEXT(number) #number
+#define VERSION(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)
+
+const char *lk_version(void)
+{
+    return VERSION(LK_VERSION_MAJOR, LK_VERSION_MINOR, LK_VERSION_PATCH);
+}
+
+const char *lk_status_string(lk_status status)
+{
+    switch (status) {
+    case LK_OK:
+        return "success";
+    case LK_ERR_ARGUMENT:
+        return "an argument is missing, unknown or out of range";
+    case LK_ERR_NAN:
+        return "a token that is not banned has a NaN logit";
+    case LK_ERR_EMPTY:
+        return "every token is banned";
+    case LK_ERR_MEMORY:
+        return "out of memory";
+    case LK_ERR_UNSUPPORTED:
+        return "not supported by this CPU or this build";
+    }
+    return "unknown status";
+}

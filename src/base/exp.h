@@ -1,0 +1,100 @@
+/* The library's float32 exp, and the integer weights made from it.
+ *
+ * e = exp((z - best) / T) is computed as 2^n * p(f), where n + f = (z - best) * log2(e) / T and
+ * |f| <= 1/2. Every backend takes the steps of lk_scaled_exp in its order, so the bits agree. */
+#ifndef LK_BASE_EXP_H
+#define LK_BASE_EXP_H
+
+#include "base/floats.h"
+
+/* p(f) = 1 + C1 f + ... + C5 f^5, from tools/fit_exp.py. `./dev sweep` measures the error. */
+#define LK_EXP2_C1 0x1.62e42ap-1f
+#define LK_EXP2_C2 0x1.ebf9c2p-3f
+#define LK_EXP2_C3 0x1.c6b6d8p-5f
+#define LK_EXP2_C4 0x1.3ce8aep-7f
+#define LK_EXP2_C5 0x1.5bda52p-10f
+
+/* Adding this rounds to an integer, and leaves the integer in the low bits. */
+#define LK_ROUNDER 0x1.8p23f
+
+#define LK_LN2 0x1.62e42fefa39efp-1
+#define LK_LOG2E 0x1.71547652b82fep0
+
+/* Turns a logit into a power of two: max(z * gain + shift, floor) * factor. */
+typedef struct {
+    float gain;   /* 1, unless 1 / T is too great for one float */
+    float shift;  /* -best * gain */
+    float floor;  /* keeps -inf and deep tails out of the exponent's way */
+    float factor; /* log2(e) / T / gain */
+} lk_scale;
+
+/* The power of two at which e is clamped. */
+#define LK_DEPTH_WEIGHTS 64.0f  /* weight 0, yet far from slow subnormals */
+#define LK_DEPTH_FLOATS 126.25f /* just below FLT_MIN */
+
+/* For a finite `best` and any temperature above 0. */
+static inline lk_scale lk_scale_of(float best, double temperature, float depth)
+{
+    /* A factor of 2^100 already sends every other logit to the floor, unless `best` is so
+     * near 0 that its neighbours are closer than 2^-84. Then the gain spreads them first. */
+    double factor = LK_LOG2E / temperature;
+    float gain = factor > 0x1p100 && fabsf(best) < 0x1p-60f ? 0x1p100f : 1.0f;
+    factor /= gain;
+    float rounded = factor > 0x1p100 ? 0x1p100f : (float)factor;
+    return (lk_scale){gain, -best * gain, -depth / rounded, rounded};
+}
+
+static inline float lk_scaled_gap(const lk_scale *scale, float logit)
+{
+    return lk_max(fmaf(logit, scale->gain, scale->shift), scale->floor);
+}
+
+/* At most 1, and exactly 1 for the best logit. */
+static inline float lk_scaled_exp(const lk_scale *scale, float logit)
+{
+    float gap = lk_scaled_gap(scale, logit);
+    float rounded = fmaf(gap, scale->factor, LK_ROUNDER);
+    float f = fmaf(gap, scale->factor, LK_ROUNDER - rounded);
+    float p = fmaf(LK_EXP2_C5, f, LK_EXP2_C4);
+    p = fmaf(p, f, LK_EXP2_C3);
+    p = fmaf(p, f, LK_EXP2_C2);
+    p = fmaf(p, f, LK_EXP2_C1);
+    p = fmaf(p, f, 1.0f);
+    return lk_from_bits(lk_bits(p) + (lk_bits(rounded) << 23));
+}
+
+/* A weight is e * 2^40, rounded to the nearest integer. Sums of weights are exact, so their
+ * order is free, and 2^22 of them fit 64 bits. */
+#define LK_WEIGHT_ONE 0x1p40
+
+static inline uint64_t lk_weight(float e)
+{
+    double rounded = (double)e * LK_WEIGHT_ONE + 0x1p52;
+    uint64_t bits;
+    memcpy(&bits, &rounded, sizeof bits);
+    return bits & (((uint64_t)1 << 52) - 1);
+}
+
+static inline uint64_t lk_weight_of(const lk_scale *scale, float logit)
+{
+    return lk_weight(lk_scaled_exp(scale, logit));
+}
+
+/* A rough exp for bounds: a fixed-point power, read as a float, joins the powers of two by
+ * straight lines. A second copy, half an octave on, cancels most of the bulge. The result is
+ * between LK_ROUGH_LEAST and LK_ROUGH_MOST times e, with room left for a float sum of them. */
+#define LK_ROUGH_BIAS (512.0f + 127.0f)
+#define LK_ROUGH_SHIFT 9
+#define LK_ROUGH_HALF_OCTAVE (1U << 22)
+#define LK_ROUGH_UNDO_HALF 0x1.6a09e6p-1f
+#define LK_ROUGH_LEAST 2.0603
+#define LK_ROUGH_MOST 2.0922
+
+static inline float lk_rough_exp(const lk_scale *scale, float logit)
+{
+    float power = fmaf(lk_scaled_gap(scale, logit), scale->factor, LK_ROUGH_BIAS);
+    uint32_t bits = lk_bits(power) << LK_ROUGH_SHIFT;
+    return fmaf(lk_from_bits(bits + LK_ROUGH_HALF_OCTAVE), LK_ROUGH_UNDO_HALF, lk_from_bits(bits));
+}
+
+#endif

@@ -1,0 +1,109 @@
+/* Floats as bits: conversions, order and neighbours. */
+#ifndef LK_BASE_FLOATS_H
+#define LK_BASE_FLOATS_H
+
+#include <float.h>
+#include <logitkit/logitkit.h>
+#include <math.h>
+#include <string.h>
+
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || \
+    defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__)
+#error "logitkit needs NaN, infinities and exact rounding: build it without -ffast-math"
+#endif
+#if FLT_EVAL_METHOD != 0 && FLT_EVAL_METHOD != 16
+#error "logitkit needs float arithmetic without excess precision: on x86, use -mfpmath=sse"
+#endif
+
+static inline uint32_t lk_bits(float x)
+{
+    uint32_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    return bits;
+}
+
+static inline float lk_from_bits(uint32_t bits)
+{
+    float x;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
+/* As the hardware converts: exact, and a signalling NaN becomes quiet. */
+static inline float lk_from_f16(uint16_t half)
+{
+    uint32_t sign = (uint32_t)(half & 0x8000) << 16;
+    uint32_t magnitude = half & 0x7fffU;
+    if (magnitude < 0x400)
+        return lk_from_bits(sign | lk_bits((float)magnitude * 0x1p-24f));
+    if (magnitude < 0x7c00)
+        return lk_from_bits(sign | ((magnitude << 13) + ((127U - 15) << 23)));
+    return lk_from_bits(sign | 0x7f800000U | magnitude << 13 | (magnitude > 0x7c00 ? 1U << 22 : 0));
+}
+
+static inline size_t lk_dtype_size(lk_dtype dtype)
+{
+    return dtype == LK_F32 ? sizeof(float) : sizeof(uint16_t);
+}
+
+static inline const void *lk_advance(const void *logits, lk_dtype dtype, size_t tokens)
+{
+    return (const char *)logits + tokens * lk_dtype_size(dtype);
+}
+
+static inline float lk_logit_at(const void *logits, lk_dtype dtype, size_t id)
+{
+    if (dtype == LK_F32)
+        return ((const float *)logits)[id];
+    uint16_t half = ((const uint16_t *)logits)[id];
+    return dtype == LK_F16 ? lk_from_f16(half) : lk_from_bits((uint32_t)half << 16);
+}
+
+/* Numbers the floats in order, with one number for both zeros. */
+static inline int32_t lk_ordinal(float x)
+{
+    int32_t magnitude = (int32_t)(lk_bits(x) & INT32_MAX);
+    return lk_bits(x) >> 31 ? -magnitude : magnitude;
+}
+
+static inline float lk_from_ordinal(int32_t ordinal)
+{
+    return lk_from_bits(ordinal < 0 ? 0x80000000U | (uint32_t)-ordinal : (uint32_t)ordinal);
+}
+
+/* The next float up from a finite x, so that "> x" can be asked as ">=". A host that
+ * treats subnormals as zero sees nothing between 0 and FLT_MIN. */
+static inline float lk_above(float x)
+{
+    float next = lk_from_ordinal(lk_ordinal(x) + 1);
+    return next > x ? next : FLT_MIN;
+}
+
+static inline float lk_below(float x)
+{
+    return -lk_above(-x);
+}
+
+/* Halves the number of floats from `low` to `high`. */
+static inline float lk_halfway(float low, float high)
+{
+    return lk_from_ordinal((int32_t)(((int64_t)lk_ordinal(low) + lk_ordinal(high)) / 2));
+}
+
+static inline float lk_max(float a, float b)
+{
+    return a > b ? a : b;
+}
+
+static inline float lk_saturate(float x)
+{
+    return x > FLT_MAX ? FLT_MAX : x < -FLT_MAX ? -FLT_MAX : x;
+}
+
+/* Rounds to a finite float. */
+static inline float lk_narrow(double x)
+{
+    return x > FLT_MAX ? FLT_MAX : x < -FLT_MAX ? -FLT_MAX : (float)x;
+}
+
+#endif

@@ -1,0 +1,126 @@
+/* What a backend provides. src/scalar is the definition; the others match it bit for bit.
+ *
+ * Only `decode` and `scan` see a caller's row, and they touch exactly n tokens of it. All other
+ * kernels take float32 arrays, which they may read, and write with junk, up to the next multiple
+ * of LK_SLACK. An output may be the very array of an input. -inf marks a token that is out. */
+#ifndef LK_BASE_KERNELS_H
+#define LK_BASE_KERNELS_H
+
+#include "base/exp.h"
+#include "base/rank.h"
+#include "base/sizes.h"
+
+/* Float sums go by index into this many lanes, which no vector width changes. */
+#define LK_LANES 32
+
+/* Values, each with a 32-bit tag: a token's id, or the bits of its e. Without an array of tags,
+ * item i has the tag first + i. */
+typedef struct {
+    const float *values;
+    const void *tags;
+    int32_t first;
+    size_t n;
+} lk_items;
+
+typedef struct {
+    /* Writes n logits as float32, and -inf where the optional bitmap `shown` has a 0. */
+    void (*decode)(const void *logits, lk_dtype dtype, const uint32_t *shown, size_t n, float *out);
+
+    /* Writes the maximum of each block of what `decode` would give, never as -0, and returns the
+     * greatest. If a NaN is shown it returns NaN, and the maxima are junk. */
+    float (*scan)(const void *logits, lk_dtype dtype, const uint32_t *shown, size_t n,
+                  float *maxima);
+
+    /* out[g] is the greatest values[i] with i % groups == g, for values with no NaN or -0.
+     * `groups` is a multiple of LK_SLACK, and at most n. */
+    void (*fold)(const float *values, size_t n, size_t groups, float *out);
+
+    /* Repetition where `repeats` is not 0, then frequency and presence where `counts` is not. */
+    void (*penalize)(const float *logits, const uint32_t *repeats, const uint32_t *counts, size_t n,
+                     const lk_penalties *penalties, float *out);
+
+    /* Writes the items' logits, and -inf for those that rank outside first..last. */
+    void (*trim)(const lk_items *items, lk_rank first, lk_rank last, float *out);
+
+    /* Packs, in order, the items whose keys lie in low..high; low > -inf. Returns their number. */
+    size_t (*collect)(const float *keys, const lk_items *items, float low, float high,
+                      float *values, void *tags);
+
+    /* The number of keys that reach low, for low > -inf. */
+    size_t (*count)(const float *keys, size_t n, float low);
+
+    /* The index of the first key that reaches low, or n; for low > -inf. */
+    size_t (*find)(const float *keys, size_t n, float low);
+
+    /* The sum of the weights of the e whose keys reach low, for low > -inf and n <= LK_CHUNK. */
+    uint64_t (*mass)(const float *keys, const float *e, size_t n, float low);
+
+    /* Writes each lk_scaled_exp and returns the sum of their weights, for n <= LK_CHUNK. Only
+     * logits up to the scale's best have a meaningful e. */
+    uint64_t (*weigh)(const float *logits, size_t n, const lk_scale *scale, float *e);
+
+    /* The sum of the weights of e * -log2(e), for n <= LK_CHUNK: the entropy's numerator. */
+    uint64_t (*surprise)(const float *logits, const float *e, size_t n, const lk_scale *scale);
+
+    /* The sum of lk_rough_exp, over logits padded with -inf to a multiple of LK_LANES. */
+    float (*rough)(const float *logits, size_t n, const lk_scale *scale);
+
+    /* sums[0] and sums[1] get the sums of z - centre and of its square, over finite logits. */
+    void (*spread)(const float *logits, size_t n, float centre, double sums[2]);
+
+    /* Writes each lk_closeness. */
+    void (*closeness)(const float *logits, size_t n, float best, float offset, float *keys);
+
+    /* Rounds each e to its weight / 2^40. */
+    void (*quantize)(const float *e, size_t n, float *out);
+
+    /* Writes e * factor, and 0 where e is below `least`. */
+    void (*normalize)(const float *e, size_t n, float least, float factor, float *out);
+
+    /* Writes each lk_logprob. */
+    void (*logprobs)(const float *logits, size_t n, float best, double inverse_temperature,
+                     double log_total, float *out);
+} lk_kernels;
+
+/* A backend's table, from its functions of the same names. */
+#define LK_KERNEL_TABLE                                                                   \
+    {                                                                                     \
+        .decode = decode, .scan = scan, .fold = fold, .penalize = penalize, .trim = trim, \
+        .collect = collect, .count = count, .find = find, .mass = mass, .weigh = weigh,   \
+        .surprise = surprise, .rough = rough, .spread = spread, .closeness = closeness,   \
+        .quantize = quantize, .normalize = normalize, .logprobs = logprobs,               \
+    }
+
+/* The kernels that call SLEEF have a table of their own, so that a program that only samples
+ * links without it. Every NaN comes out as NAN. */
+typedef struct {
+    void (*exp)(const float *values, size_t n, float *out);
+    void (*log)(const float *values, size_t n, float *out);
+} lk_sleef_kernels;
+
+extern const lk_kernels lk_scalar_kernels, lk_avx2_kernels, lk_avx512_kernels, lk_neon_kernels;
+extern const lk_sleef_kernels lk_scalar_sleef, lk_avx2_sleef, lk_avx512_sleef, lk_neon_sleef;
+
+/* Minus the distance from best + offset: typical sampling's order. Finite for a finite logit. */
+static inline float lk_closeness(float logit, float best, float offset)
+{
+    return logit == -INFINITY ? logit : lk_max(-fabsf((logit - best) - offset), -FLT_MAX);
+}
+
+static inline float lk_logprob(float logit, float best, double inverse_temperature,
+                               double log_total)
+{
+    if (logit == -INFINITY)
+        return logit;
+    return lk_narrow(((double)logit - best) * inverse_temperature - log_total);
+}
+
+/* The one order in which lanes are added up. */
+#define LK_SUM_LANES(lanes)                                \
+    do {                                                   \
+        for (int half = LK_LANES / 2; half > 0; half /= 2) \
+            for (int lane = 0; lane < half; lane++)        \
+                (lanes)[lane] += (lanes)[lane + half];     \
+    } while (0)
+
+#endif

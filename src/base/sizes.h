@@ -1,0 +1,66 @@
+/* The units in which a row is walked, and bitmaps of tokens. */
+#ifndef LK_BASE_SIZES_H
+#define LK_BASE_SIZES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define LK_BLOCK ((size_t)64)   /* tokens that share a maximum */
+#define LK_CHUNK ((size_t)1024) /* tokens worked on at once: they stay in L1 between kernels */
+#define LK_SLACK ((size_t)32)   /* spare items after an array, so that no kernel needs a tail loop \
+                                 */
+
+static inline size_t lk_least(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline size_t lk_greatest(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline size_t lk_div_up(size_t n, size_t unit)
+{
+    return (n + unit - 1) / unit;
+}
+
+static inline size_t lk_words(size_t tokens)
+{
+    return lk_div_up(tokens, 32);
+}
+
+static inline bool lk_bit(const uint32_t *bitmap, size_t id)
+{
+    return bitmap[id / 32] >> id % 32 & 1;
+}
+
+static inline void lk_set_bit(uint32_t *bitmap, size_t id)
+{
+    bitmap[id / 32] |= 1U << id % 32;
+}
+
+/* Whether a caller's array is there, and holds only tokens of the vocabulary. */
+static inline bool lk_ids_valid(const int32_t *ids, size_t n, size_t vocab)
+{
+    for (size_t i = 0; i < n; i++)
+        if (!ids || ids[i] < 0 || (size_t)ids[i] >= vocab)
+            return false;
+    return true;
+}
+
+/* Hands out arrays from one allocation. A first run with no memory measures it. */
+typedef struct {
+    char *memory;
+    size_t used;
+} lk_arena;
+
+static inline void *lk_carve(lk_arena *arena, size_t count, size_t item_size)
+{
+    size_t start = arena->used;
+    arena->used += lk_div_up(count * item_size, 64) * 64;
+    return arena->memory ? arena->memory + start : NULL;
+}
+
+#endif

@@ -1,0 +1,10 @@
+#include "neon/vec.h"
+
+#include <sleef.h>
+
+#define vf32_sleef_exp Sleef_cinz_expf4_u10advsimdnofma
+#define vf32_sleef_log Sleef_cinz_logf4_u10advsimdnofma
+
+#include "simd/sleef.h"
+
+const lk_sleef_kernels lk_neon_sleef = {.exp = exps, .log = logs};

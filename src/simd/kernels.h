@@ -1,0 +1,10 @@
+/* Every vector kernel, for a backend to fill LK_KERNEL_TABLE with. */
+#ifndef LK_SIMD_KERNELS_H
+#define LK_SIMD_KERNELS_H
+
+#include "simd/filter.h"
+#include "simd/map.h"
+#include "simd/scan.h"
+#include "simd/weigh.h"
+
+#endif

@@ -1,0 +1,22 @@
+/* The 1-ULP kernels, over a backend's vf32_sleef_exp and vf32_sleef_log. */
+#ifndef LK_SIMD_SLEEF_H
+#define LK_SIMD_SLEEF_H
+
+#include "simd/vector.h"
+
+static inline vf32 plain_nan(vf32 v)
+{
+    return vf32_select(vf32_either_nan(v, v), vf32_splat(NAN), v);
+}
+
+static void exps(const float *values, size_t n, float *out)
+{
+    FOR_EACH_VECTOR(i, v, values, n, vf32_store(out + i, plain_nan(vf32_sleef_exp(v))););
+}
+
+static void logs(const float *values, size_t n, float *out)
+{
+    FOR_EACH_VECTOR(i, v, values, n, vf32_store(out + i, plain_nan(vf32_sleef_log(v))););
+}
+
+#endif

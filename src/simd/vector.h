@@ -1,0 +1,86 @@
+/* What every vector kernel builds on. Include a backend's vec.h first.
+ *
+ * A vec.h defines WIDTH lanes of vf32, vi32 and vmask, half as many of vf64, and one small
+ * function for each operation. Loads and stores are unaligned. Most names say it all; the rest:
+ *
+ *   vf32_max, vf32_min       NaN if either is NaN where MAX_KEEPS_NAN, and otherwise anything
+ *   vf32_keep(m, v)          v where m, and +0 elsewhere
+ *   vf32_show(v, word, bit)  v where the word's bits, from `bit` on, are 1, and -inf elsewhere
+ *   vf32_max_of_each(v)      lane i is the greatest lane of v[i]
+ *   vi32_gt                  signed
+ *   vi32_tally(n, m)         n + 1 where m
+ *   vi32_sum_of_lanes        signed, and without overflow
+ *   vi32_pack(m, v)          the lanes of v where m, moved to the front; then junk
+ *   vmask_lanes(m)           vi32_pack of the lanes' numbers */
+#ifndef LK_SIMD_VECTOR_H
+#define LK_SIMD_VECTOR_H
+
+#include "base/kernels.h"
+
+/* For a function whose constant arguments must choose its code. */
+#define SPECIALIZED static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 32")
+
+#define OUT vf32_splat(-INFINITY)
+
+static inline vi32 vi32_count_from(size_t first)
+{
+    return vi32_add(vi32_iota(), vi32_splat((uint32_t)first));
+}
+
+/* The vector at index i of an array of n, with -inf in place of its slack. */
+static inline vf32 vf32_load_padded(const float *values, size_t i, size_t n)
+{
+    vmask inside = vi32_gt(vi32_splat((uint32_t)n), vi32_count_from(i));
+    return vf32_select(inside, vf32_load(values + i), OUT);
+}
+
+/* Runs the statements for each vector `v` of an array, at index `i`. The last is padded. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): i and v are names to declare */
+#define FOR_EACH_VECTOR(i, v, values, n, ...)                             \
+    do {                                                                  \
+        size_t i = 0;                                                     \
+        _Pragma("GCC unroll 4") for (; i < (n) - (n) % WIDTH; i += WIDTH) \
+        {                                                                 \
+            vf32 v = vf32_load((values) + i);                             \
+            __VA_ARGS__                                                   \
+        }                                                                 \
+        if (i < (n)) {                                                    \
+            vf32 v = vf32_load_padded(values, i, n);                      \
+            __VA_ARGS__                                                   \
+        }                                                                 \
+    } while (0)
+
+/* For float sums: the vectors that make up LK_LANES lanes are numbered by `part`. */
+#define FOR_EACH_PART(part) UNROLLED for (size_t part = 0; part < LK_LANES / WIDTH; part++)
+
+/* FOR_EACH_VECTOR over an array padded to whole sets of lanes. */
+#define FOR_EACH_LANE_VECTOR(part, v, values, n, ...)                     \
+    do {                                                                  \
+        size_t set = 0;                                                   \
+        for (; set + LK_LANES <= (n); set += LK_LANES) {                  \
+            FOR_EACH_PART (part) {                                        \
+                vf32 v = vf32_load((values) + set + part * WIDTH);        \
+                __VA_ARGS__                                               \
+            }                                                             \
+        }                                                                 \
+        if (set < (n)) {                                                  \
+            FOR_EACH_PART (part) {                                        \
+                vf32 v = vf32_load_padded(values, set + part * WIDTH, n); \
+                __VA_ARGS__                                               \
+            }                                                             \
+        }                                                                 \
+    } while (0)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline vf32 vf32_saturate(vf32 v)
+{
+    return vf32_max(vf32_min(v, vf32_splat(FLT_MAX)), vf32_splat(-FLT_MAX));
+}
+
+static inline vf32 vf32_minus_abs(vf32 v)
+{
+    return vf32_from_bits(vi32_or(vf32_bits(v), vi32_splat(0x80000000U)));
+}
+
+#endif

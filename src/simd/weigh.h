@@ -1,0 +1,149 @@
+/* The kernels that turn logits into weights and add them up. */
+#ifndef LK_SIMD_WEIGH_H
+#define LK_SIMD_WEIGH_H
+
+#include "simd/vector.h"
+
+typedef struct {
+    vf32 gain, shift, floor, factor;
+} vscale;
+
+static inline vscale vscale_splat(const lk_scale *scale)
+{
+    return (vscale){vf32_splat(scale->gain), vf32_splat(scale->shift), vf32_splat(scale->floor),
+                    vf32_splat(scale->factor)};
+}
+
+static inline vf32 scaled_gap(const vscale *scale, vf32 logit)
+{
+    return vf32_max(vf32_fma(logit, scale->gain, scale->shift), scale->floor);
+}
+
+/* lk_scaled_exp, step for step. */
+static inline vf32 scaled_exp(const vscale *scale, vf32 logit)
+{
+    vf32 gap = scaled_gap(scale, logit);
+    vf32 rounded = vf32_fma(gap, scale->factor, vf32_splat(LK_ROUNDER));
+    vf32 f = vf32_fma(gap, scale->factor, vf32_sub(vf32_splat(LK_ROUNDER), rounded));
+    vf32 p = vf32_fma(vf32_splat(LK_EXP2_C5), f, vf32_splat(LK_EXP2_C4));
+    p = vf32_fma(p, f, vf32_splat(LK_EXP2_C3));
+    p = vf32_fma(p, f, vf32_splat(LK_EXP2_C2));
+    p = vf32_fma(p, f, vf32_splat(LK_EXP2_C1));
+    p = vf32_fma(p, f, vf32_splat(1));
+    return vf32_from_bits(vi32_add(vf32_bits(p), vi32_shift_left(vf32_bits(rounded), 23)));
+}
+
+/* Sums 40-bit weights in 32-bit lanes, with no conversion. Adding 2 rounds e to a multiple of
+ * 2^-22, which the float's low bits then count. What that rounding lost, added to LOW_BASE,
+ * rounds to a multiple of 2^-40 in the same way. The lanes have room for 256 vectors. */
+#define HIGH_BASE 2.0f
+#define LOW_BASE 0x1.8p-17f
+
+typedef struct {
+    vi32 high, low;
+} vweights;
+
+/* Starts below zero by the bits of the bases that the vectors of n values will bring. */
+static inline vweights weights_for(size_t n)
+{
+    uint32_t vectors = (uint32_t)lk_div_up(n, WIDTH);
+    return (vweights){vi32_splat(0 - vectors * lk_bits(HIGH_BASE)),
+                      vi32_splat(0 - vectors * lk_bits(LOW_BASE))};
+}
+
+static inline void add_weights(vweights *sum, vf32 e)
+{
+    vf32 high = vf32_add(e, vf32_splat(HIGH_BASE));
+    vf32 low = vf32_add(e, vf32_sub(vf32_splat(HIGH_BASE + LOW_BASE), high));
+    sum->high = vi32_add(sum->high, vf32_bits(high));
+    sum->low = vi32_add(sum->low, vf32_bits(low));
+}
+
+static inline uint64_t total_of(vweights sum)
+{
+    return ((uint64_t)vi32_sum_of_lanes(sum.high) << 18) + (uint64_t)vi32_sum_of_lanes(sum.low);
+}
+
+static uint64_t weigh(const float *logits, size_t n, const lk_scale *scale, float *e)
+{
+    const vscale scales = vscale_splat(scale);
+    vweights sum = weights_for(n);
+    FOR_EACH_VECTOR(i, z, logits, n, {
+        vf32 exps = scaled_exp(&scales, z);
+        vf32_store(e + i, exps);
+        add_weights(&sum, exps);
+    });
+    return total_of(sum);
+}
+
+static uint64_t mass(const float *keys, const float *e, size_t n, float low)
+{
+    const vf32 lows = vf32_splat(low);
+    vweights sum = weights_for(n);
+    FOR_EACH_VECTOR(i, key, keys, n,
+                    add_weights(&sum, vf32_keep(vf32_ge(key, lows), vf32_load(e + i))););
+    return total_of(sum);
+}
+
+static uint64_t surprise(const float *logits, const float *e, size_t n, const lk_scale *scale)
+{
+    const vscale scales = vscale_splat(scale);
+    const vf32 minus_factor = vf32_splat(-scale->factor);
+    vweights sum = weights_for(n);
+    FOR_EACH_VECTOR(i, z, logits, n, {
+        vf32 bits = vf32_mul(scaled_gap(&scales, z), minus_factor);
+        /* The slack of e holds junk. */
+        add_weights(&sum, vf32_mul(bits, vf32_keep(vf32_gt(z, OUT), vf32_load(e + i))));
+    });
+    return total_of(sum);
+}
+
+/* lk_rough_exp, step for step. */
+static inline vf32 rough_exp(const vscale *scale, vf32 logit)
+{
+    vf32 power = vf32_fma(scaled_gap(scale, logit), scale->factor, vf32_splat(LK_ROUGH_BIAS));
+    vi32 bits = vi32_shift_left(vf32_bits(power), LK_ROUGH_SHIFT);
+    vf32 shifted = vf32_from_bits(vi32_add(bits, vi32_splat(LK_ROUGH_HALF_OCTAVE)));
+    return vf32_fma(shifted, vf32_splat(LK_ROUGH_UNDO_HALF), vf32_from_bits(bits));
+}
+
+static float rough(const float *logits, size_t n, const lk_scale *scale)
+{
+    const vscale scales = vscale_splat(scale);
+    vf32 sums[LK_LANES / WIDTH];
+    FOR_EACH_PART (part)
+        sums[part] = vf32_splat(0);
+    FOR_EACH_LANE_VECTOR(part, z, logits, n,
+                         sums[part] = vf32_add(sums[part], rough_exp(&scales, z)););
+    float lanes[LK_LANES];
+    FOR_EACH_PART (part)
+        vf32_store(lanes + part * WIDTH, sums[part]);
+    LK_SUM_LANES(lanes);
+    return lanes[0];
+}
+
+static inline void add_powers(vf64 sums[2], vf64 gap)
+{
+    sums[0] = vf64_add(sums[0], gap);
+    sums[1] = vf64_add(sums[1], vf64_mul(gap, gap));
+}
+
+static void spread(const float *logits, size_t n, float centre, double sums[2])
+{
+    const vf64 centres = vf64_splat(centre);
+    vf64 halves[2 * (LK_LANES / WIDTH)][2] = {0};
+    FOR_EACH_LANE_VECTOR(part, z, logits, n, {
+        z = vf32_select(vf32_gt(z, OUT), z, vf32_splat(centre));
+        add_powers(halves[2 * part], vf64_sub(vf64_low(z), centres));
+        add_powers(halves[2 * part + 1], vf64_sub(vf64_high(z), centres));
+    });
+    for (int power = 0; power < 2; power++) {
+        double lanes[LK_LANES];
+        for (size_t i = 0; i < 2 * (LK_LANES / WIDTH); i++)
+            vf64_store(lanes + i * (WIDTH / 2), halves[i][power]);
+        LK_SUM_LANES(lanes);
+        sums[power] = lanes[0];
+    }
+}
+
+#endif
