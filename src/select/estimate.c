@@ -1,0 +1,128 @@
+#include "select/estimate.h"
+
+#define HEAD_BLOCKS ((size_t)96)
+#define DEVIATIONS 3.0 /* a bracket's half width */
+
+/* Every group's maximum is a token of its own, so k tokens reach the k-th greatest. A group takes
+ * blocks from all over the row, because tokenizers crowd the likely tokens into the low ids. */
+float lk_floor_by_maxima(const lk_run *run, size_t k)
+{
+    lk_workspace *ws = run->ws;
+    size_t n = lk_div_up(run->view->count, LK_BLOCK);
+    size_t groups = lk_div_up(3 * k, LK_SLACK) * LK_SLACK;
+    const float *maxima = ws->maxima;
+    if (groups < n) {
+        run->kernels->fold(maxima, n, groups, ws->keys);
+        maxima = ws->keys;
+        n = groups;
+    }
+    return lk_max(lk_cross(run, maxima, NULL, n, k).key, -FLT_MAX);
+}
+
+lk_head lk_find_head(const lk_run *run)
+{
+    size_t blocks = lk_div_up(run->view->count, LK_BLOCK);
+    lk_head head = {.floor = lk_floor_by_maxima(run, lk_least(HEAD_BLOCKS, blocks / 4))};
+    head.list = lk_run_gather(run, lk_above(head.floor), SIZE_MAX);
+    head.mass = lk_weigh(run->kernels, head.list.logits, head.list.n, &run->scale, run->ws->e);
+    return head;
+}
+
+/* One token from each stretch of the row, at a scattered place so that no period is matched. */
+static size_t draw_sample(const lk_run *run, float ceiling, float *logits)
+{
+    const lk_view *view = run->view;
+    int32_t ids[LK_SAMPLES];
+    uint64_t stride = ((uint64_t)view->count << 16) / LK_SAMPLES;
+    for (uint32_t i = 0; i < LK_SAMPLES; i++)
+        ids[i] = (int32_t)(((uint64_t)i << 16 | (i * i * 0x9e3779b9U) >> 16) * stride >> 32);
+    if (view->shown || view->has_nan || view->forced) {
+        for (size_t i = 0; i < LK_SAMPLES; i++)
+            logits[i] = lk_view_at(view, (size_t)ids[i]);
+    } else {
+        lk_view_gather(view, ids, LK_SAMPLES, logits);
+    }
+    lk_items sample = {.values = logits, .tags = ids, .n = LK_SAMPLES};
+    run->kernels->trim(&sample, run->first, run->last, logits);
+    return run->kernels->collect(logits, &sample, -FLT_MAX, ceiling, logits, ids);
+}
+
+double lk_sample_tail(const lk_run *run, lk_head *head)
+{
+    if (head->stride == 0) {
+        float *logits = head->list.logits + head->list.n;
+        head->stride = (double)run->view->count / LK_SAMPLES;
+        head->samples = draw_sample(run, head->floor, logits);
+        head->sample_mass = lk_weigh(run->kernels, logits, head->samples, &run->scale, run->ws->e);
+    }
+    return (double)head->sample_mass * head->stride;
+}
+
+/* The head and the sample as one small row that stands for the whole, at 1 / stride of its size. */
+typedef struct {
+    const float *keys, *e;
+    size_t n;
+    size_t first_sample;
+} model;
+
+/* Before the model's start a bracket is open at the top, and past its end at the bottom. */
+static float key_at(const lk_run *run, const model *row, double goal)
+{
+    if (goal < 1)
+        return FLT_MAX;
+    return lk_max(lk_cross(run, row->keys, row->e, row->n, (uint64_t)goal).key, -FLT_MAX);
+}
+
+static lk_bracket bracket_around(const lk_run *run, const model *row, double goal, double margin)
+{
+    float low = key_at(run, row, goal + margin + 1);
+    /* If few tokens come before the crossing, listing them all is quicker than summing them. */
+    const float *sample = row->keys + row->first_sample;
+    if (run->kernels->count(sample, row->n - row->first_sample, low) <= LK_SAMPLES / 12)
+        return (lk_bracket){low, FLT_MAX};
+    return (lk_bracket){low, key_at(run, row, goal - margin)};
+}
+
+static lk_bracket bracket_count(const lk_run *run, const lk_walk *walk)
+{
+    float *logits = run->ws->candidates.logits;
+    size_t n = draw_sample(run, FLT_MAX, logits);
+    model row = {lk_walk_keys(run, walk, logits, n, logits), NULL, n, 0};
+    double goal = (double)walk->goal * LK_SAMPLES / (double)run->view->count;
+    return bracket_around(run, &row, goal, DEVIATIONS * (sqrt(goal) + 1));
+}
+
+/* The crossing is where (1 - share) * the weight before it equals share * the weight after it.
+ * Each sampled weight adds its square to the variance of its side. */
+static double deviation_at(const model *row, float key, double share)
+{
+    double variance = 0;
+    const double sides[2] = {share, 1 - share};
+    for (size_t i = row->first_sample; i < row->n; i++) {
+        double error = row->e[i] * sides[row->keys[i] >= key];
+        variance += error * error;
+    }
+    return sqrt(variance) * LK_WEIGHT_ONE;
+}
+
+static lk_bracket bracket_mass(const lk_run *run, const lk_walk *walk, lk_head *head)
+{
+    lk_sample_tail(run, head);
+    float *logits = head->list.logits;
+    float *e = (float *)(void *)head->list.ids;
+    size_t n = head->list.n + head->samples;
+    lk_weigh(run->kernels, logits, n, &run->scale, e);
+    for (size_t i = 0; i < head->list.n; i++)
+        e[i] *= (float)(1 / head->stride);
+
+    model row = {lk_walk_keys(run, walk, logits, n, logits), e, n, head->list.n};
+    double share = walk->goal ? (double)walk->goal / (double)run->total : walk->share;
+    double goal = share * ((double)head->mass / head->stride + (double)head->sample_mass);
+    float key = key_at(run, &row, goal + 1);
+    return bracket_around(run, &row, goal, DEVIATIONS * deviation_at(&row, key, share));
+}
+
+lk_bracket lk_guess_bracket(const lk_run *run, const lk_walk *walk, lk_head *head)
+{
+    return walk->weighed ? bracket_mass(run, walk, head) : bracket_count(run, walk);
+}

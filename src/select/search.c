@@ -1,0 +1,192 @@
+/* Crossings in a long row. The quickest way that can prove its answer is taken:
+ * 1. a small count: list the blocks whose maxima can hold it
+ * 2. a narrow nucleus: list the head, and bound the weight of the rest ever more tightly
+ * 3. anything else: guess a bracket, then sum what is above it and list what is in it, in one sweep
+ */
+#include "select/estimate.h"
+
+static lk_search search_list(const lk_run *run, const lk_walk *walk, lk_list list, uint64_t goal)
+{
+    return (lk_search){lk_cross_list(run, walk, &list, goal), list, true};
+}
+
+/* Proves the crossing from the head alone, if every total from `least` to `most` gives the same. */
+static bool settles(const lk_run *run, const lk_walk *walk, const lk_head *head, double least,
+                    double most, lk_search *search)
+{
+    uint64_t goal = lk_goal_of(walk->share, (uint64_t)least);
+    uint64_t greatest_goal = lk_goal_of(walk->share, (uint64_t)most);
+    if (greatest_goal > head->mass)
+        return false;
+    *search = search_list(run, walk, head->list, goal);
+    uint64_t each = lk_weight_of(&run->scale, search->crossing.key);
+    uint64_t spare = each - 1 - (search->crossing.missing - 1) % each;
+    return greatest_goal - goal <= spare;
+}
+
+/* The weight outside the head if each block had one token there, at its maximum or at the floor. */
+static double tail_by_maxima(const lk_run *run, const lk_head *head)
+{
+    lk_workspace *ws = run->ws;
+    size_t n = lk_div_up(run->view->count, LK_BLOCK);
+    float above = lk_above(head->floor);
+    uint64_t all = lk_weigh(run->kernels, ws->maxima, n, &run->scale, ws->e);
+    uint64_t clipped =
+        run->kernels->count(ws->maxima, n, above) * lk_weight_of(&run->scale, head->floor);
+    return (double)(all - lk_mass(run->kernels, ws->maxima, ws->e, n, above) + clipped);
+}
+
+static double rough_list(const lk_run *run, const lk_list *list)
+{
+    double sum = 0;
+    for (size_t i = 0; i < list->n; i += LK_CHUNK)
+        sum += run->kernels->rough(list->logits + i, lk_least(LK_CHUNK, list->n - i), &run->scale);
+    return sum * LK_WEIGHT_ONE;
+}
+
+static double rough_row(const lk_run *run)
+{
+    const float floor = lk_run_weightless(run);
+    double sum = 0;
+    for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
+        lk_span span = lk_run_read(run, chunk, floor);
+        sum += run->kernels->rough(span.values, span.n, &run->scale);
+    }
+    return sum * LK_WEIGHT_ONE;
+}
+
+/* Top-p's crossing, if it lies in the head. The head's weights are exact, so all the doubt is in
+ * the tail's, and a light tail need not be known well. */
+static bool search_head(lk_run *run, const lk_walk *walk, lk_head *head, lk_search *search)
+{
+    const double mass = (double)head->mass;
+    /* Each weight is rounded, and the doubles here are too. */
+    const double rounding = (double)run->view->count + mass * 0x1p-40;
+    const double room = mass * (1 - walk->share); /* the most that share * tail may be */
+
+    double per_block = tail_by_maxima(run, head);
+    /* The excess over LK_BLOCK allows for an exp that is not quite monotone. */
+    double heaviest = (LK_BLOCK + 0.01) * per_block;
+    if (settles(run, walk, head, mass, mass + heaviest + rounding, search))
+        return true;
+    if (walk->share * heaviest > 4 * room && walk->share * lk_sample_tail(run, head) > room)
+        return false;
+
+    double all = rough_row(run);
+    double tail = all - rough_list(run, &head->list);
+    double doubt = all * 0x1p-17 + rounding; /* two float sums, each 37 additions deep */
+    double least = fmax(mass, mass + tail / LK_ROUGH_MOST - doubt);
+    if (settles(run, walk, head, least, mass + tail / LK_ROUGH_LEAST + doubt, search))
+        return true;
+    if (walk->share * least > mass)
+        return false;
+
+    *search = search_list(run, walk, head->list, lk_goal_of(walk->share, lk_run_total(run)));
+    return lk_reached(search->crossing);
+}
+
+typedef struct {
+    lk_list inside;
+    uint64_t above, total;
+} sweep;
+
+/* One pass. Each chunk is read once, and stays in L1 for its three kernels. */
+static sweep sweep_row(lk_run *run, const lk_walk *walk, lk_bracket bracket, bool wants_total)
+{
+    const lk_kernels *kernels = run->kernels;
+    lk_workspace *ws = run->ws;
+    const bool open = bracket.high == FLT_MAX;
+    const float floor = walk->by_closeness ? -FLT_MAX : bracket.low;
+    float *e = walk->weighed ? ws->chunk.e : NULL;
+    sweep found = {.inside = ws->candidates};
+    lk_list *inside = &found.inside;
+    for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
+        lk_span span = lk_run_read(run, chunk, wants_total ? -FLT_MAX : floor);
+        if (e && (wants_total || !open))
+            found.total += kernels->weigh(span.values, span.n, &run->scale, e);
+        const float *keys = lk_walk_keys(run, walk, span.values, span.n, ws->chunk.keys);
+        uint64_t above = open ? 0 : lk_mass(kernels, keys, e, span.n, lk_above(bracket.high));
+        inside->n += kernels->collect(keys, &span, bracket.low, bracket.high,
+                                      inside->logits + inside->n, inside->ids + inside->n);
+        found.above += above;
+        if (e) {
+            ws->chunk_mass[chunk] = above;
+            ws->chunk_end[chunk] = (uint32_t)inside->n;
+        }
+    }
+    if (e)
+        run->total = 0;
+    return found;
+}
+
+/* A bracket that misses is opened on the side that it missed, so there are two sweeps at most. */
+static lk_search search_bracket(lk_run *run, const lk_walk *walk, lk_bracket bracket)
+{
+    uint64_t goal = walk->goal || !run->total ? walk->goal : lk_goal_of(walk->share, run->total);
+    for (;;) {
+        sweep found = sweep_row(run, walk, bracket, goal == 0);
+        goal = goal ? goal : lk_goal_of(walk->share, found.total);
+        if (goal <= found.above) {
+            bracket = (lk_bracket){lk_above(bracket.high), FLT_MAX};
+            continue;
+        }
+        lk_search search = search_list(run, walk, found.inside, goal - found.above);
+        search.complete = bracket.high == FLT_MAX;
+        if (lk_reached(search.crossing) || bracket.low == -FLT_MAX)
+            return search;
+        bracket = (lk_bracket){-FLT_MAX, lk_below(bracket.low)};
+    }
+}
+
+static lk_search search_by_count(lk_run *run, const lk_walk *walk)
+{
+    if (!walk->by_closeness && lk_run_has_top(run) &&
+        walk->goal * LK_BLOCK * 4 <= run->view->count) {
+        size_t k = (size_t)walk->goal;
+        return search_list(run, walk, lk_run_gather(run, lk_floor_by_maxima(run, k), k), k);
+    }
+    return search_bracket(run, walk, lk_guess_bracket(run, walk, NULL));
+}
+
+static lk_search search_by_weight(lk_run *run, const lk_walk *walk)
+{
+    lk_head head = lk_find_head(run);
+    lk_search search;
+    if (walk->goal || run->total) {
+        uint64_t total = lk_run_total(run);
+        search = search_list(run, walk, head.list,
+                             walk->goal ? walk->goal : lk_goal_of(walk->share, total));
+        /* By closeness, the head settles it only if the rest is all further from the mean. */
+        bool rest_is_further =
+            !walk->by_closeness ||
+            (head.floor - run->best <= walk->offset &&
+             lk_closeness(head.floor, run->best, walk->offset) < search.crossing.key);
+        if (lk_reached(search.crossing) && rest_is_further)
+            return search;
+    } else if (lk_run_has_top(run) && search_head(run, walk, &head, &search)) {
+        return search;
+    }
+    return search_bracket(run, walk, lk_guess_bracket(run, walk, &head));
+}
+
+lk_search lk_search_run(lk_run *run, const lk_walk *walk)
+{
+    if (lk_run_is_list(run))
+        return search_list(run, walk, run->list, walk->goal);
+    return walk->weighed ? search_by_weight(run, walk) : search_by_count(run, walk);
+}
+
+void lk_reuse_sweep(lk_run *run, const lk_search *search)
+{
+    if (search->complete || lk_run_is_list(run))
+        return;
+    lk_workspace *ws = run->ws;
+    lk_items near = lk_list_items(&search->near);
+    run->kernels->trim(&near, run->first, run->last, ws->keys);
+    run->total = 0;
+    for (size_t chunk = 0, start = 0; chunk < lk_run_chunks(run); start = ws->chunk_end[chunk++]) {
+        size_t n = ws->chunk_end[chunk] - start;
+        ws->chunk_mass[chunk] += run->kernels->weigh(ws->keys + start, n, &run->scale, ws->chunk.e);
+        run->total += ws->chunk_mass[chunk];
+    }
+}
