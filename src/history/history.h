@@ -1,0 +1,53 @@
+/* The prompt and the output, with the indexes that let a step read them cheaply. Every index is a
+ * function of the tokens and the settings alone, and follows each change of either. */
+#ifndef LK_HISTORY_HISTORY_H
+#define LK_HISTORY_HISTORY_H
+
+#include "history/counts.h"
+#include "history/ngrams.h"
+
+#include <logitkit/logitkit.h>
+
+typedef struct {
+    size_t window, prompt_ignored;
+    bool counted[LK_TALLIES], prompt_counted[LK_TALLIES];
+    size_t ngram_size;
+    bool dry, mirostat;
+} lk_history_settings;
+
+typedef struct {
+    size_t vocab, length, prompt_length, capacity;
+    lk_history_settings settings;
+
+    /* One allocation, which starts with the tokens. An id outside the vocabulary is stored as a
+     * negative number that no other position has, so that it matches nothing. */
+    int32_t *tokens;
+    lk_counts counts;
+
+    /* These have memory only once their setting has been on, and then keep it. */
+    unsigned parts;
+    lk_ngrams ngrams;
+    lk_chains places;  /* DRY: positions by token */
+    uint32_t *matches; /* DRY: scratch */
+    double *old_mu; /* mirostat: by position, what accepting that token replaced; NaN for nothing */
+} lk_history;
+
+lk_status lk_history_init(lk_history *history, size_t vocab);
+void lk_history_free(lk_history *history);
+
+/* Makes room for `capacity` tokens under these settings, and changes nothing else. */
+lk_status lk_history_reserve(lk_history *history, size_t capacity,
+                             const lk_history_settings *settings);
+
+/* The same for n more tokens, with room to grow. Refuses to pass LK_MAX_HISTORY. */
+lk_status lk_history_make_room(lk_history *history, size_t n);
+
+/* These cannot fail, but need their room. */
+void lk_history_configure(lk_history *history, const lk_history_settings *settings);
+void lk_history_append(lk_history *history, const int32_t *tokens, size_t n, bool as_prompt);
+void lk_history_rewind(lk_history *history, size_t n);
+
+/* Re-indexes only what follows the tokens that the two have in common. */
+void lk_history_copy(lk_history *to, const lk_history *from);
+
+#endif
