@@ -9,3 +9,15 @@ project(
 
 cc = meson.get_compiler('c')
 public_include = include_directories('include')
+
+subdir('src')
+
+import('pkgconfig').generate(
+  logitkit,
+  description: 'Turns a language model\'s logits into the next token',
+)
+install_subdir('include/logitkit', install_dir: get_option('includedir'))
+
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,77 @@
+/* The public kernels that select tokens. */
+#include "kernels/open.h"
+#include "select/cuts.h"
+
+lk_status lk_argmax(const lk_row *row, int32_t *token)
+{
+    lk_view view;
+    lk_rank peak;
+    lk_status status = lk_open_row(&view, row, token != NULL);
+    if (status == LK_OK)
+        status = lk_view_peak(&view, &peak);
+    if (status == LK_OK)
+        *token = peak.id;
+    return status;
+}
+
+static lk_status open_run(lk_run *run, lk_view *view, const lk_row *row, lk_workspace *ws,
+                          bool valid)
+{
+    float best;
+    lk_status status = lk_open_row(view, row, valid && row && ws && ws->vocab >= row->count);
+    if (status == LK_OK)
+        status = lk_view_scan(view, false, ws->maxima, &best);
+    if (status != LK_OK)
+        return status;
+    *run = lk_run_whole(view, ws, best);
+    lk_run_list_if_short(run);
+    return LK_OK;
+}
+
+lk_status lk_top_k(const lk_row *row, lk_workspace *ws, size_t k, bool sorted, int32_t *ids,
+                   float *logits, size_t *count)
+{
+    lk_view view;
+    lk_run run;
+    lk_status status = open_run(&run, &view, row, ws, count && (ids || k == 0));
+    if (status != LK_OK)
+        return status;
+    lk_list best = sorted ? lk_run_ranked(&run, k) : lk_run_top(&run, k);
+    if (best.n)
+        memcpy(ids, best.ids, best.n * sizeof *ids);
+    for (size_t i = 0; logits && i < best.n; i++)
+        logits[i] = view.forced ? INFINITY : best.logits[i];
+    *count = best.n;
+    return LK_OK;
+}
+
+static lk_status cut_row(void (*cut)(lk_run *, double), const lk_row *row, lk_workspace *ws,
+                         double p, double temperature, int32_t *ids, size_t capacity, size_t *count)
+{
+    lk_view view;
+    lk_run run;
+    bool valid =
+        p >= 0 && p <= 1 && lk_temperature_valid(temperature) && count && (ids || capacity == 0);
+    lk_status status = open_run(&run, &view, row, ws, valid);
+    if (status != LK_OK)
+        return status;
+    lk_run_set_temperature(&run, temperature);
+    cut(&run, p);
+    lk_list kept = lk_run_gather(&run, -FLT_MAX, SIZE_MAX);
+    if (capacity)
+        memcpy(ids, kept.ids, lk_least(capacity, kept.n) * sizeof *ids);
+    *count = kept.n;
+    return LK_OK;
+}
+
+lk_status lk_top_p(const lk_row *row, lk_workspace *ws, double p, double temperature, int32_t *ids,
+                   size_t capacity, size_t *count)
+{
+    return cut_row(lk_cut_top_p, row, ws, p, temperature, ids, capacity, count);
+}
+
+lk_status lk_min_p(const lk_row *row, lk_workspace *ws, double p, double temperature, int32_t *ids,
+                   size_t capacity, size_t *count)
+{
+    return cut_row(lk_cut_min_p, row, ws, p, temperature, ids, capacity, count);
+}

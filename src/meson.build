@@ -1,0 +1,105 @@
+private_include = include_directories('.')
+libm = cc.find_library('m', required: false)
+sleef = dependency('sleef', required: get_option('sleef'))
+
+# A contracted multiply and add rounds once, not twice, and so differs between CPUs.
+library_args = ['-ffp-contract=off', '-fno-math-errno']
+if sleef.found()
+  library_args += '-DLK_BUILD_SLEEF'
+endif
+
+# Only a backend's own files get its flags, so that one binary runs on every CPU.
+backend_args = {'scalar': []}
+if host_machine.cpu_family() == 'x86_64'
+  library_args += '-DLK_BUILD_X86'
+  avx2_args = ['-mavx2', '-mfma', '-mf16c', '-mpopcnt']
+  backend_args += {
+    'avx2': avx2_args,
+    'avx512': avx2_args + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl'],
+  }
+elif host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
+  library_args += '-DLK_BUILD_NEON'
+  backend_args += {'neon': []}
+endif
+
+backends = []
+foreach name, args : backend_args
+  backends += static_library(
+    'backend_' + name,
+    [name / 'kernels.c'] + (sleef.found() ? [name / 'sleef.c'] : []),
+    c_args: library_args + args,
+    include_directories: [public_include, private_include],
+    dependencies: sleef.partial_dependency(compile_args: true, includes: true),
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  )
+endforeach
+
+core = static_library(
+  'core',
+  files(
+    'base/about.c',
+    'base/doubles.c',
+    'cpu/backend.c',
+    'cpu/features.c',
+    'cpu/sleef.c',
+    'history/counts.c',
+    'history/dry.c',
+    'history/history.c',
+    'history/ngrams.c',
+    'history/source.c',
+    'kernels/cut.c',
+    'kernels/edit.c',
+    'kernels/exp_log.c',
+    'kernels/softmax.c',
+    'sampler/bans.c',
+    'sampler/edits.c',
+    'sampler/lists.c',
+    'sampler/outputs.c',
+    'sampler/params.c',
+    'sampler/presets.c',
+    'sampler/sampler.c',
+    'sampler/stages.c',
+    'sampler/step.c',
+    'sampler/trace.c',
+    'select/crossing.c',
+    'select/cuts.c',
+    'select/estimate.c',
+    'select/patch.c',
+    'select/run.c',
+    'select/search.c',
+    'select/sort.c',
+    'select/sums.c',
+    'select/view.c',
+    'select/workspace.c',
+  ),
+  c_args: library_args,
+  include_directories: [public_include, private_include],
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+
+objects = []
+foreach part : [core] + backends
+  objects += part.extract_all_objects(recursive: false)
+endforeach
+
+logitkit = library(
+  'logitkit',
+  objects: objects,
+  dependencies: [libm, sleef],
+  version: meson.project_version(),
+  soversion: 0,
+  install: true,
+)
+
+logitkit_dep = declare_dependency(link_with: logitkit, include_directories: public_include)
+meson.override_dependency('logitkit', logitkit_dep)
+
+# For tests, which reach the hidden functions too.
+logitkit_internal_dep = declare_dependency(
+  link_with: [core] + backends,
+  compile_args: library_args,
+  include_directories: [public_include, private_include],
+  dependencies: [libm, sleef],
+)

@@ -1,0 +1,63 @@
+/* Laying a sampler's bans over the row. */
+#include "sampler/step.h"
+
+static void ban(void *context, int32_t token)
+{
+    lk_step *step = context;
+    lk_view_ban(&step->view, step->ws, token);
+}
+
+static void ban_ngrams(lk_step *step, const lk_ngrams *ngrams, const int32_t *tokens,
+                       const char *name)
+{
+    const lk_history *history = &step->s->history;
+    if (ngrams->n == 0)
+        return;
+    lk_ngrams_complete(ngrams, tokens, history->tokens, history->length, ban, step);
+    lk_step_report(step, LK_PHASE_BAN, name);
+}
+
+static void ban_sequences(lk_step *step)
+{
+    const lk_history *history = &step->s->history;
+    const lk_buffer *stored = &step->s->lists[LK_BANNED_SEQUENCES];
+    if (stored->size == 0)
+        return;
+    lk_sequence banned;
+    for (lk_sequences list = {stored->data, stored->size / sizeof(int32_t)};
+         lk_sequences_next(&list, &banned);)
+        if (lk_ends_with(history->tokens, history->length, banned.tokens, banned.length - 1))
+            ban(step, banned.tokens[banned.length - 1]);
+    lk_step_report(step, LK_PHASE_BAN, "banned_sequences");
+}
+
+static void ban_early_stops(lk_step *step)
+{
+    const lk_history *history = &step->s->history;
+    const lk_buffer *stored = &step->s->lists[LK_STOP_TOKENS];
+    if (stored->size == 0 ||
+        history->length - history->prompt_length >= lk_size_of(step->s, LK_MIN_TOKENS))
+        return;
+    for (size_t i = 0; i < stored->size / sizeof(int32_t); i++)
+        ban(step, ((const int32_t *)stored->data)[i]);
+    lk_step_report(step, LK_PHASE_BAN, "min_tokens");
+}
+
+void lk_step_ban(lk_step *step, bool yielding)
+{
+    const lk_sampler *s = step->s;
+    step->view = step->row;
+    lk_step_report(step, LK_PHASE_START, "raw");
+    if (step->row.shown)
+        lk_step_report(step, LK_PHASE_BAN, "bitmask");
+    if (s->lists[LK_ALLOWED].size) {
+        lk_view_allow_only(&step->view, step->ws, s->lists[LK_ALLOWED].data);
+        lk_step_report(step, LK_PHASE_BAN, "allowed_ids");
+    }
+    if (yielding)
+        return;
+    ban_ngrams(step, &s->history.ngrams, s->history.tokens, "no_repeat_ngram_size");
+    ban_ngrams(step, &s->source.ngrams, s->source.tokens, "source_ngram_size");
+    ban_sequences(step);
+    ban_early_stops(step);
+}

@@ -1,0 +1,98 @@
+/* Laying a sampler's edits over the row. Each gathers a few logits, changes them and patches the
+ * view with them. */
+#include "sampler/step.h"
+
+#include "base/doubles.h"
+
+/* NaN and -inf stay for the scan to judge, unless the bias bans the token. */
+static float biased(float logit, float bias)
+{
+    if (bias == -INFINITY)
+        return bias;
+    if (!isfinite(logit))
+        return logit;
+    return bias == INFINITY ? bias : lk_saturate(logit + bias);
+}
+
+static void add_bias(lk_step *step)
+{
+    const lk_buffer *lists = step->s->lists;
+    const int32_t *ids = lists[LK_BIAS_IDS].data;
+    const float *bias = lists[LK_BIAS_VALUES].data;
+    size_t n = lists[LK_BIAS_IDS].size / sizeof *ids;
+    if (n == 0)
+        return;
+    float *logits = step->ws->keys;
+    lk_view_gather(&step->view, ids, n, logits);
+    for (size_t i = 0; i < n; i++)
+        logits[i] = biased(logits[i], bias[i]);
+    lk_view_patch(&step->view, step->ws, ids, logits, n);
+    lk_step_report(step, LK_PHASE_BAN, "bias");
+}
+
+static void penalize(lk_step *step, lk_penalties penalties)
+{
+    const lk_counts *counts = &step->s->history.counts;
+    float *logits = step->ws->chunk.logits;
+    for (size_t i = 0; i < counts->n; i += LK_CHUNK) {
+        size_t n = lk_least(LK_CHUNK, counts->n - i);
+        lk_view_gather(&step->view, counts->ids + i, n, logits);
+        step->view.kernels->penalize(logits, counts->times[LK_REPEATS] + i,
+                                     counts->times[LK_FREQUENCIES] + i, n, &penalties, logits);
+        lk_view_patch(&step->view, step->ws, counts->ids + i, logits, n);
+    }
+}
+
+static void apply_penalties(lk_step *step)
+{
+    const lk_sampler *s = step->s;
+    lk_penalties all = {(float)lk_param_of(s, LK_REPETITION_PENALTY),
+                        (float)lk_param_of(s, LK_FREQUENCY_PENALTY),
+                        (float)lk_param_of(s, LK_PRESENCE_PENALTY)};
+    if (!step->observer) {
+        penalize(step, all);
+        return;
+    }
+    /* The same kernel in two halves, to show what lies between them. */
+    if (s->history.settings.counted[LK_REPEATS]) {
+        penalize(step, (lk_penalties){all.repetition, 0, 0});
+        lk_step_report(step, LK_PHASE_PENALTY, "repetition_penalty");
+    }
+    if (s->history.settings.counted[LK_FREQUENCIES]) {
+        penalize(step, (lk_penalties){1, all.frequency, all.presence});
+        lk_step_report(step, LK_PHASE_PENALTY, "frequency_presence");
+    }
+}
+
+static void apply_dry(lk_step *step)
+{
+    lk_sampler *s = step->s;
+    lk_workspace *ws = step->ws;
+    if (!s->history.settings.dry)
+        return;
+    size_t allowed = lk_size_of(s, LK_DRY_ALLOWED_LENGTH);
+    lk_breakers breakers = lk_breakers_of(s);
+    lk_repeats repeats = {.ids = (void *)ws->keys,
+                          .lengths = (void *)ws->e,
+                          .index_of = (void *)ws->candidates.logits};
+    size_t n =
+        lk_find_repeats(&s->history, lk_size_of(s, LK_DRY_WINDOW), allowed, &breakers, &repeats);
+
+    float *logits = ws->candidates.logits;
+    lk_view_gather(&step->view, repeats.ids, n, logits);
+    for (size_t i = 0; i < n; i++) {
+        double growth = lk_double_power(lk_param_of(s, LK_DRY_BASE), repeats.lengths[i] - allowed);
+        if (isfinite(logits[i]))
+            logits[i] =
+                lk_saturate(logits[i] - lk_narrow(lk_param_of(s, LK_DRY_MULTIPLIER) * growth));
+    }
+    lk_view_patch(&step->view, ws, repeats.ids, logits, n);
+    lk_step_report(step, LK_PHASE_PENALTY, "dry");
+}
+
+void lk_step_edit(lk_step *step)
+{
+    add_bias(step);
+    apply_penalties(step);
+    apply_dry(step);
+}

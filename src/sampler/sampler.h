@@ -1,0 +1,93 @@
+/* A sampler's state. */
+#ifndef LK_SAMPLER_SAMPLER_H
+#define LK_SAMPLER_SAMPLER_H
+
+#include "history/dry.h"
+#include "history/source.h"
+
+#include <math.h>
+
+#define LK_PARAMS (LK_MIROSTAT_ETA + 1)
+#define LK_STAGES (LK_STAGE_XTC + 1)
+
+/* Bytes that keep their memory when they shrink. */
+typedef struct {
+    void *data;
+    size_t size, capacity;
+} lk_buffer;
+
+/* The caller's lists. An empty buffer is a list that is not set. */
+typedef enum {
+    LK_BIAS_IDS,         /* int32_t, each once */
+    LK_BIAS_VALUES,      /* float */
+    LK_ALLOWED,          /* a bitmap */
+    LK_STOP_TOKENS,      /* int32_t */
+    LK_BANNED_SEQUENCES, /* lk_sequences */
+    LK_BREAKERS,         /* the two bitmaps of lk_breakers, then its lk_sequences */
+    LK_LISTS
+} lk_list_id;
+
+/* What a copy can take by assignment. */
+typedef struct {
+    double params[LK_PARAMS];
+    lk_stage order[LK_STAGES];
+
+    uint64_t seed;
+    uint32_t stream;
+    uint32_t draws; /* since the history last changed */
+
+    /* Mirostat. */
+    double mu;       /* LK_MU_UNSET while it follows tau */
+    int32_t drawn;   /* the last token drawn since the history changed, or -1 */
+    double surprise; /* -log2 of its probability */
+} lk_sampler_state;
+
+#define LK_MU_UNSET ((double)INFINITY)
+
+struct lk_sampler {
+    size_t vocab;
+    lk_sampler_state state;
+    lk_history history;
+    lk_source source;
+    lk_buffer lists[LK_LISTS];
+    lk_workspace *own_workspace; /* made by the first step that is given none */
+};
+
+static inline double lk_param_of(const lk_sampler *s, lk_param param)
+{
+    return s->state.params[param];
+}
+
+/* A whole parameter. -1, and all that is past any row or history, is one past LK_MAX_HISTORY. */
+static inline size_t lk_size_of(const lk_sampler *s, lk_param param)
+{
+    double value = s->state.params[param];
+    return value < 0 || value > (double)LK_MAX_HISTORY ? LK_MAX_HISTORY + 1 : (size_t)value;
+}
+
+/* Writes the default parameters and order. */
+void lk_settings_reset(lk_sampler *s);
+
+/* Brings the indexes in line with the parameters. Fails only if one that was off needs memory. */
+lk_status lk_settings_apply(lk_sampler *s);
+
+/* Makes room, and changes nothing else. */
+lk_status lk_buffer_reserve(lk_buffer *buffer, size_t size);
+
+lk_breakers lk_breakers_of(const lk_sampler *s);
+
+/* Each purpose has random numbers of its own. The values are part of every seed's tokens. */
+typedef enum {
+    LK_FOR_DRAW,
+    LK_FOR_XTC,
+    LK_FOR_DRAFT_TEST,
+    LK_FOR_RESIDUAL,
+    LK_FOR_BONUS
+} lk_purpose;
+
+/* In [0, 1), for the present position. It uses nothing up. */
+double lk_uniform(const lk_sampler *s, lk_purpose purpose);
+
+double lk_mu_of(const lk_sampler *s);
+
+#endif
