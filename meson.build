@@ -21,3 +21,6 @@ install_subdir('include/logitkit', install_dir: get_option('includedir'))
 if get_option('tests')
   subdir('tests')
 endif
+if get_option('bench')
+  subdir('bench')
+endif

@@ -1,0 +1,17 @@
+/* The least that a pass over a float32 row can cost on each instruction set. Nothing here comes
+ * from the library. */
+#ifndef BENCH_FLOORS_H
+#define BENCH_FLOORS_H
+
+#include <stddef.h>
+
+typedef struct {
+    float (*maximum)(const float *row, size_t count);
+    /* Both give the sum of exp(z - best). */
+    float (*exp_sum)(const float *row, size_t count, float best);
+    float (*sleef_exp_sum)(const float *row, size_t count, float best);
+} floor_passes;
+
+extern const floor_passes scalar_passes, avx2_passes, avx512_passes, neon_passes;
+
+#endif

@@ -1,0 +1,30 @@
+/* Google Benchmark, for C. */
+#ifndef BENCH_SHIM_H
+#define BENCH_SHIM_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct shim_report shim_report;
+typedef void shim_function(shim_report *report, const void *argument);
+
+/* Takes Google Benchmark's flags out of the arguments. */
+void shim_initialize(int *argc, char **argv);
+void shim_context(const char *key, const char *value);
+void shim_register(const char *name, shim_function *function, const void *argument);
+size_t shim_run(void); /* how many benchmarks matched the filter */
+
+/* A function does its own timing, and reports a time or an error. */
+void shim_time(shim_report *report, double seconds, size_t samples);
+void shim_error(shim_report *report, const char *message);
+void shim_counter(shim_report *report, const char *name, double value);
+void shim_label(shim_report *report, const char *label);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,90 @@
+add_languages('cpp', native: false)
+
+bench_sleef = dependency('sleef')
+
+floor_flags = {
+  'x86_64': {'scalar': [], 'avx2': ['-mavx2', '-mfma'], 'avx512': ['-mavx512f', '-mavx512dq']},
+  'aarch64': {'scalar': [], 'neon': []},
+}.get(host_machine.cpu_family(), {'scalar': []})
+
+floors = []
+foreach name, flags : floor_flags
+  floors += static_library(
+    'floors-' + name,
+    'floors' / name + '.c',
+    c_args: flags,
+    dependencies: bench_sleef,
+  )
+endforeach
+
+bench_dependencies = [
+  logitkit_internal_dep,
+  bench_sleef,
+  cc.find_library('m'),
+  dependency('benchmark'),
+  dependency('hwloc'),
+  dependency('threads'),
+]
+
+bench_sources = files(
+  'floors/floors.c',
+  'harness/case.c',
+  'harness/drawable.c',
+  'harness/helpers.c',
+  'harness/machine.c',
+  'harness/measure.c',
+  'harness/memory.c',
+  'harness/real.c',
+  'harness/registry.c',
+  'harness/rows.c',
+  'harness/run.c',
+  'harness/shim.cc',
+  'harness/synthetic.c',
+  'rivals/baseline.c',
+  'workloads/history.c',
+  'workloads/kernels.c',
+  'workloads/steps.c',
+)
+
+# Linked whole, because workloads and rivals register themselves.
+bench_core = static_library(
+  'bench-core',
+  bench_sources,
+  c_args: [
+    '-D_POSIX_C_SOURCE=200809L',
+    '-DBENCH_DATA="@0@"'.format(meson.current_source_dir() / 'data'),
+    '-DBENCH_COMPILER="@0@ @1@"'.format(cc.get_id(), cc.version()),
+  ],
+  dependencies: bench_dependencies,
+)
+
+bench_link = {
+  'link_whole': bench_core,
+  'link_with': floors,
+  'link_language': 'cpp',
+}
+# See harness/memory.c.
+wrap_allocator = ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=free']
+
+executable(
+  'logitkit-bench',
+  'harness/main.c',
+  dependencies: bench_dependencies,
+  link_args: wrap_allocator,
+  kwargs: bench_link,
+)
+
+# The same program with llama.cpp, as a library. peers/host.py loads it and adds the Python peers.
+bench_llama = get_option('bench_llama')
+if bench_llama != ''
+  shared_library(
+    'logitkit-bench-peers',
+    'rivals/foreign.c',
+    'rivals/llama.c',
+    c_args: ['-idirafter', bench_llama / 'include'],
+    dependencies: [bench_dependencies, cc.find_library('llama', dirs: bench_llama / 'lib')],
+    link_args: wrap_allocator,
+    build_rpath: bench_llama / 'lib',
+    kwargs: bench_link,
+  )
+endif

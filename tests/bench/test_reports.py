@@ -1,0 +1,149 @@
+"""How benchmark runs are read, held against targets and compared."""
+
+import contextlib
+import io
+import json
+import tempfile
+import unittest
+from pathlib import Path
+
+from tools.dev import bench_compare
+from tools.dev.bench_cases import Case, Result, Run, load
+from tools.dev.bench_report import markdown
+from tools.dev.bench_targets import against_floor, against_other_cases, against_peer
+from tools.dev.shell import DevError
+
+CHAT = Case("chat", "medium", backend="avx2")
+DRAW = Case("draw", "broad", backend="avx2")
+
+
+def result(median, read=10, exp=50, **rivals):
+    return Result(median, 2 * median, {"R": read, "E": exp, **rivals})
+
+
+def entry(case, median, read=10, exp=50, **more):
+    floors = {"R": read, "R_p99": read, "E": exp, "E_p99": exp}
+    name = f"{case}/iterations:1/manual_time"
+    return {"run_name": name, "real_time": median, "p99": median, **floors, **more}
+
+
+class WithFiles(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def write(self, name, entries):
+        path = self.folder / name
+        path.write_text(json.dumps({"context": {}, "benchmarks": entries}))
+        return path
+
+
+class Reading(WithFiles):
+    def test_repetitions_give_their_median_and_other_aggregates_are_ignored(self):
+        entries = [entry(CHAT, time) for time in (10, 90, 20)]
+        entries += [entry(CHAT, 40, aggregate_name=name) for name in ("mean", "stddev", "cv")]
+        self.assertEqual(load(self.write("run", entries)).results[CHAT].median, 20)
+
+    def test_a_file_that_is_no_run_is_refused(self):
+        for text in ("", "[]", "{}", '{"context": {}, "benchmarks": [{"run_name": "BM_x"}]}'):
+            (self.folder / "bad").write_text(text)
+            self.assertRaises(DevError, load, self.folder / "bad")
+        self.assertRaises(DevError, load, self.folder / "missing")
+
+
+class Comparing(WithFiles):
+    def compare(self, before, after, *flags):
+        paths = [str(self.write("before", before)), str(self.write("after", after))]
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            status = bench_compare.main([*paths, *flags])
+        return status, printed.getvalue()
+
+    def test_only_the_slower_case_is_named(self):
+        status, text = self.compare(
+            [entry(CHAT, 20), entry(DRAW, 80)], [entry(CHAT, 25), entry(DRAW, 84)]
+        )
+        self.assertEqual(status, 1)
+        self.assertRegex(text, rf"Slower[\s\S]*{CHAT} .* 2.00 R .* 2.50 R .* \+25%")
+        self.assertNotIn(str(DRAW), text)
+
+    def test_a_machine_that_is_slower_as_a_whole_blames_nothing(self):
+        status, _ = self.compare([entry(CHAT, 20)], [entry(CHAT, 40, read=20, exp=100)])
+        self.assertEqual(status, 0)
+
+    def test_a_faster_machine_hides_nothing(self):
+        status, _ = self.compare([entry(CHAT, 20)], [entry(CHAT, 15, read=5, exp=25)])
+        self.assertEqual(status, 1)
+
+    def test_a_step_that_weighs_the_row_is_held_against_the_exp_floor(self):
+        status, _ = self.compare([entry(DRAW, 80)], [entry(DRAW, 80, read=5)])
+        self.assertEqual(status, 0)
+
+    def test_a_faster_case_is_no_failure(self):
+        status, text = self.compare([entry(CHAT, 20)], [entry(CHAT, 10)])
+        self.assertEqual(status, 0)
+        self.assertIn("0 slower, 1 faster", text)
+
+    def test_the_threshold_decides_what_counts(self):
+        status, _ = self.compare([entry(CHAT, 20)], [entry(CHAT, 25)], "--threshold=30")
+        self.assertEqual(status, 0)
+
+    def test_a_wrong_answer_fails(self):
+        wrong = entry(CHAT, 0, error_occurred=True, error_message="a wrong answer")
+        status, text = self.compare([entry(CHAT, 20)], [wrong])
+        self.assertEqual(status, 1)
+        self.assertIn("a wrong answer", text)
+
+    def test_runs_with_no_case_in_common_are_refused(self):
+        self.assertRaises(DevError, self.compare, [entry(CHAT, 20)], [entry(DRAW, 80)])
+
+
+class Targets(unittest.TestCase):
+    def limit(self, **fields):
+        return against_floor(CHAT._replace(**fields), result(20)).limit
+
+    def test_the_limit_itself_is_met(self):
+        self.assertFalse(against_floor(CHAT, result(20)).missed)
+        self.assertTrue(against_floor(CHAT, result(20.1)).missed)
+
+    def test_the_limit_follows_backend_and_size(self):
+        self.assertEqual(self.limit(backend="avx512"), 2.75)
+        self.assertEqual(self.limit(vocab=32_000), 4)
+        self.assertEqual(self.limit(cache="cold"), 2)
+        for fields in ({"backend": "scalar"}, {"vocab": 50_257}, {"rows": "ascending"}):
+            self.assertIsNone(self.limit(**fields))
+
+    def test_real_rows_get_the_target_of_a_like_nucleus(self):
+        limits = {"m:1-9": 3.5, "m:10-99": 1.7, "m:1000-": 2.5, "m": None, "flat-low": 3.5}
+        for rows, limit in limits.items():
+            self.assertEqual(self.limit(workload="top_p", rows=rows), limit)
+
+    def test_peers_that_share_the_work_add_up(self):
+        timed = result(20, xgrammar=50, **{"llama.cpp": 130})
+        verdict = against_peer(CHAT._replace(workload="bitmask_1"), timed)
+        self.assertEqual((verdict.ratio, verdict.missed), (9, True))
+
+    def test_the_faster_of_two_peers_counts(self):
+        timed = result(20, torch=400, numpy=100)
+        verdict = against_peer(CHAT._replace(workload="lk_top_k_1000"), timed)
+        self.assertEqual((verdict.ratio, verdict.missed), (5, False))
+
+    def test_a_peer_that_did_not_run_gives_no_verdict(self):
+        self.assertIsNone(against_peer(CHAT, result(20)))
+
+    def test_hostile_rows_are_held_against_the_slowest_ordinary_ones(self):
+        flat, equal = CHAT._replace(rows="flat"), CHAT._replace(rows="equal")
+        run = Run({CHAT: result(10), flat: result(20), equal: result(50)})
+        [(case, verdict)] = against_other_cases(run)
+        self.assertEqual((case, verdict.ratio, verdict.missed), (equal, 2.5, False))
+
+    def test_chat_on_16_bits_must_beat_float32_and_other_steps_come_near(self):
+        results = {CHAT: result(20), CHAT._replace(dtype="f16"): result(21)}
+        results |= {DRAW: result(80), DRAW._replace(dtype="f16"): result(84)}
+        verdicts = against_other_cases(Run(results))
+        self.assertEqual([verdict.missed for _, verdict in verdicts], [True, False])
+
+    def test_the_table_marks_and_counts_misses(self):
+        text = markdown(Run({CHAT: result(30), DRAW: result(60)}))
+        self.assertRegex(text, r"chat .* 3.00 R +\| ≤ 2 MISS")
+        self.assertIn("1 targets met, 1 missed", text)

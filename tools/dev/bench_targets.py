@@ -1,0 +1,147 @@
+"""The speed targets, and how a run stands against them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .bench_cases import HOSTILE, ORDINARY, SIZES, TENFOLD_SIZE, Case, Result, Run
+
+
+class Target(NamedTuple):
+    """`peer` is a rival's name. "a+b" is the sum of two, and "a|b" the faster."""
+
+    workload: str
+    nucleus: str | None  # None for any ordinary or real rows
+    floor: str
+    avx2: float
+    avx512: float
+    peer: str
+    times: float
+    dtypes: tuple[str, ...] = ("f32",)
+
+
+TARGETS = (
+    Target("greedy", None, "R", 1.3, 1.5, "llama.cpp", 12),
+    Target("chat", None, "R", 2, 2.75, "llama.cpp", 10),
+    Target("penalties_64", None, "R", 2.2, 3, "llama.cpp", 35),
+    Target("penalties_8k", None, "R", 3, 5, "llama.cpp", 30),
+    Target("ngram_dry", None, "R", 2.5, 3.5, "llama.cpp", 20),
+    Target("bitmask_1", None, "R", 2.3, 3.25, "xgrammar+llama.cpp", 10),
+    Target("bitmask_99", None, "R", 2.3, 3.25, "xgrammar+llama.cpp", 10),
+    Target("min_p", "narrow", "R", 2, 2.75, "llama.cpp", 15),
+    Target("min_p", "medium", "R", 2, 2.75, "llama.cpp", 15),
+    Target("top_p", "narrow", "R", 3.5, 4.5, "llama.cpp", 45),
+    Target("top_p", "medium", "E", 1.7, 1.7, "llama.cpp", 20),
+    Target("top_p", "broad", "E", 2.5, 2.5, "llama.cpp", 100, ("f32", "bf16")),
+    Target("top_p", "flat", "E", 3.5, 3.5, "llama.cpp", 80, ("f32", "bf16")),
+    Target("draw", None, "E", 1.6, 1.6, "llama.cpp", 20),
+    Target("typical", "broad", "E", 4.5, 4.5, "llama.cpp", 50),
+    Target("lk_softmax", None, "E", 1.7, 1.7, "torch", 2),
+    Target("logprobs", None, "E", 1.5, 1.5, "torch", 6),
+    Target("lk_top_k_1000", None, "R", 8, 16, "torch|numpy", 4),
+)
+TARGET_SIZES = range(119_547, 262_144 + 1)
+SMALL_SIZES = range(32_000, 32_768 + 1)  # these get twice the limit
+
+# Workloads that must beat a rival, and have no floor.
+RACES = {"read_floor": ("numpy", 1), "prompt_32k": ("llama.cpp-accept", 1)}
+
+# A workload, the same with a tenth of the history, and how many times slower it may be.
+# Linear is taken as within 1.5 of ten times.
+TENFOLD_HISTORIES = (
+    ("penalties_80k", "penalties_8k", 1.5),
+    ("prompt_320k", "prompt_32k", 15),
+    ("prompt_indexed_320k", "prompt_indexed_32k", 15),
+    ("accept_equal_100k", "accept_equal_10k", 15),
+    ("rewind_80k", "rewind_8k", 15),
+    ("clone_80k", "clone_8k", 15),
+    ("copy_80k", "copy_8k", 15),
+)
+
+
+class Verdict(NamedTuple):
+    """A ratio beside its limit, which is None where no target applies."""
+
+    ratio: float
+    of: str
+    limit: float | None = None
+    at_least: bool = False
+
+    @property
+    def missed(self) -> bool:
+        if self.limit is None:
+            return False
+        return self.ratio < self.limit if self.at_least else self.ratio > self.limit
+
+
+def target_for(case: Case) -> Target | None:
+    if case.rows in HOSTILE:
+        return None
+    matching = (t for t in TARGETS if t.workload == case.workload)
+    return next((t for t in matching if t.nucleus in (None, case.nucleus)), None)
+
+
+def _applies(target: Target, case: Case) -> bool:
+    return case.backend in ("avx2", "avx512") and case.dtype in target.dtypes
+
+
+def against_floor(case: Case, result: Result) -> Verdict:
+    target = target_for(case)
+    floor = target.floor if target else result.nearest_floor
+    limit = None
+    if target and _applies(target, case):
+        usual = target.avx2 if case.backend == "avx2" else target.avx512
+        if case.vocab in TARGET_SIZES:
+            limit = usual
+        elif case.vocab in SMALL_SIZES:
+            limit = 2 * usual
+    return Verdict(result.over(floor), floor, limit)
+
+
+def against_peer(case: Case, result: Result) -> Verdict | None:
+    """How many times faster than the target's peer, if that peer ran."""
+    target = target_for(case)
+    if target:
+        peer, times = target.peer, target.times
+        binding = _applies(target, case) and case.vocab in TARGET_SIZES and case.cache == "warm"
+    elif case.workload in RACES:
+        peer, times = RACES[case.workload]
+        binding = case.backend != "scalar"
+    else:
+        return None
+    try:
+        time = min(sum(result.others[part] for part in way.split("+")) for way in peer.split("|"))
+    except KeyError:
+        return None
+    return Verdict(time / result.median, peer, times if binding else None, at_least=True)
+
+
+def _relative(run: Run, case: Case, base: Case) -> float:
+    """One case over another. Each is taken over its own floor, to cancel the machine's drift."""
+    floor = against_floor(base, run.results[base]).of
+    return run.results[case].over(floor) / run.results[base].over(floor)
+
+
+def _pairs(run: Run, case: Case) -> Iterator[tuple[str, Case, float]]:
+    """The cases that this one is held against, each with a description and a limit."""
+    if case.dtype != "f32":
+        limit = 1 if case.workload in ("greedy", "chat") else 1.1
+        yield "float32", case._replace(dtype="f32"), limit
+    if case.vocab == TENFOLD_SIZE:
+        yield "a tenth of the vocabulary", case._replace(vocab=SIZES[-1]), 1.5
+    for longer, shorter, limit in TENFOLD_HISTORIES:
+        if case.workload == longer:
+            yield "a tenth of the history", case._replace(workload=shorter), limit
+    if case.rows in HOSTILE:
+        ordinary = [c for rows in ORDINARY if (c := case._replace(rows=rows)) in run.results]
+        if ordinary:
+            slowest = max(ordinary, key=lambda other: run.results[other].over("E"))
+            yield f"the slowest ordinary rows, {slowest.rows}", slowest, 3
+
+
+def against_other_cases(run: Run) -> list[tuple[Case, Verdict]]:
+    return [
+        (case, Verdict(_relative(run, case, base), description, limit))
+        for case in run.results
+        for description, base, limit in _pairs(run, case)
+        if base in run.results
+    ]
