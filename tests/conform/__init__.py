@@ -1,0 +1,1 @@
+"""Comparisons with the real peers. ./dev conform installs the peers and runs these."""
