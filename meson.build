@@ -24,3 +24,7 @@ endif
 if get_option('bench')
   subdir('bench')
 endif
+
+if get_option('examples')
+  subdir('examples')
+endif

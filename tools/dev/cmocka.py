@@ -11,7 +11,7 @@ from . import apt, meson, shell
 from .outcomes import Outcome, expect, in_parallel, skipped
 
 PACKAGES = (*apt.LIBRARY, "libcmocka-dev")
-OPTIONS = {"tests": "true", "sleef": "enabled", "werror": "true"}
+OPTIONS = {"tests": "true", "examples": "true", "sleef": "enabled", "werror": "true"}
 
 _HANG_SECONDS = 600
 _PLAN = re.compile(r"^\[=+\] .*Running (\d+) test\(s\)\.$", re.MULTILINE)
