@@ -13,10 +13,12 @@ backend_args = {'scalar': []}
 if host_machine.cpu_family() == 'x86_64'
   library_args += '-DLK_BUILD_X86'
   avx2_args = ['-mavx2', '-mfma', '-mf16c', '-mpopcnt']
-  backend_args += {
-    'avx2': avx2_args,
-    'avx512': avx2_args + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl'],
-  }
+  avx512_args = ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+  if get_option('simde')
+    library_args += '-DLK_BUILD_SIMDE'
+    avx512_args = ['-I' + meson.project_source_root() / 'tests/simde', '-Wno-psabi']
+  endif
+  backend_args += {'avx2': avx2_args, 'avx512': avx2_args + avx512_args}
 elif host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
   library_args += '-DLK_BUILD_NEON'
   backend_args += {'neon': []}

@@ -17,3 +17,6 @@ test_support_dep = declare_dependency(
   ),
   dependencies: test_base_deps,
 )
+
+subdir('kernels')
+subdir('runner')

@@ -11,7 +11,11 @@ static const struct {
 } backends[LK_BACKENDS] = {
     [LK_SCALAR] = {"scalar", 0},
     [LK_AVX2] = {"avx2", LK_NEEDS_AVX2},
+#if defined(LK_BUILD_SIMDE) /* emulated, for tests */
+    [LK_AVX512] = {"avx512", LK_NEEDS_AVX2},
+#else
     [LK_AVX512] = {"avx512", LK_NEEDS_AVX512},
+#endif
     [LK_NEON] = {"neon", LK_CPU_NEON},
 };
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 X86_64 = platform.machine() in ("x86_64", "amd64")
 ARM64 = platform.machine() in ("aarch64", "arm64")
+AVX512 = ("avx512f", "avx512bw", "avx512dq", "avx512vl")
 
 
 def has(*features: str) -> bool:
@@ -18,4 +19,4 @@ def runs_avx2() -> bool:
 
 
 def runs_avx512() -> bool:
-    return has("avx512f", "avx512bw", "avx512dq", "avx512vl")
+    return has(*AVX512)

@@ -1,0 +1,67 @@
+/* The library's own exps and logs against wider arithmetic. `./dev sweep` takes every float. */
+#include "base/doubles.h"
+#include "base/floats.h"
+#include "kernels/errors.h"
+#include "support/runner.h"
+
+static void expect_within_bound(size_t index)
+{
+    const measured_function *function = &measured_functions[index];
+    /* An odd stride reaches all low bits. The second reaches 0, 1, infinity and the like. */
+    uint32_t strides[] = {(uint32_t)((function->last - function->first) / scaled(1000000)) | 1,
+                          1U << 20};
+    for (size_t i = 0; i < COUNT(strides); i++) {
+        worst_case worst = worst_error(function, 0, strides[i]);
+        EXPECT(worst.error > 0 && worst.error <= function->bound, "%s is off by %g %s at %a",
+               function->name, worst.error, function->unit, worst.input);
+    }
+}
+
+TEST(the_exp_of_weights_is_within_its_bounds)
+{
+    expect_within_bound(OWN_EXP2);
+    expect_within_bound(OWN_EXP);
+}
+
+TEST(the_rough_exp_stays_in_its_band)
+{
+    expect_within_bound(ROUGH_EXP2);
+}
+
+TEST(exp_and_log_are_within_one_ulp_or_unsupported_without_sleef)
+{
+    if (WITH_SLEEF) {
+        expect_within_bound(SLEEF_EXP);
+        expect_within_bound(SLEEF_LOG);
+        return;
+    }
+    float logit = 1, out = 7;
+    lk_row row = {.logits = &logit, .count = 1};
+    EXPECT_STATUS(lk_exp(&row, &out), LK_ERR_UNSUPPORTED);
+    EXPECT_STATUS(lk_log(&row, &out), LK_ERR_UNSUPPORTED);
+    assert_true(out == 7);
+}
+
+TEST(the_double_exp_and_log_agree_with_libm)
+{
+    for (size_t round = 0; round < scaled(100000); round++) {
+        rng r = seeded_round(round);
+        double x = ldexp(1416 * rng_unit(&r) - 708, -(int)(round % 40));
+        double y = exp(x);
+        EXPECT_NEAR(lk_double_exp(x), y, 4 * DBL_EPSILON * y);
+        EXPECT_NEAR(lk_double_log(y), log(y), 4 * DBL_EPSILON * fabs(log(y)));
+    }
+    assert_true(lk_double_exp(0) == 1 && lk_double_exp(-INFINITY) == 0);
+    assert_true(lk_double_log(1) == 0 && lk_double_log(0) == -INFINITY);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_exp_of_weights_is_within_its_bounds),
+        cmocka_unit_test(the_rough_exp_stays_in_its_band),
+        cmocka_unit_test(exp_and_log_are_within_one_ulp_or_unsupported_without_sleef),
+        cmocka_unit_test(the_double_exp_and_log_agree_with_libm),
+    };
+    return run_on_every_backend("accuracy", tests, COUNT(tests));
+}

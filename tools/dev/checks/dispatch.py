@@ -1,0 +1,71 @@
+"""The backend that a new process chooses, on this CPU and on QEMU's older ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from .. import cmocka, host, meson, shell
+from ..outcomes import Outcome, expect, skipped
+
+PACKAGES = (*cmocka.PACKAGES, "qemu-user")
+
+_PROBE = "tests/kernels/probe"
+# These run all parts of the library, so an instruction that leaked out of its backend faults.
+_WORKLOAD = ["kernels/accuracy", "kernels/cpu"]
+
+
+@dataclass(frozen=True)
+class Cpu:
+    name: str
+    backends: tuple[str, ...]
+    features: str
+
+
+_OLDER = (
+    Cpu("Nehalem", ("scalar",), "sse4.2 popcnt"),
+    Cpu("SandyBridge", ("scalar",), "sse4.2 popcnt avx"),
+    Cpu("Haswell", ("scalar", "avx2"), "sse4.2 popcnt avx fma f16c avx2"),
+    Cpu("Haswell,-xsave", ("scalar",), "sse4.2 popcnt"),  # where XGETBV faults
+)
+
+
+def check() -> Iterator[Outcome]:
+    probe = meson.build("native", cmocka.OPTIONS, targets=[_PROBE]) / _PROBE
+    yield from _choices(_this_cpu(), [probe])
+    if not host.X86_64:
+        yield skipped("older x86 CPUs", "this machine's build is for another architecture")
+        return
+    programs = cmocka.build("native", only=_WORKLOAD)
+    for cpu in _OLDER:
+        emulator = ["qemu-x86_64", "-cpu", cpu.name]
+        yield from _choices(cpu, [*emulator, probe])
+        env = {"LOGITKIT_TEST_BACKEND": cpu.backends[-1], "LOGITKIT_TEST_SCALE": "0.01"}
+        for outcome in cmocka.run(programs, env=env, emulator=emulator):
+            yield replace(outcome, name=f"{cpu.name}: {outcome.name}")
+
+
+def _this_cpu() -> Cpu:
+    runs = {
+        "scalar": True,
+        "avx2": host.runs_avx2(),
+        "avx512": host.runs_avx512(),
+        "neon": host.ARM64,
+    }
+    x86 = ("sse4.2", "popcnt", "avx", "fma", "f16c", "avx2", *host.AVX512)
+    features = " ".join(name for name in x86 if host.has(name.replace(".", "_")))
+    return Cpu(
+        "this CPU", tuple(name for name in runs if runs[name]), "neon" if host.ARM64 else features
+    )
+
+
+def _choices(cpu: Cpu, probe: shell.Command) -> Iterator[Outcome]:
+    """LOGITKIT_BACKEND wins if the CPU can run what it names, and the best backend otherwise."""
+    for override in (None, "", "auto", "scalar", "avx2", "avx512", "neon", "AVX2"):
+        setting = "-uLOGITKIT_BACKEND" if override is None else f"LOGITKIT_BACKEND={override}"
+        done = shell.attempt(["env", setting, *probe])
+        chosen = override if override in cpu.backends else cpu.backends[-1]
+        wanted = [chosen, " ".join(cpu.backends), cpu.features]
+        yield expect(
+            f"{cpu.name} chooses {chosen} when LOGITKIT_BACKEND is {override!r}",
+            done.returncode == 0 and done.stdout.splitlines() == wanted,
+            f"wanted {wanted}, got status {done.returncode} and\n{done.stdout}{done.stderr}",
+        )

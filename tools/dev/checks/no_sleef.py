@@ -1,0 +1,11 @@
+"""A build without SLEEF: its kernels say so, and the rest is as it was."""
+
+from .. import cmocka
+from ..outcomes import Outcome
+
+PACKAGES = cmocka.PACKAGES
+
+
+def check() -> list[Outcome]:
+    only = ["kernels/accuracy", "kernels/cpu"]
+    return cmocka.run(cmocka.build("no-sleef", {"sleef": "disabled"}, only=only))
