@@ -11,7 +11,13 @@ test_base_deps = [
 test_support_dep = declare_dependency(
   link_with: static_library(
     'test_support',
-    files('support/floats.c', 'support/rng.c', 'support/rows.c', 'support/runner.c'),
+    files(
+      'support/digest.c',
+      'support/floats.c',
+      'support/rng.c',
+      'support/rows.c',
+      'support/runner.c',
+    ),
     include_directories: public_include,
     dependencies: test_base_deps,
   ),
@@ -20,3 +26,5 @@ test_support_dep = declare_dependency(
 
 subdir('kernels')
 subdir('runner')
+subdir('oracle')
+subdir('api')

@@ -1,0 +1,193 @@
+/* The history under accept, rewind, clone, copy and reset, and mirostat's state along it. */
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "oracle/calls.h"
+#include "support/runner.h"
+
+static void play_rounds(size_t rounds, size_t least_vocab, size_t greatest_vocab, bool wild)
+{
+    tally count = {0};
+    for (size_t round = 0; round < scaled(rounds); round++) {
+        rng r = seeded_round(round);
+        play_calls(&r, rng_between(&r, least_vocab, greatest_vocab), 120, wild, &count);
+    }
+    expect_few_excuses(&count, 0.002);
+}
+
+TEST(any_sequence_of_calls_equals_the_oracle_and_a_rebuilt_sampler)
+{
+    play_rounds(300, 8, 70, false);
+    play_rounds(6, 2049, 3000, false);
+}
+
+TEST(refused_calls_among_the_others_leave_no_mark)
+{
+    play_rounds(200, 8, 70, true);
+}
+
+/* Work that grew with the square of this history would outlast the test's time limit. */
+TEST(dry_survives_a_hundred_thousand_equal_tokens)
+{
+    const float logits[] = {0, 0};
+    const uint32_t only_1 = 2;
+    lk_row row = {.logits = logits, .count = 2};
+    lk_sampler *s;
+    OK(lk_sampler_create(2, 0, &s));
+    OK(lk_sampler_set(s, LK_DRY_MULTIPLIER, 0.8));
+    for (int i = 0; i < 100000; i++)
+        OK(lk_sampler_accept(s, 1));
+    float edited[2];
+    int32_t token;
+    OK(lk_edited(s, &row, NULL, edited));
+    assert_true(edited[0] == 0 && edited[1] == -FLT_MAX);
+    OK(lk_sample_at(s, &row, NULL, 0.999, &token));
+    assert_int_equal(token, 0);
+    row.allowed = &only_1;
+    row.allowed_words = 1;
+    OK(lk_sample(s, &row, NULL, &token));
+    assert_int_equal(token, 1);
+    lk_sampler_destroy(s);
+}
+
+TEST(counts_do_not_wrap_in_a_long_history)
+{
+    enum { LENGTH = 70000 };
+    const float logits[] = {0, 0};
+    int32_t *zeros = allocate(LENGTH, sizeof *zeros);
+    lk_sampler *s;
+    OK(lk_sampler_create(2, 0, &s));
+    OK(lk_sampler_set(s, LK_FREQUENCY_PENALTY, 1));
+    OK(lk_sampler_accept_n(s, zeros, LENGTH));
+    float edited[2];
+    OK(lk_edited(s, &(lk_row){.logits = logits, .count = 2}, NULL, edited));
+    assert_true(edited[0] == -LENGTH && edited[1] == 0);
+    lk_sampler_destroy(s);
+    free(zeros);
+}
+
+/* Surprises of 1, 2, 3 and 3 bits. */
+static const float halving[] = {-0.69314718F, -1.38629436F, -2.07944154F, -2.07944154F};
+static const lk_row halving_row = {.logits = halving, .count = 4};
+
+static lk_sampler *mirostat_sampler(double version)
+{
+    lk_sampler *s;
+    OK(lk_sampler_create(4, 0, &s));
+    OK(lk_sampler_set(s, LK_MIROSTAT, version));
+    OK(lk_sampler_set(s, LK_MIROSTAT_TAU, 4));
+    OK(lk_sampler_set(s, LK_MIROSTAT_ETA, 0.5));
+    return s;
+}
+
+static double mu_of(const lk_sampler *s)
+{
+    double mu;
+    OK(lk_sampler_get_mu(s, &mu));
+    return mu;
+}
+
+static int32_t draw_at(lk_sampler *s, double u)
+{
+    int32_t token;
+    OK(lk_sample_at(s, &halving_row, NULL, u, &token));
+    return token;
+}
+
+TEST(mu_is_twice_tau_until_it_is_set_or_moved)
+{
+    lk_sampler *s = mirostat_sampler(2);
+    assert_true(mu_of(s) == 8);
+    OK(lk_sampler_accept(s, 0));
+    OK(lk_sampler_set(s, LK_MIROSTAT_TAU, 3));
+    assert_true(mu_of(s) == 6);
+    OK(lk_sampler_set_mu(s, 2.5));
+    OK(lk_sampler_set(s, LK_MIROSTAT_TAU, 1));
+    assert_true(mu_of(s) == 2.5);
+    OK(lk_sampler_reset(s));
+    assert_true(mu_of(s) == 10);
+    lk_sampler_destroy(s);
+}
+
+TEST(only_the_token_last_drawn_here_moves_mu)
+{
+    for (int version = 1; version <= 2; version++) {
+        lk_sampler *s = mirostat_sampler(version);
+        assert_int_equal(draw_at(s, 0.1), 0);
+        assert_int_equal(draw_at(s, 0.6), 1);
+        OK(lk_sampler_accept(s, 0));
+        OK(lk_sampler_accept(s, 1));
+        assert_true(mu_of(s) == 8);
+        OK(lk_sampler_accept(s, draw_at(s, 0.6)));
+        EXPECT_NEAR(mu_of(s), 8 - 0.5 * (2 - 4), 1e-5);
+        draw_at(s, 0.1);
+        OK(lk_sampler_accept_n(s, (int32_t[]){0, 0}, 2));
+        EXPECT_NEAR(mu_of(s), 9 - 0.5 * (1 - 4), 1e-5);
+        lk_sampler_destroy(s);
+    }
+}
+
+TEST(a_draw_before_a_rewind_does_not_move_mu)
+{
+    lk_sampler *s = mirostat_sampler(2);
+    OK(lk_sampler_accept(s, 3));
+    int32_t token = draw_at(s, 0.1);
+    OK(lk_sampler_rewind(s, 1));
+    OK(lk_sampler_accept(s, token));
+    OK(lk_sampler_accept(s, token));
+    assert_true(mu_of(s) == 8);
+    lk_sampler_destroy(s);
+}
+
+TEST(mu_follows_the_final_probability_and_rewind_undoes_it)
+{
+    enum { STEPS = 12 };
+    for (size_t round = 0; round < scaled(40); round++) {
+        rng r = seeded_round(round);
+        size_t vocab = rng_between(&r, 2, round % 4 ? 200 : 5000);
+        twin *t = twin_create(vocab, round);
+        twin_set(t, LK_MIROSTAT, (double)rng_between(&r, 1, 2));
+        twin_set(t, LK_MIROSTAT_TAU, 1 + 7 * rng_unit(&r));
+        twin_set(t, LK_MIROSTAT_ETA, rng_unit(&r));
+        twin_set(t, LK_TEMPERATURE, 2 * rng_unit(&r));
+        float *probs = allocate(vocab, sizeof *probs);
+        double mus[STEPS];
+        for (size_t i = 0; i < STEPS; i++) {
+            test_row row = row_shaped(&r, (row_shape)(i % 3), vocab, LK_F32);
+            int32_t token;
+            mus[i] = mu_of(t->sampler);
+            OK(lk_sample(t->sampler, &row.row, NULL, &token));
+            OK(lk_distribution(t->sampler, &row.row, NULL, probs));
+            /* A clone inherits the pending draw and every earlier mu. */
+            lk_sampler *original = t->sampler;
+            OK(lk_sampler_clone(original, &t->sampler));
+            lk_sampler_destroy(original);
+            twin_accept(t, &token, 1);
+            double error = -log2f(probs[token]) - t->m.param[LK_MIROSTAT_TAU];
+            EXPECT_NEAR(mu_of(t->sampler), mus[i] - t->m.param[LK_MIROSTAT_ETA] * error, 1e-5);
+            row_free(&row);
+        }
+        while (t->m.length > 0) {
+            twin_rewind(t, rng_between(&r, 1, t->m.length));
+            assert_true(mu_of(t->sampler) == mus[t->m.length]);
+        }
+        free(probs);
+        twin_destroy(t);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_sequence_of_calls_equals_the_oracle_and_a_rebuilt_sampler),
+        cmocka_unit_test(refused_calls_among_the_others_leave_no_mark),
+        cmocka_unit_test(dry_survives_a_hundred_thousand_equal_tokens),
+        cmocka_unit_test(counts_do_not_wrap_in_a_long_history),
+        cmocka_unit_test(mu_is_twice_tau_until_it_is_set_or_moved),
+        cmocka_unit_test(only_the_token_last_drawn_here_moves_mu),
+        cmocka_unit_test(a_draw_before_a_rewind_does_not_move_mu),
+        cmocka_unit_test(mu_follows_the_final_probability_and_rewind_undoes_it),
+    };
+    return run_on_every_backend("history", tests, COUNT(tests));
+}

@@ -1,0 +1,32 @@
+api_helpers = static_library(
+  'api_helpers',
+  files('example.c', 'outputs.c'),
+  include_directories: public_include,
+  dependencies: test_base_deps,
+)
+
+# The slowest come first, so that parallel runs end together.
+foreach name : [
+  'step',
+  'history',
+  'same_bits',
+  'kernels',
+  'digest',
+  'draws',
+  'stages',
+  'edits',
+  'rows',
+  'arguments',
+  'parameters',
+]
+  program = executable(
+    name,
+    name + '.c',
+    link_with: api_helpers,
+    dependencies: [oracle_dep, logitkit_dep],
+  )
+  test('api/' + name, program, timeout: 600)
+endforeach
+
+philox = executable('philox', 'philox.c', dependencies: [oracle_dep, logitkit_internal_dep])
+test('api/philox', philox)

@@ -1,0 +1,21 @@
+oracle_dep = declare_dependency(
+  link_with: static_library(
+    'oracle',
+    files(
+      'calls.c',
+      'choices.c',
+      'compare.c',
+      'compare_trace.c',
+      'edits.c',
+      'kernels.c',
+      'model.c',
+      'ranking.c',
+      'stages.c',
+      'step.c',
+      'twin.c',
+    ),
+    include_directories: public_include,
+    dependencies: test_base_deps,
+  ),
+  dependencies: test_support_dep,
+)
