@@ -12,11 +12,25 @@ public_include = include_directories('include')
 
 subdir('src')
 
+batch_needs = [
+  dependency('openmp', required: get_option('batch')),
+  dependency('hwloc', version: '>=2.4', required: get_option('batch')),
+  dependency('threads'),
+]
+with_batch = batch_needs[0].found() and batch_needs[1].found()
+if with_batch
+  subdir('src/batch')
+endif
+
 import('pkgconfig').generate(
   logitkit,
   description: 'Turns a language model\'s logits into the next token',
 )
-install_subdir('include/logitkit', install_dir: get_option('includedir'))
+install_subdir(
+  'include/logitkit',
+  install_dir: get_option('includedir'),
+  exclude_files: with_batch ? [] : ['batch.h'],
+)
 
 if get_option('tests')
   subdir('tests')

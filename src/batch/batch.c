@@ -1,0 +1,94 @@
+/* Shares a batch's rows among threads. */
+#include "batch/distinct.h"
+#include "batch/pool.h"
+#include "batch/system.h"
+
+#include <omp.h>
+
+/* The cheapest step reads this many logits in about the time that sleeping threads take to wake. */
+#define LEAST_PARALLEL_LOGITS ((size_t)1 << 19)
+
+static size_t element_size(lk_dtype dtype)
+{
+    return dtype == LK_F32 ? sizeof(float) : sizeof(uint16_t);
+}
+
+static bool batch_valid(const lk_batch *batch)
+{
+    if (!batch || batch->size < sizeof *batch || batch->rows > LK_MAX_BATCH ||
+        (unsigned)batch->dtype > LK_BF16)
+        return false;
+    if (batch->rows == 0)
+        return true;
+    return batch->samplers && batch->logits && batch->tokens && batch->statuses &&
+           (batch->allowed || !batch->allowed_words) &&
+           batch->stride <= PTRDIFF_MAX / element_size(batch->dtype) / batch->rows &&
+           lk_samplers_distinct(batch->samplers, batch->rows);
+}
+
+static lk_row row_at(const lk_batch *batch, size_t index)
+{
+    const uint32_t *allowed = batch->allowed ? batch->allowed[index] : NULL;
+    size_t offset = index * batch->stride * element_size(batch->dtype);
+    return (lk_row){.logits = (const char *)batch->logits + offset,
+                    .count = batch->count,
+                    .dtype = batch->dtype,
+                    .allowed = allowed,
+                    .allowed_words = allowed ? batch->allowed_words : 0};
+}
+
+static void sample_row(const lk_batch *batch, size_t index, lk_workspace *ws)
+{
+    lk_sampler *s = batch->samplers[index];
+    lk_logprobs *logprobs = batch->logprobs ? batch->logprobs[index] : NULL;
+    lk_row row = row_at(batch, index);
+    int32_t token;
+    lk_status status = logprobs ? lk_sample_logprobs(s, &row, ws, &token, logprobs)
+                                : lk_sample(s, &row, ws, &token);
+    if (status == LK_OK && batch->accept)
+        status = lk_sampler_accept(s, token);
+    batch->tokens[index] = status == LK_OK ? token : -1;
+    batch->statuses[index] = status;
+}
+
+static bool worth_threads(const lk_batch *batch)
+{
+    size_t rows = 0, logits = 0;
+    for (size_t index = 0; index < batch->rows; index++) {
+        rows += batch->samplers[index] != NULL;
+        logits += lk_sampler_vocab(batch->samplers[index]);
+        if (rows > 1 && logits >= LEAST_PARALLEL_LOGITS)
+            return true;
+    }
+    return false;
+}
+
+/* The team has the pool's size however few the rows are: libgomp ends the threads that a team
+ * leaves out, and allocates to start them again. Rows go out one by one, because a wide top-p
+ * takes twenty times as long as a greedy step. */
+static void sample_on_team(lk_pool *pool, const lk_batch *batch)
+{
+#pragma omp parallel num_threads(pool->threads)
+    {
+        lk_workspace *ws = pool->workspaces[omp_get_thread_num()];
+#pragma omp for schedule(monotonic : dynamic) nowait
+        for (size_t index = 0; index < batch->rows; index++)
+            sample_row(batch, index, ws);
+    }
+}
+
+lk_status lk_sample_batch(lk_pool *pool, const lk_batch *batch)
+{
+    if (!pool || !batch_valid(batch))
+        return LK_ERR_ARGUMENT;
+    if (lk_pool_threads(pool) > 1 && worth_threads(batch) && !omp_in_parallel()) {
+        lk_affinity affinity;
+        lk_affinity_save(&affinity);
+        sample_on_team(pool, batch);
+        lk_affinity_restore(&affinity);
+    } else {
+        for (size_t index = 0; index < batch->rows; index++)
+            sample_row(batch, index, pool->workspaces[0]);
+    }
+    return LK_OK;
+}

@@ -1,0 +1,50 @@
+/* A pool's life. */
+#include "batch/pool.h"
+
+#include "base/sizes.h"
+#include "batch/system.h"
+
+#include <stdlib.h>
+
+static size_t default_threads(void)
+{
+    return lk_least(lk_least(lk_usable_cores(), lk_cpu_quota("")), LK_MAX_THREADS);
+}
+
+lk_status lk_pool_create(size_t vocab, size_t threads, lk_pool **out)
+{
+    if (!out || vocab < 1 || vocab > LK_MAX_VOCAB || threads > LK_MAX_THREADS)
+        return LK_ERR_ARGUMENT;
+    if (lk_forked_since_exec())
+        threads = 1;
+    else if (threads == 0)
+        threads = default_threads();
+
+    lk_pool *pool = calloc(1, sizeof *pool + threads * sizeof(lk_workspace *));
+    if (!pool)
+        return LK_ERR_MEMORY;
+    pool->threads = threads;
+    /* A workspace's pages are placed when its own thread first writes them, and so near it. */
+    lk_status status = LK_OK;
+    for (size_t thread = 0; thread < threads && status == LK_OK; thread++)
+        status = lk_workspace_create(vocab, &pool->workspaces[thread]);
+    if (status == LK_OK)
+        *out = pool;
+    else
+        lk_pool_destroy(pool);
+    return status;
+}
+
+void lk_pool_destroy(lk_pool *pool)
+{
+    for (size_t thread = 0; pool && thread < pool->threads; thread++)
+        lk_workspace_destroy(pool->workspaces[thread]);
+    free(pool);
+}
+
+size_t lk_pool_threads(const lk_pool *pool)
+{
+    if (!pool)
+        return 0;
+    return lk_forked_since_load() ? 1 : pool->threads;
+}

@@ -1,0 +1,30 @@
+/* What the operating system lets this process do with threads. */
+#ifndef LK_BATCH_SYSTEM_H
+#define LK_BATCH_SYSTEM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* The physical cores that a team started by this thread may run on. At least 1. */
+size_t lk_usable_cores(void);
+
+/* The whole CPUs that the process's cgroups allow: at least 1, and SIZE_MAX with no quota.
+ * `root` goes before every path: "" for this system's own files. */
+size_t lk_cpu_quota(const char *root);
+
+/* Whether the process has forked since this library was loaded, and is the child. */
+bool lk_forked_since_load(void);
+
+/* Whether it is a forked child at all, as far as the system tells. This reads a file. */
+bool lk_forked_since_exec(void);
+
+/* The calling thread's affinity, which an OpenMP runtime may change when it is first used. */
+typedef struct {
+    bool known;
+    unsigned long cpus[8192 / (8 * sizeof(unsigned long))]; /* as many as Linux supports */
+} lk_affinity;
+
+void lk_affinity_save(lk_affinity *saved);
+void lk_affinity_restore(const lk_affinity *saved);
+
+#endif
