@@ -183,6 +183,11 @@ void lk_cut_typical(lk_run *run, double p, size_t min_keep)
     lk_search search = lk_search_run(run, &walk);
     bool widened = wide_enough < search.crossing.key;
     float key = widened ? wide_enough : search.crossing.key;
+    /* Further out than the best token, rank decides: float32 distances would merge far logits. */
+    if (widened && key < lk_closeness(run->best, run->best, offset)) {
+        lk_run_narrow(run, run->first, lk_rank_through(lk_run_nth(run, min_keep).logit), NULL);
+        return;
+    }
 
     float inside = lk_crossing_logit(run, &walk, &search);
     float best = run->best, high = edge_of(run, offset, key, inside, best);

@@ -144,6 +144,9 @@ static void expect_here(const placement *p)
     expect_values(p, "probability", out, e->probs);
     if (e->kept.count)
         expect_kept(p, out);
+    size_t count = 0;
+    EXPECT_STATUS(lk_survivors(s, &t.row, NULL, NULL, NULL, 0, &count), e->status);
+    EXPECT_AT(p, !e->survivors || count == e->survivors, "%zu survive", count);
     EXPECT_STATUS(lk_sample(s, &t.row, NULL, &token), e->status);
     EXPECT_AT(p, status == LK_OK ? out[token] > 0 : token == -1, "lk_sample gave id %d", token);
 

@@ -54,6 +54,7 @@ typedef struct {
     float_list edited; /* the first tokens', to three decimals */
     float_list probs;  /* the same */
     token_list kept;   /* exactly those with a probability above 0 */
+    size_t survivors;  /* with those of probability 0 */
     token_list drawn;  /* by u */
 } example;
 

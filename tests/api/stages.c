@@ -125,6 +125,14 @@ TEST(typical_may_drop_the_best_and_keeps_whole_ties)
             .set = {{"typical_p", 0.1}, {"temperature", 0}}, .kept = TOKENS(1));
 }
 
+TEST(typical_widens_only_to_min_keep_however_far_the_next_tokens_are)
+{
+    EXAMPLE(.logits = FLOATS(1e30F, 1, 3, 2, 3), .set = {{"typical_p", 0.5}, {"min_keep", 2}},
+            .survivors = 3);
+    EXAMPLE(.logits = FLOATS(3e38F, -1e38F, -2e38F), .set = {{"typical_p", 0.5}, {"min_keep", 2}},
+            .survivors = 2);
+}
+
 TEST(eta_takes_the_lower_of_its_two_thresholds)
 {
     /* exp(-H) is 0.296, so the thresholds are 0.04 and 0.094. */
@@ -203,6 +211,7 @@ int main(void)
         cmocka_unit_test(min_keep_holds_every_cut_but_top_k_and_greedy),
         cmocka_unit_test(a_threshold_above_the_best_keeps_exactly_min_keep),
         cmocka_unit_test(typical_may_drop_the_best_and_keeps_whole_ties),
+        cmocka_unit_test(typical_widens_only_to_min_keep_however_far_the_next_tokens_are),
         cmocka_unit_test(eta_takes_the_lower_of_its_two_thresholds),
         cmocka_unit_test(top_n_sigma_uses_the_population_deviation_at_any_temperature),
         cmocka_unit_test(xtc_needs_two_likely_tokens_and_respects_min_keep),

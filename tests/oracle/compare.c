@@ -117,10 +117,7 @@ static void compare_draws(const oracle_step *step, const float *probs, rng *r)
 bool logprob_is_right(const ranking *ranks, run over, double total, size_t place, float got)
 {
     double want = fmax(run_exponent(ranks, over, place) - log(total), -FLT_MAX);
-    /* A float32 difference of logits overflows before it is divided by T. */
-    bool overflows = ranks->at[over.first].logit - ranks->at[place].logit > FLT_MAX;
-    return got <= 0 && isfinite(got) &&
-           (fabs(got - want) <= MARGIN + 0x1p-21 * -want || (overflows && got < -1e32));
+    return got <= 0 && fabs(got - want) <= MARGIN + 0x1p-23 * -want;
 }
 
 static void expect_logprob(const oracle_step *step, const ranking *ranks, run over, double total,

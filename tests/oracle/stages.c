@@ -115,6 +115,19 @@ static size_t count_eta(const model *m, const ranking *r, run in, lean l)
     return count_probs_from(r, in, fmin(log_eta, log_eta / 2 - entropy), l);
 }
 
+static bool splits_a_tie(const ranking *r, size_t place)
+{
+    return place > 0 && place < r->count && r->at[place - 1].logit == r->at[place].logit;
+}
+
+static run with_whole_ties(const ranking *r, run in, size_t count)
+{
+    run out = keep_first(in, (double)count);
+    while (out.end < in.end && splits_a_tie(r, out.end))
+        out.end++;
+    return out;
+}
+
 /* Grows the run outwards from the mean, always by the nearer token. */
 static run cut_typical(const model *m, const ranking *r, run in, lean l)
 {
@@ -132,6 +145,9 @@ static run cut_typical(const model *m, const ranking *r, run in, lean l)
     double sum = 0;
     double reached = -1;
     while (size_of(out) < size_of(in)) {
+        /* Only the bottom can still grow, and even a double's distances merge far logits. */
+        if (sum >= target && out.first == in.first && size_of(out) < least)
+            return with_whole_ties(r, in, least);
         double up =
             out.first > in.first ? run_exponent(r, unscaled, out.first - 1) - centre : INFINITY;
         double down = out.end < in.end ? centre - run_exponent(r, unscaled, out.end) : INFINITY;
@@ -204,11 +220,6 @@ run oracle_cut(const model *m, double mu, const ranking *r, run in, lk_stage sta
             return cut_mirostat_1(m, mu, r, in, l);
         return keep_at_least(m, in, count_probs_from(r, in, -mu * log(2), l));
     }
-}
-
-static bool splits_a_tie(const ranking *r, size_t place)
-{
-    return place > 0 && place < r->count && r->at[place - 1].logit == r->at[place].logit;
 }
 
 /* Where the oracle's leanings put one end of the run, compared with the claim. */
