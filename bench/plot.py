@@ -96,7 +96,7 @@ def speedups(run: Run) -> Figure | None:
     for place, (ratio, target) in enumerate(bars.values()):
         axes.text(1.1 * max(ratio, target.times), place, f"{ratio:.1f}×", va="center")
     axes.set(xlabel="times faster", ylim=(len(bars) - 0.4, -0.6))
-    axes.set_xlim(min(1, *ratios), 2.2 * max(*ratios, *(t.times for t in targets)))
+    axes.set_xlim(min(1, *ratios), 3 * max(*ratios, *(t.times for t in targets)))
     axes.set_title(f"{_best_backend(run)}, V = {USUAL_SIZE:,}, float32, warm")
     _log_axis(axes.xaxis)
     axes.legend(loc="upper right")

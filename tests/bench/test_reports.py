@@ -146,4 +146,4 @@ class Targets(unittest.TestCase):
     def test_the_table_marks_and_counts_misses(self):
         text = markdown(Run({CHAT: result(30), DRAW: result(60)}))
         self.assertRegex(text, r"chat .* 3.00 R +\| ≤ 2 MISS")
-        self.assertIn("1 targets met, 1 missed", text)
+        self.assertIn("Targets: 1 met, 1 missed", text)

@@ -75,7 +75,7 @@ def _plan(args: argparse.Namespace, catalogue: Catalogue) -> tuple[Plan, float]:
     if not axes and not args.workloads:
         if args.quick:
             return bench_plan.quick(catalogue), 0.03
-        return bench_plan.suite(catalogue, full=args.peers), 0.05
+        return bench_plan.suite(catalogue, full=args.peers), 0.1
 
     cases = [] if args.workloads else catalogue.targeted()
     for pattern in args.workloads:

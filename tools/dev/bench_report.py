@@ -102,5 +102,5 @@ def markdown(run: Run) -> str:
     parts += [f"FAILED {case}: {error}" for case, error in run.errors.items()]
     verdicts = _verdicts(run)
     missed = sum(verdict.missed for verdict in verdicts)
-    parts.append(f"{len(verdicts) - missed} targets met, {missed} missed")
+    parts.append(f"Targets: {len(verdicts) - missed} met, {missed} missed")
     return "\n\n".join(parts)
