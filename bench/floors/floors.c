@@ -81,12 +81,13 @@ static const bench_contestant sleef = {"sleef", open_floor, NULL, run_sleef,
 BENCH_RIVAL(sleef)
 
 /* R as a subject, to show that it is no slower than NumPy's maximum. */
-static void *open_read(const bench_case *c)
+static void write_floats(void *state, size_t turn)
 {
-    return c->row.dtype == LK_F32 ? open_floor(c) : NULL;
+    (void)state;
+    case_write_floats(turn); /* whatever the case's type */
 }
 
-static const bench_contestant read_subject = {"R",  open_read,  NULL, run_read,
+static const bench_contestant read_subject = {"R",  open_floor, write_floats, run_read,
                                               NULL, check_best, free};
 static const bench_workload floors[] = {
     {"read_floor", "medium", .rivals = "numpy", .subject = &read_subject},

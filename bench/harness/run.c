@@ -29,7 +29,8 @@ static const char *after(const char *text, const char *prefix)
 static void report_timings(shim_report *report, const measurement *result)
 {
     const timing *subject = &result->timings[0];
-    shim_time(report, subject->median, subject->samples);
+    shim_time(report, subject->median);
+    shim_counter(report, "calls", (double)subject->samples);
     shim_counter(report, "p99", subject->p99 * 1e6);
     if (result->allocations)
         shim_counter(report, "allocations", (double)result->allocations);

@@ -34,11 +34,10 @@ size_t shim_run(void)
     return matched;
 }
 
-void shim_time(shim_report *report, double seconds, size_t samples)
+void shim_time(shim_report *report, double seconds)
 {
-    // The report divides the time by the iterations.
-    while (report->state.KeepRunningBatch(static_cast<benchmark::IterationCount>(samples)))
-        report->state.SetIterationTime(seconds * static_cast<double>(samples));
+    while (report->state.KeepRunning())
+        report->state.SetIterationTime(seconds);
 }
 
 void shim_error(shim_report *report, const char *message)

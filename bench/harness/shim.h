@@ -18,7 +18,7 @@ void shim_register(const char *name, shim_function *function, const void *argume
 size_t shim_run(void); /* how many benchmarks matched the filter */
 
 /* A function does its own timing, and reports a time or an error. */
-void shim_time(shim_report *report, double seconds, size_t samples);
+void shim_time(shim_report *report, double seconds);
 void shim_error(shim_report *report, const char *message);
 void shim_counter(shim_report *report, const char *name, double value);
 void shim_label(shim_report *report, const char *label);

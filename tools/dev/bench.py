@@ -41,7 +41,7 @@ def _words(text: str) -> list[str]:
     return text.split(",")
 
 
-def _sizes(text: str) -> list[int]:
+def _integers(text: str) -> list[int]:
     return [int(word) for word in _words(text)]
 
 
@@ -56,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     add("workloads", nargs="*", help="names or shell patterns (default: those with targets)")
     add("--list", action="store_true", help="list the workloads")
     add("--rows", type=_words, help="kinds or models, or: usual, ordinary, hostile, real")
-    add("--sizes", type=_sizes, help=f"vocabulary sizes (default: {USUAL_SIZE})")
+    add("--sizes", type=_integers, help=f"vocabulary sizes (default: {USUAL_SIZE})")
     add("--types", type=_words, help="f32 (the default), f16, bf16")
     add("--caches", type=_words, help="warm (the default), cold")
     add("--backends", type=_words, help="(default: the best)")
