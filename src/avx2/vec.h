@@ -9,6 +9,7 @@
 
 #define WIDTH ((size_t)8)
 #define MAX_KEEPS_NAN false
+#define PACKS_NATIVELY false
 
 typedef __m256 vf32;
 typedef __m256d vf64;
@@ -67,7 +68,9 @@ static inline vf32 vf32_from_f64(vf64 low, vf64 high)
 
 static inline vf32 vf32_load_f16(const void *p)
 {
-    return _mm256_cvtph_ps(_mm_loadu_si128(p));
+    vf32 v = _mm256_cvtph_ps(_mm_loadu_si128(p));
+    __asm__("" : "+x"(v)); /* or clang compares the halves instead, one by one: 20 times slower */
+    return v;
 }
 
 static inline vf32 vf32_load_bf16(const void *p)
@@ -115,6 +118,14 @@ static inline int64_t vi32_sum_of_lanes(vi32 v)
                                     _mm256_cvtepi32_epi64(_mm256_extracti128_si256(v, 1)));
     __m128i two = _mm_add_epi64(_mm256_castsi256_si128(four), _mm256_extracti128_si256(four, 1));
     return _mm_cvtsi128_si64(two) + _mm_extract_epi64(two, 1);
+}
+
+static inline uint32_t vmask_word(const vmask m[4])
+{
+    vi32 bytes = _mm256_packs_epi16(_mm256_packs_epi32(vf32_bits(m[0]), vf32_bits(m[1])),
+                                    _mm256_packs_epi32(vf32_bits(m[2]), vf32_bits(m[3])));
+    vi32 in_order = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    return (uint32_t)_mm256_movemask_epi8(in_order);
 }
 
 /* For each mask, its set lanes as bytes. */

@@ -9,6 +9,7 @@
 
 #define WIDTH ((size_t)16)
 #define MAX_KEEPS_NAN false
+#define PACKS_NATIVELY true
 
 typedef __m512 vf32;
 typedef __m512d vf64;
@@ -75,7 +76,11 @@ static inline vf32 vf32_from_f64(vf64 low, vf64 high)
 
 static inline vf32 vf32_load_f16(const void *p)
 {
-    return _mm512_cvtph_ps(_mm256_loadu_si256(p));
+    vf32 v = _mm512_cvtph_ps(_mm256_loadu_si256(p));
+#if defined(__AVX512F__)   /* not under an emulator */
+    __asm__("" : "+v"(v)); /* or clang compares the halves instead, one by one */
+#endif
+    return v;
 }
 
 static inline vf32 vf32_load_bf16(const void *p)
@@ -114,6 +119,11 @@ static inline int64_t vi32_sum_of_lanes(vi32 v)
     __m512i low = _mm512_cvtepi32_epi64(_mm512_castsi512_si256(v));
     __m512i high = _mm512_cvtepi32_epi64(_mm512_extracti64x4_epi64(v, 1));
     return _mm512_reduce_add_epi64(_mm512_add_epi64(low, high));
+}
+
+static inline uint32_t vmask_word(const vmask m[2])
+{
+    return (uint32_t)m[1] << 16 | m[0];
 }
 
 /* In a register, merging into v: Zen 4 is very slow to compress to memory, and its zeroing form

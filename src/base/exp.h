@@ -81,20 +81,16 @@ static inline uint64_t lk_weight_of(const lk_scale *scale, float logit)
 }
 
 /* A rough exp for bounds: a fixed-point power, read as a float, joins the powers of two by
- * straight lines. A second copy, half an octave on, cancels most of the bulge. The result is
- * between LK_ROUGH_LEAST and LK_ROUGH_MOST times e, with room left for a float sum of them. */
+ * straight lines. The result is between LK_ROUGH_LEAST and LK_ROUGH_MOST times e. */
 #define LK_ROUGH_BIAS (512.0f + 127.0f)
 #define LK_ROUGH_SHIFT 9
-#define LK_ROUGH_HALF_OCTAVE (1U << 22)
-#define LK_ROUGH_UNDO_HALF 0x1.6a09e6p-1f
-#define LK_ROUGH_LEAST 2.0603
-#define LK_ROUGH_MOST 2.0922
+#define LK_ROUGH_LEAST 0.9999
+#define LK_ROUGH_MOST 1.0616
 
 static inline float lk_rough_exp(const lk_scale *scale, float logit)
 {
     float power = fmaf(lk_scaled_gap(scale, logit), scale->factor, LK_ROUGH_BIAS);
-    uint32_t bits = lk_bits(power) << LK_ROUGH_SHIFT;
-    return fmaf(lk_from_bits(bits + LK_ROUGH_HALF_OCTAVE), LK_ROUGH_UNDO_HALF, lk_from_bits(bits));
+    return lk_from_bits(lk_bits(power) << LK_ROUGH_SHIFT);
 }
 
 #endif

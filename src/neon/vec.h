@@ -9,6 +9,7 @@
 
 #define WIDTH ((size_t)4)
 #define MAX_KEEPS_NAN true
+#define PACKS_NATIVELY false
 
 typedef float32x4_t vf32;
 typedef float64x2_t vf64;
@@ -80,6 +81,21 @@ static inline vf32 vf32_show(vf32 v, uint32_t word, unsigned first_bit)
 static inline vf32 vf32_max_of_each(const vf32 v[WIDTH])
 {
     return vpmaxq_f32(vpmaxq_f32(v[0], v[1]), vpmaxq_f32(v[2], v[3]));
+}
+
+static inline uint8x16_t bits_by_byte(const vmask m[4])
+{
+    uint16x8_t low = vuzp1q_u16(vreinterpretq_u16_u32(m[0]), vreinterpretq_u16_u32(m[1]));
+    uint16x8_t high = vuzp1q_u16(vreinterpretq_u16_u32(m[2]), vreinterpretq_u16_u32(m[3]));
+    uint8x16_t bytes = vuzp1q_u8(vreinterpretq_u8_u16(low), vreinterpretq_u8_u16(high));
+    return vandq_u8(bytes, vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201U)));
+}
+
+static inline uint32_t vmask_word(const vmask m[8])
+{
+    uint8x16_t sums = vpaddq_u8(bits_by_byte(m), bits_by_byte(m + 4));
+    sums = vpaddq_u8(sums, sums);
+    return vgetq_lane_u32(vreinterpretq_u32_u8(vpaddq_u8(sums, sums)), 0);
 }
 
 /* The mask's bits in the low four, and their number above them: one reduction gives both. */

@@ -11,6 +11,7 @@ static float median_of_three(const float *keys, size_t n)
 lk_crossing lk_cross(const lk_run *run, const float *keys, const float *e, size_t n, uint64_t goal)
 {
     const lk_kernels *kernels = run->kernels;
+    float enough = -INFINITY; /* the greatest pivot at which the goal was reached */
     float low = -FLT_MAX, high = FLT_MAX;
     /* Once bad pivots have used this up, halving the range of floats ends it in 33 more rounds. */
     size_t budget = 8 * n;
@@ -23,17 +24,15 @@ lk_crossing lk_cross(const lk_run *run, const float *keys, const float *e, size_
             goal -= through;
             high = lk_below(pivot);
         } else {
+            enough = pivot + 0.0f;
             low = lk_above(pivot);
-            uint64_t before = lk_mass(kernels, keys, e, n, low);
-            if (before < goal)
-                return (lk_crossing){pivot + 0.0f, goal - before};
         }
-        n = kernels->collect(keys, &(lk_items){.values = keys, .tags = e, .n = n}, low, high,
-                             run->ws->keys, run->ws->e);
+        lk_items left = {.values = keys, .tags = e ? e : keys, .n = n};
+        n = kernels->collect(keys, &left, low, high, run->ws->keys, run->ws->e);
         keys = run->ws->keys;
         e = e ? run->ws->e : NULL;
     }
-    return (lk_crossing){-INFINITY, goal};
+    return (lk_crossing){enough, goal};
 }
 
 uint64_t lk_goal_of(double share, uint64_t total)
@@ -67,12 +66,14 @@ lk_crossing lk_cross_list(const lk_run *run, const lk_walk *walk, const lk_list 
 static lk_rank tie_at(const lk_run *run, const lk_walk *walk, const lk_search *search, size_t index)
 {
     lk_workspace *ws = run->ws;
-    lk_items near = lk_list_items(&search->near);
-    const float *keys = lk_walk_keys(run, walk, near.values, near.n, ws->keys);
-    run->kernels->collect(keys, &near, search->crossing.key, search->crossing.key, ws->keys, ws->e);
-    lk_rank tie = {.logit = ws->keys[index]};
-    memcpy(&tie.id, ws->e + index, sizeof tie.id);
-    return tie;
+    const lk_list *near = &search->near;
+    const float *keys = lk_walk_keys(run, walk, near->logits, near->n, ws->keys);
+    const float key = search->crossing.key;
+    int32_t *places = (void *)ws->e;
+    run->kernels->collect(keys, &(lk_items){.values = keys, .n = near->n}, key, key, ws->keys,
+                          places);
+    int32_t place = places[index];
+    return (lk_rank){near->logits[place], near->ids[place]};
 }
 
 lk_rank lk_crossing_rank(const lk_run *run, const lk_walk *walk, const lk_search *search)

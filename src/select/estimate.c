@@ -69,7 +69,7 @@ typedef struct {
 static float key_at(const lk_run *run, const model *row, double goal)
 {
     if (goal < 1)
-        return FLT_MAX;
+        return INFINITY;
     return lk_max(lk_cross(run, row->keys, row->e, row->n, (uint64_t)goal).key, -FLT_MAX);
 }
 
@@ -79,7 +79,7 @@ static lk_bracket bracket_around(const lk_run *run, const model *row, double goa
     /* If few tokens come before the crossing, listing them all is quicker than summing them. */
     const float *sample = row->keys + row->first_sample;
     if (run->kernels->count(sample, row->n - row->first_sample, low) <= LK_SAMPLES / 12)
-        return (lk_bracket){low, FLT_MAX};
+        return (lk_bracket){low, INFINITY};
     return (lk_bracket){low, key_at(run, row, goal - margin)};
 }
 

@@ -69,13 +69,13 @@ static size_t find_blocks(const lk_run *run, float floor)
 {
     lk_workspace *ws = run->ws;
     lk_items maxima = {.values = ws->maxima, .n = lk_div_up(run->view->count, LK_BLOCK)};
-    return run->kernels->collect(ws->maxima, &maxima, floor, FLT_MAX, ws->blocks.logits,
+    return run->kernels->collect(ws->maxima, &maxima, floor, INFINITY, ws->blocks.logits,
                                  ws->blocks.ids);
 }
 
 static void append(const lk_run *run, lk_list *list, const lk_span *span, float floor)
 {
-    list->n += run->kernels->collect(span->values, span, floor, FLT_MAX, list->logits + list->n,
+    list->n += run->kernels->collect(span->values, span, floor, INFINITY, list->logits + list->n,
                                      list->ids + list->n);
 }
 

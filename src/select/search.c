@@ -95,7 +95,7 @@ static sweep sweep_row(lk_run *run, const lk_walk *walk, lk_bracket bracket, boo
 {
     const lk_kernels *kernels = run->kernels;
     lk_workspace *ws = run->ws;
-    const bool open = bracket.high == FLT_MAX;
+    const bool open = bracket.high == INFINITY;
     const float floor = walk->by_closeness ? -FLT_MAX : bracket.low;
     float *e = walk->weighed ? ws->chunk.e : NULL;
     sweep found = {.inside = ws->candidates};
@@ -127,11 +127,11 @@ static lk_search search_bracket(lk_run *run, const lk_walk *walk, lk_bracket bra
         sweep found = sweep_row(run, walk, bracket, goal == 0);
         goal = goal ? goal : lk_goal_of(walk->share, found.total);
         if (goal <= found.above) {
-            bracket = (lk_bracket){lk_above(bracket.high), FLT_MAX};
+            bracket = (lk_bracket){lk_above(bracket.high), INFINITY};
             continue;
         }
         lk_search search = search_list(run, walk, found.inside, goal - found.above);
-        search.complete = bracket.high == FLT_MAX;
+        search.complete = bracket.high == INFINITY;
         if (lk_reached(search.crossing) || bracket.low == -FLT_MAX)
             return search;
         bracket = (lk_bracket){-FLT_MAX, lk_below(bracket.low)};

@@ -4,6 +4,8 @@
 
 #include "simd/vector.h"
 
+#define SPARSE 5 /* hits are sparse up to one key in this many */
+
 static inline vmask between(vf32 v, vf32 low, vf32 high)
 {
     return vmask_and(vf32_ge(v, low), vf32_ge(high, v));
@@ -30,8 +32,8 @@ static void trim(const lk_items *items, lk_rank first, lk_rank last, float *out)
 }
 
 /* No branch on the data: every vector is packed and stored, and only the hits move the end on. */
-SPECIALIZED size_t collect_as(const float *keys, lk_items in, bool tagged, float low, float high,
-                              float *values, char *tags)
+SPECIALIZED size_t pack_hits(const float *keys, lk_items in, bool tagged, float low, float high,
+                             float *values, char *tags)
 {
     const vf32 lows = vf32_splat(low), highs = vf32_splat(high);
     vi32 first = vi32_splat((uint32_t)in.first);
@@ -49,11 +51,81 @@ SPECIALIZED size_t collect_as(const float *keys, lk_items in, bool tagged, float
     return found;
 }
 
+SPECIALIZED uint64_t hits_in_word(const float *keys, vf32 low, bool capped, vf32 high)
+{
+    vmask hits[WORD / WIDTH];
+    UNROLLED
+    for (size_t i = 0; i < WORD / WIDTH; i++) {
+        vf32 key = vf32_load(keys + i * WIDTH);
+        hits[i] = capped ? between(key, low, high) : vf32_ge(key, low);
+    }
+    return vmask_word(hits);
+}
+
+/* Writes a bit for each key, a block to a word, and returns the number of hits. */
+SPECIALIZED size_t mark_hits(const float *keys, size_t n, float low, bool capped, float high,
+                             uint64_t *marks)
+{
+    const vf32 lows = vf32_splat(low), highs = vf32_splat(high);
+    size_t hits = 0;
+    for (; n >= LK_BLOCK; n -= LK_BLOCK, keys += LK_BLOCK) {
+        *marks = hits_in_word(keys, lows, capped, highs) |
+                 hits_in_word(keys + WORD, lows, capped, highs) << WORD;
+        hits += (size_t)__builtin_popcountll(*marks++);
+    }
+    if (n == 0)
+        return hits;
+    uint64_t second = n > WORD ? hits_in_word(keys + WORD, lows, capped, highs) : 0;
+    *marks = (hits_in_word(keys, lows, capped, highs) | second << WORD) & (((uint64_t)1 << n) - 1);
+    return hits + (size_t)__builtin_popcountll(*marks);
+}
+
+/* Takes four bits at a time whether they are there or not, so most blocks cost no wrong guess. */
+static inline void take_marked(const uint64_t *marks, lk_items in, size_t hits, float *values,
+                               char *tags)
+{
+    uint16_t places[LK_CHUNK / SPARSE + 8], *end = places;
+    for (size_t start = 0; start < in.n; start += LK_BLOCK) {
+        uint64_t bits = marks[start / LK_BLOCK];
+        uint16_t *place = end;
+        end += __builtin_popcountll(bits);
+        do {
+            UNROLLED
+            for (int i = 0; i < 4; i++, bits &= bits - 1)
+                *place++ = (uint16_t)(start + (size_t)__builtin_ctzll(bits | (uint64_t)1 << 63));
+        } while (bits);
+    }
+    for (size_t i = 0; i < hits; i++) {
+        int32_t tag = in.first + places[i];
+        values[i] = in.values[places[i]];
+        memcpy(tags + i * sizeof tag, &tag, sizeof tag);
+    }
+}
+
+/* Without an instruction for it, packing costs two misaligned stores a vector. Where hits are
+ * sparse, as they are in a row, it is quicker to find them as bits. */
 static size_t collect(const float *keys, const lk_items *items, float low, float high,
                       float *values, void *tags)
 {
-    return items->tags ? collect_as(keys, *items, true, low, high, values, tags)
-                       : collect_as(keys, *items, false, low, high, values, tags);
+    if (items->tags)
+        return pack_hits(keys, *items, true, low, high, values, tags);
+    size_t found = 0;
+    for (size_t i = 0; i < items->n; i += LK_CHUNK) {
+        lk_items in = {items->values + i, NULL, items->first + (int32_t)i,
+                       lk_least(LK_CHUNK, items->n - i)};
+        char *next_tags = (char *)tags + found * sizeof(int32_t);
+        uint64_t marks[LK_CHUNK / LK_BLOCK];
+        size_t hits = SIZE_MAX;
+        if (!PACKS_NATIVELY)
+            hits = high == INFINITY ? mark_hits(keys + i, in.n, low, false, high, marks)
+                                    : mark_hits(keys + i, in.n, low, true, high, marks);
+        if (hits <= in.n / SPARSE)
+            take_marked(marks, in, hits, values + found, next_tags);
+        else
+            hits = pack_hits(keys + i, in, false, low, high, values + found, next_tags);
+        found += hits;
+    }
+    return found;
 }
 
 static size_t count(const float *keys, size_t n, float low)

@@ -4,7 +4,6 @@
 
 #include "simd/vector.h"
 
-#define WORD ((size_t)32)        /* tokens in a word of a bitmap */
 #define GROUP (WIDTH * LK_BLOCK) /* tokens whose maxima fill one vector */
 
 SPECIALIZED vf32 load_logits(const void *logits, lk_dtype dtype, size_t i)

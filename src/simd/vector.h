@@ -10,8 +10,10 @@
  *   vi32_gt                  signed
  *   vi32_tally(n, m)         n + 1 where m
  *   vi32_sum_of_lanes        signed, and without overflow
- *   vi32_pack(m, v)          the lanes of v where m, moved to the front; then junk
- *   vmask_lanes(m)           vi32_pack of the lanes' numbers */
+ *   vi32_pack(m, v)          the lanes of v where m, moved to the front; then junk. It is one
+ *                            instruction where PACKS_NATIVELY
+ *   vmask_lanes(m)           vi32_pack of the lanes' numbers
+ *   vmask_word(m)            the 32 lanes of some masks, as bits */
 #ifndef LK_SIMD_VECTOR_H
 #define LK_SIMD_VECTOR_H
 
@@ -19,8 +21,13 @@
 
 /* For a function whose constant arguments must choose its code. */
 #define SPECIALIZED static inline __attribute__((always_inline))
+#if defined(__clang__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 32")
+#endif
 
+#define WORD ((size_t)32) /* tokens in a word of a bitmap */
 #define OUT vf32_splat(-INFINITY)
 
 static inline vi32 vi32_count_from(size_t first)

@@ -4,6 +4,8 @@
 
 #include "simd/vector.h"
 
+#define ABREAST ((size_t)4)
+
 typedef struct {
     vf32 gain, shift, floor, factor;
 } vscale;
@@ -19,18 +21,30 @@ static inline vf32 scaled_gap(const vscale *scale, vf32 logit)
     return vf32_max(vf32_fma(logit, scale->gain, scale->shift), scale->floor);
 }
 
-/* lk_scaled_exp, step for step. */
+/* lk_scaled_exp, step for step, for several vectors side by side: one exp is a chain of some
+ * forty cycles, and a CPU's scheduler does not look far enough ahead to overlap enough of them. */
+SPECIALIZED void scaled_exps(const vscale *scale, vf32 *v, size_t vectors)
+{
+    const vf32 rounder = vf32_splat(LK_ROUNDER);
+    vf32 rounded[ABREAST], f[ABREAST];
+#define EACH(statement) UNROLLED for (size_t i = 0; i < vectors; i++) statement
+    EACH(v[i] = scaled_gap(scale, v[i]));
+    EACH(rounded[i] = vf32_fma(v[i], scale->factor, rounder));
+    EACH(f[i] = vf32_fma(v[i], scale->factor, vf32_sub(rounder, rounded[i])));
+    EACH(v[i] = vf32_fma(vf32_splat(LK_EXP2_C5), f[i], vf32_splat(LK_EXP2_C4)));
+    EACH(v[i] = vf32_fma(v[i], f[i], vf32_splat(LK_EXP2_C3)));
+    EACH(v[i] = vf32_fma(v[i], f[i], vf32_splat(LK_EXP2_C2)));
+    EACH(v[i] = vf32_fma(v[i], f[i], vf32_splat(LK_EXP2_C1)));
+    EACH(v[i] = vf32_fma(v[i], f[i], vf32_splat(1)));
+    EACH(v[i] =
+             vf32_from_bits(vi32_add(vf32_bits(v[i]), vi32_shift_left(vf32_bits(rounded[i]), 23))));
+#undef EACH
+}
+
 static inline vf32 scaled_exp(const vscale *scale, vf32 logit)
 {
-    vf32 gap = scaled_gap(scale, logit);
-    vf32 rounded = vf32_fma(gap, scale->factor, vf32_splat(LK_ROUNDER));
-    vf32 f = vf32_fma(gap, scale->factor, vf32_sub(vf32_splat(LK_ROUNDER), rounded));
-    vf32 p = vf32_fma(vf32_splat(LK_EXP2_C5), f, vf32_splat(LK_EXP2_C4));
-    p = vf32_fma(p, f, vf32_splat(LK_EXP2_C3));
-    p = vf32_fma(p, f, vf32_splat(LK_EXP2_C2));
-    p = vf32_fma(p, f, vf32_splat(LK_EXP2_C1));
-    p = vf32_fma(p, f, vf32_splat(1));
-    return vf32_from_bits(vi32_add(vf32_bits(p), vi32_shift_left(vf32_bits(rounded), 23)));
+    scaled_exps(scale, &logit, 1);
+    return logit;
 }
 
 /* Sums 40-bit weights in 32-bit lanes, with no conversion. Adding 2 rounds e to a multiple of
@@ -67,12 +81,24 @@ static inline uint64_t total_of(vweights sum)
 static uint64_t weigh(const float *logits, size_t n, const lk_scale *scale, float *e)
 {
     const vscale scales = vscale_splat(scale);
+    size_t done = 0;
+    for (; done + ABREAST * WIDTH <= n; done += ABREAST * WIDTH) {
+        vf32 v[ABREAST];
+        UNROLLED
+        for (size_t i = 0; i < ABREAST; i++)
+            v[i] = vf32_load(logits + done + i * WIDTH);
+        scaled_exps(&scales, v, ABREAST);
+        UNROLLED
+        for (size_t i = 0; i < ABREAST; i++)
+            vf32_store(e + done + i * WIDTH, v[i]);
+    }
+    for (; done < n; done += WIDTH)
+        vf32_store(e + done, scaled_exp(&scales, vf32_load_padded(logits, done, n)));
+
+    /* A loop of its own, as the exps need every register. */
     vweights sum = weights_for(n);
-    FOR_EACH_VECTOR(i, z, logits, n, {
-        vf32 exps = scaled_exp(&scales, z);
-        vf32_store(e + i, exps);
-        add_weights(&sum, exps);
-    });
+    _Pragma("GCC unroll 4") for (size_t i = 0; i < n; i += WIDTH)
+        add_weights(&sum, vf32_load(e + i));
     return total_of(sum);
 }
 
@@ -102,9 +128,7 @@ static uint64_t surprise(const float *logits, const float *e, size_t n, const lk
 static inline vf32 rough_exp(const vscale *scale, vf32 logit)
 {
     vf32 power = vf32_fma(scaled_gap(scale, logit), scale->factor, vf32_splat(LK_ROUGH_BIAS));
-    vi32 bits = vi32_shift_left(vf32_bits(power), LK_ROUGH_SHIFT);
-    vf32 shifted = vf32_from_bits(vi32_add(bits, vi32_splat(LK_ROUGH_HALF_OCTAVE)));
-    return vf32_fma(shifted, vf32_splat(LK_ROUGH_UNDO_HALF), vf32_from_bits(bits));
+    return vf32_from_bits(vi32_shift_left(vf32_bits(power), LK_ROUGH_SHIFT));
 }
 
 static float rough(const float *logits, size_t n, const lk_scale *scale)
