@@ -28,3 +28,6 @@ subdir('kernels')
 subdir('runner')
 subdir('oracle')
 subdir('api')
+if with_batch
+  subdir('batch')
+endif

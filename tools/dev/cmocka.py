@@ -10,7 +10,7 @@ from pathlib import Path
 from . import apt, meson, shell
 from .outcomes import Outcome, expect, in_parallel, skipped
 
-PACKAGES = (*apt.LIBRARY, "libcmocka-dev")
+PACKAGES = (*apt.LIBRARY, "libcmocka-dev", "libhwloc-dev")
 OPTIONS = {"tests": "true", "examples": "true", "sleef": "enabled", "werror": "true"}
 
 _HANG_SECONDS = 600

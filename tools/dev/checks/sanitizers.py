@@ -3,7 +3,7 @@
 from .. import cmocka
 from ..outcomes import Outcome
 
-PACKAGES = (*cmocka.PACKAGES, "clang", "libclang-rt-dev")
+PACKAGES = (*cmocka.PACKAGES, "clang", "libclang-rt-dev", "libomp-dev")
 
 _OPTIONS = {
     "b_sanitize": "address,undefined",
