@@ -17,6 +17,7 @@ if host_machine.cpu_family() == 'x86_64'
   if get_option('simde')
     library_args += '-DLK_BUILD_SIMDE'
     avx512_args = ['-I' + meson.project_source_root() / 'tests/simde', '-Wno-psabi']
+    avx512_args += '-O1' # gcc takes minutes over the unrolled emulation at -O3
   endif
   backend_args += {'avx2': avx2_args, 'avx512': avx2_args + avx512_args}
 elif host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'

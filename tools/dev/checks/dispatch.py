@@ -10,7 +10,14 @@ PACKAGES = (*cmocka.PACKAGES, "qemu-user")
 
 _PROBE = "tests/kernels/probe"
 # These run all parts of the library, so an instruction that leaked out of its backend faults.
-_WORKLOAD = ["kernels/accuracy", "kernels/cpu"]
+_WORKLOAD = [
+    "api/step",
+    "api/kernels",
+    "api/stages",
+    "api/edits",
+    "kernels/accuracy",
+    "kernels/cpu",
+]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from .. import apt, shell
 from ..outcomes import Outcome, expect
 from ..paths import ROOT
 
-PACKAGES = (*apt.LIBRARY, "binutils")
+PACKAGES = (*apt.LIBRARY, "binutils", "libhwloc-dev")
 
 
 def check() -> Iterator[Outcome]:
