@@ -12,7 +12,7 @@
 #include "support/digest.h"
 #include "support/runner.h"
 
-static const uint64_t committed = 0xe123d01719842a2b;
+static const uint64_t committed = 0xbf7317edeb63bee8;
 
 enum { GENERATIONS = 240, STEPS = 6 };
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "oracle/calls.h"
+#include "oracle/choices.h"
 #include "support/runner.h"
 
 static void play_rounds(size_t rounds, size_t least_vocab, size_t greatest_vocab, bool wild)
@@ -25,6 +26,41 @@ TEST(any_sequence_of_calls_equals_the_oracle_and_a_rebuilt_sampler)
 TEST(refused_calls_among_the_others_leave_no_mark)
 {
     play_rounds(200, 8, 70, true);
+}
+
+/* Thousands of different tokens make the tables grow, collide, and close their gaps. */
+TEST(a_long_varied_history_matches_the_oracle)
+{
+    tally count = {0};
+    for (size_t round = 0; round < scaled(24); round++) {
+        rng r = seeded_round(round);
+        size_t vocab = rng_between(&r, 300, 1500);
+        test_row row = row_shaped(&r, SHAPE_BROAD, vocab, LK_F32);
+        twin *t = twin_create(vocab, 0);
+        twin_set(t, LK_REPETITION_PENALTY, 1.25);
+        twin_set(t, LK_FREQUENCY_PENALTY, 0.125);
+        twin_set(t, LK_DRY_MULTIPLIER, 0.5);
+        twin_set(t, LK_DRY_ALLOWED_LENGTH, 1);
+        twin_set(t, LK_NO_REPEAT_NGRAM_SIZE, (double)rng_between(&r, 2, 6));
+        twin_set(t, LK_PENALTY_WINDOW, round % 6 ? (double)rng_between(&r, 1, 300) : -1);
+        twin_set(t, LK_DRY_WINDOW, round % 2 ? (double)rng_between(&r, 1, 2000) : -1);
+        while (t->m.length < MODEL_HISTORY - 200) {
+            int32_t tokens[150];
+            palette words = choose_palette(&r, vocab, NULL);
+            size_t fresh = rng_below(&r, COUNT(tokens));
+            for (size_t i = 0; i < fresh; i++)
+                tokens[i] = (int32_t)rng_below(&r, vocab);
+            twin_accept(t, tokens, fresh);
+            choose_text(&r, &words, &t->m, tokens, 50);
+            twin_accept(t, tokens, 50);
+            twin_rewind(t, rng_below(&r, 50));
+            oracle_step step = oracle_step_run(t, &row, NULL, &count);
+            oracle_step_free(&step);
+        }
+        twin_destroy(t);
+        row_free(&row);
+    }
+    assert_int_equal(count.failed_steps, 0);
 }
 
 /* Work that grew with the square of this history would outlast the test's time limit. */
@@ -182,6 +218,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_sequence_of_calls_equals_the_oracle_and_a_rebuilt_sampler),
         cmocka_unit_test(refused_calls_among_the_others_leave_no_mark),
+        cmocka_unit_test(a_long_varied_history_matches_the_oracle),
         cmocka_unit_test(dry_survives_a_hundred_thousand_equal_tokens),
         cmocka_unit_test(counts_do_not_wrap_in_a_long_history),
         cmocka_unit_test(mu_is_twice_tau_until_it_is_set_or_moved),

@@ -1,4 +1,6 @@
 /* Seeded steps against the oracle. */
+#include <math.h>
+
 #include "oracle/choices.h"
 #include "oracle/compare.h"
 #include "support/runner.h"
@@ -149,6 +151,46 @@ TEST(the_largest_vocabularies_match_the_oracle)
     run_campaign((campaign){4, 262144, 262144, anything, 0.05, false});
 }
 
+/* A subsample may see none of a few hundred tied tokens that hold most of the weight, or far
+ * too many. Its guess at the cut then misses, on one side or the other. */
+TEST(a_cut_is_right_when_a_subsample_misleads)
+{
+    tally count = {0};
+    for (size_t round = 0; round < scaled(14); round++) {
+        rng r = seeded_round(round);
+        size_t vocab = rng_between(&r, 60000, 100000);
+        test_row row = row_shaped(&r, SHAPE_FLAT, vocab, LK_F32);
+        float heavy = row.values[0] + 8;
+        for (size_t left = rng_between(&r, 110, 160); left > 0; left--)
+            row_set(&row, rng_below(&r, vocab), heavy);
+        twin *t = twin_create(vocab, round);
+        twin_set(t, round % 4 ? LK_TOP_P : LK_TYPICAL_P, 0.3 + 0.6 * rng_unit(&r));
+        compare_step(t, &row, NULL, &r, &count);
+        twin_destroy(t);
+        row_free(&row);
+    }
+    expect_few_excuses(&count, 0.05);
+}
+
+TEST(mirostat_1_is_smooth_where_its_formula_is_zero_over_zero)
+{
+    /* At a temperature of 1 / ln 2 these logits fit Zipf's law with s = 1. */
+    test_row row = row_from((float[]){0, -1, -INFINITY}, 3, LK_F32);
+    const double nudges[] = {0, 1e-15, -1e-12, 1e-8, -1e-8};
+    twin *t = twin_create(3, 0);
+    twin_set(t, LK_MIROSTAT, 1);
+    for (size_t i = 0; i < 2 * COUNT(nudges); i++) {
+        /* k = 2^mu / ln 3 reaches 2 at mu = 1.136. */
+        size_t count;
+        OK(lk_sampler_set_mu(t->sampler, i % 2 ? 1.14 : 1.13));
+        twin_set(t, LK_TEMPERATURE, 1.4426950408889634 + nudges[i / 2]);
+        OK(lk_survivors(t->sampler, &row.row, NULL, NULL, NULL, 0, &count));
+        assert_int_equal(count, 1 + i % 2);
+    }
+    twin_destroy(t);
+    row_free(&row);
+}
+
 TEST(the_trace_of_short_rows_matches_the_oracle)
 {
     run_campaign((campaign){2000, 1, 80, anything, 0.001, true});
@@ -171,6 +213,8 @@ int main(void)
         cmocka_unit_test(wide_cuts_in_a_row_match_the_oracle),
         cmocka_unit_test(usual_settings_match_the_oracle),
         cmocka_unit_test(the_largest_vocabularies_match_the_oracle),
+        cmocka_unit_test(a_cut_is_right_when_a_subsample_misleads),
+        cmocka_unit_test(mirostat_1_is_smooth_where_its_formula_is_zero_over_zero),
         cmocka_unit_test(the_trace_of_short_rows_matches_the_oracle),
         cmocka_unit_test(the_trace_of_long_rows_matches_the_oracle),
     };

@@ -60,6 +60,9 @@ static int64_t fixed_logit(rng *r, const layout *l, size_t id)
         return likely || id == l->block ? -uniform(r, 4) : (int64_t)-95 * UNIT;
     case SHAPE_ZEROS:
         return likely || rng_one_in(r, 8) ? bell(r, l->spread / 2) : 0;
+    case SHAPE_VALLEYS:
+        return -llabs((int64_t)(16 * id % (2 * l->count)) - (int64_t)l->count) * l->spread /
+               (int64_t)l->count;
     default:
         return 0;
     }

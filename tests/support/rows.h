@@ -20,6 +20,7 @@ typedef enum {
     SHAPE_FAR_TAIL,   /* the rest are at -95, where exp is subnormal */
     SHAPE_ZEROS,      /* mostly +0 and -0 */
     SHAPE_HUGE,       /* every magnitude up to FLT_MAX, of both signs */
+    SHAPE_VALLEYS,    /* least at each eighth of the row, where a selection looks for pivots */
     SHAPE_COUNT
 } row_shape;
 
