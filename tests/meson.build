@@ -6,6 +6,10 @@ test_base_deps = [
   # The oracle rounds after each float32 operation, as the semantics do.
   declare_dependency(compile_args: '-ffp-contract=off', include_directories: test_include),
 ]
+if get_option('fuzz')
+  # The fuzzer should steer by the library's branches, not by the oracle's.
+  test_base_deps += declare_dependency(compile_args: '-fno-sanitize=fuzzer-no-link')
+endif
 
 # A test program adds logitkit_dep or logitkit_internal_dep to this.
 test_support_dep = declare_dependency(
@@ -31,3 +35,4 @@ subdir('api')
 if with_batch
   subdir('batch')
 endif
+subdir('fuzz')

@@ -5,7 +5,7 @@ from ..outcomes import Outcome
 
 PACKAGES = (*cmocka.PACKAGES, "clang", "libclang-rt-dev", "libomp-dev")
 
-_OPTIONS = {
+OPTIONS = {
     "b_sanitize": "address,undefined",
     "b_lundef": "false",  # clang leaves its runtime out of shared libraries
     "optimization": "1",
@@ -14,7 +14,7 @@ _OPTIONS = {
 
 
 def check() -> list[Outcome]:
-    programs = cmocka.build("sanitizers", _OPTIONS, env={"CC": "clang"})
+    programs = cmocka.build("sanitizers", OPTIONS, env={"CC": "clang"})
     return cmocka.run(
         programs, env={"UBSAN_OPTIONS": "print_stacktrace=1", "LOGITKIT_TEST_SCALE": "0.25"}
     )
