@@ -46,6 +46,11 @@ bench_sources = files(
   'workloads/steps.c',
 )
 
+if with_batch
+  bench_sources += files('workloads/batch.c')
+  bench_dependencies += logitkit_batch_internal_dep
+endif
+
 # Linked whole, because workloads and rivals register themselves.
 bench_core = static_library(
   'bench-core',

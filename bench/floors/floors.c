@@ -13,7 +13,7 @@ typedef struct {
     float best, mass;
 } floor_state;
 
-static const floor_passes *passes_for(const char *backend)
+const floor_passes *floor_passes_for(const char *backend)
 {
 #if defined(__x86_64__)
     if (!strcmp(backend, "avx2"))
@@ -33,7 +33,7 @@ static void *open_floor(const bench_case *c)
 {
     floor_state *s = bench_alloc(1, sizeof *s);
     s->c = c;
-    s->passes = passes_for(c->backend);
+    s->passes = floor_passes_for(c->backend);
     return s;
 }
 

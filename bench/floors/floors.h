@@ -14,4 +14,6 @@ typedef struct {
 
 extern const floor_passes scalar_passes, avx2_passes, avx512_passes, neon_passes;
 
+const floor_passes *floor_passes_for(const char *backend);
+
 #endif

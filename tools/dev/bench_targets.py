@@ -43,7 +43,13 @@ TARGET_SIZES = range(119_547, 262_144 + 1)
 SMALL_SIZES = range(32_000, 32_768 + 1)  # these get twice the limit
 
 # Workloads that must beat a rival, and have no floor.
-RACES = {"read_floor": ("numpy", 1), "prompt_32k": ("llama.cpp-accept", 1)}
+RACES = {
+    "read_floor": ("numpy", 1),
+    "prompt_32k": ("llama.cpp-accept", 1),
+    "batch_chat": ("one-core", 1.8),
+    "batch_top_p": ("one-core", 1.8),
+    "batch_uneven": ("one-core", 1.8),
+}
 
 # A workload, the same with a tenth of the history, and how many times slower it may be.
 # Linear is taken as within 1.5 of ten times.
