@@ -1,2 +1,12 @@
 demo = executable('demo', 'demo.c', dependencies: logitkit_dep)
 test('demo', demo, args: files('data/gpt2.bin'), suite: 'plain')
+
+# macOS has no pthread barriers.
+if cc.has_header_symbol('pthread.h', 'pthread_barrier_init', args: '-D_POSIX_C_SOURCE=200809L')
+  own_threads = executable(
+    'own_threads',
+    'own_threads.c',
+    dependencies: [logitkit_dep, dependency('threads')],
+  )
+  test('own_threads', own_threads, suite: 'plain')
+endif
