@@ -22,10 +22,7 @@ if with_batch
   subdir('src/batch')
 endif
 
-import('pkgconfig').generate(
-  logitkit,
-  description: 'Turns a language model\'s logits into the next token',
-)
+subdir('packaging')
 install_subdir(
   'include/logitkit',
   install_dir: get_option('includedir'),

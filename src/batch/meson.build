@@ -17,6 +17,7 @@ logitkit_batch = library(
   version: meson.project_version(),
   soversion: 0,
   install: true,
+  install_rpath: '$ORIGIN', # finds the core library wherever the prefix is moved
 )
 
 logitkit_batch_dep = declare_dependency(link_with: logitkit_batch, dependencies: logitkit_dep)

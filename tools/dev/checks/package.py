@@ -1,28 +1,63 @@
-"""The installed library as its users meet it: exported names, linking, refused flags."""
+"""A release as its users meet it: built from the tarball, installed, moved and linked."""
 
+import os
 import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import apt, shell
-from ..outcomes import Outcome, expect
-from ..paths import ROOT
+from .. import engine, shell
+from ..engine import CLANG, GCC, Compiler
+from ..outcomes import Outcome, expect, succeeds
 
-PACKAGES = (*apt.LIBRARY, "binutils", "libhwloc-dev")
+PACKAGES = (*engine.PACKAGES, "binutils", "cmake")
+
+_STRICT = ("-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-pedantic", "-Werror")
 
 
 def check() -> Iterator[Outcome]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        build, prefix = folder / "build", folder / "prefix"
-        shell.output(["meson", "setup", build, f"--prefix={prefix}", "--libdir=lib"])
-        shell.output(["meson", "install", "-C", build])
+        source = _release(folder)
+
+        prefix = _install(source, folder / "gcc", GCC, "--libdir=lib")
         yield from _exports(prefix)
-        yield from _linking(prefix)
+        for compiler in (GCC, CLANG):
+            yield from _headers(prefix, compiler)
+            yield from _routes("shared", prefix, compiler, static=False)
+        for shared in prefix.glob("lib/*.so*"):
+            shared.unlink()  # a linker prefers these to the archives
+        for compiler in (GCC, CLANG):
+            yield from _routes("static", prefix, compiler, static=True)
+        yield _links_with_libm_alone(prefix)
         for flag in ("-ffast-math", "-Ofast", "-ffinite-math-only"):
-            yield _refuses(build, flag)
+            yield _refuses(folder / "gcc" / "build", flag)
+
+        # No route may need to be told that archives are all there is.
+        options = ("--default-library=static", "--optimization=0")
+        prefix = _install(source, folder / "clang", CLANG, *options)
+        yield from _routes("archives alone", prefix, CLANG, static=False)
+
+
+def _release(folder: Path) -> Path:
+    """The sources as `meson dist` packs them."""
+    repository, build = engine.repository(folder / "repository"), folder / "dist"
+    shell.output(["meson", "setup", build, repository])
+    shell.output(["meson", "dist", "-C", build, "--no-tests", "--formats=gztar"])
+    (tarball,) = build.glob("meson-dist/*.tar.gz")
+    shell.output(["tar", "--extract", "--file", tarball], cwd=folder)
+    shutil.rmtree(repository)
+    return folder / tarball.name.removesuffix(".tar.gz")
+
+
+def _install(source: Path, folder: Path, compiler: Compiler, *options: str) -> Path:
+    """Builds in folder/build, installs, and returns the prefix after moving it."""
+    build, prefix = folder / "build", folder / "installed"
+    setup: shell.Command = ["meson", "setup", build, source, f"--prefix={prefix}", *options]
+    shell.output([*setup, "-Dbatch=enabled", "-Dsleef=enabled"], env=compiler.env)
+    shell.output(["meson", "install", "-C", build])
+    return prefix.rename(folder / "moved")
 
 
 def _symbols(library: Path, *flags: str) -> set[str]:
@@ -48,27 +83,49 @@ def _exports(prefix: Path) -> Iterator[Outcome]:
     )
 
 
-def _linking(prefix: Path) -> Iterator[Outcome]:
-    libraries = prefix / "lib"
-    env = {"PKG_CONFIG_PATH": str(libraries / "pkgconfig"), "LD_LIBRARY_PATH": str(libraries)}
-    source = shutil.copy(ROOT / "tests" / "package" / "ten_lines.c", prefix)
+def _headers(prefix: Path, compiler: Compiler) -> Iterator[Outcome]:
+    for header in sorted(prefix.glob("include/logitkit/*.h")):
+        for language, standard in (("c", "c99"), ("c++", "c++11")):
+            flags = [f"-std={standard}", f"-I{prefix}/include", *_STRICT, "-fsyntax-only"]
+            yield succeeds(
+                f"{header.name} compiles alone as {standard}, {compiler.c}",
+                [compiler.c, *flags, "-include", header, "-x", language, os.devnull],
+            )
 
-    def samples(name: str, flags: list[str]) -> Outcome:
-        done = shell.attempt(["cc", source, *flags], cwd=prefix, merge=True)
-        if done.returncode == 0:
-            done = shell.attempt([prefix / "a.out"], env=env, cwd=prefix, merge=True)
-        return expect(name, (done.returncode, done.stdout) == (0, "token 2\n"), done.stdout)
 
-    def pkg_config(*flags: str) -> list[str]:
-        return shell.output(
-            ["pkg-config", *flags, "--cflags", "--libs", "logitkit"], env=env
-        ).split()
+def _routes(kind: str, prefix: Path, compiler: Compiler, *, static: bool) -> Iterator[Outcome]:
+    with tempfile.TemporaryDirectory() as scratch:
+        (libdir,) = (path.parent for path in prefix.rglob("pkgconfig"))
+        env = {"PKG_CONFIG_PATH": str(libdir / "pkgconfig"), "LD_LIBRARY_PATH": str(libdir)}
 
-    yield samples("the shared library links through pkg-config", pkg_config())
-    for shared in libraries.glob("*.so*"):
-        shared.unlink()  # a linker prefers these to the archives
-    yield samples("the static library links through pkg-config", pkg_config("--static"))
-    yield samples("the archive links with libm alone", ["-Iinclude", "lib/liblogitkit.a", "-lm"])
+        def flags(package: str) -> list[str]:
+            query = ["pkg-config", "--cflags", "--libs", *(["--static"] * static), package]
+            return shell.output(query, env=env).split()
+
+        steps: list[shell.Command] = [
+            [compiler.c, "-std=c99", "ten_lines.c", "-oten_lines", *flags("logitkit")],
+            [compiler.c, "-std=c99", "everything.c", "-oeverything", *flags("logitkit-batch")],
+        ]
+        folder = engine.copy_to(Path(scratch, "pkg-config"))
+        yield engine.works(f"pkg-config, {kind}, {compiler.c}", folder, steps, env=env)
+
+        found_in = f"-DCMAKE_PREFIX_PATH={prefix}"
+        steps = [
+            ["cmake", "-GNinja", found_in, f"-Dlogitkit_USE_STATIC_LIBS={static}", "."],
+            ["ninja"],
+        ]
+        folder = engine.copy_to(Path(scratch, "cmake"))
+        yield engine.works(f"CMake, {kind}, {compiler.c}", folder, steps, env=compiler.env)
+
+
+def _links_with_libm_alone(prefix: Path) -> Outcome:
+    archive = prefix / "lib" / "liblogitkit.a"
+    return engine.works(
+        "a program that only samples links the archive with libm alone",
+        engine.copy_to(prefix.parent / "engine"),
+        [["cc", "ten_lines.c", "-oten_lines", f"-I{prefix}/include", archive, "-lm"]],
+        programs={"ten_lines": engine.PROGRAMS["ten_lines"]},
+    )
 
 
 def _refuses(build: Path, flag: str) -> Outcome:
