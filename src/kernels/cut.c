@@ -37,7 +37,7 @@ lk_status lk_top_k(const lk_row *row, lk_workspace *ws, size_t k, bool sorted, i
     if (status != LK_OK)
         return status;
     lk_list best = sorted ? lk_run_ranked(&run, k) : lk_run_top(&run, k);
-    if (best.n)
+    if (ids && best.n)
         memcpy(ids, best.ids, best.n * sizeof *ids);
     for (size_t i = 0; logits && i < best.n; i++)
         logits[i] = view.forced ? INFINITY : best.logits[i];
