@@ -5,6 +5,7 @@
 #include "support/runner.h"
 
 #define ROW_B .logits = FLOATS(3.3F, 2.8F, 1.7F, 1.3F, 0.5F)
+#define FOUR_EQUAL .logits = FLOATS(1, 1, 1, 1)
 #define SHARES .shares = FLOATS(.5F, .3F, .12F, .05F, .03F)
 
 TEST(temperature_sharpens_and_flattens)
@@ -58,9 +59,9 @@ TEST(top_k_beyond_the_row_keeps_all)
 
 TEST(top_p_keeps_the_token_that_crosses_p)
 {
-    EXAMPLE(.logits = FLOATS(1, 1, 1, 1), .set = {{"top_p", 0.5}}, .kept = TOKENS(0, 1));
-    EXAMPLE(.logits = FLOATS(1, 1, 1, 1), .set = {{"top_p", 0.51}}, .kept = TOKENS(0, 1, 2));
-    EXAMPLE(.logits = FLOATS(1, 1, 1, 1), .set = {{"top_p", 1}}, .kept = TOKENS(0, 1, 2, 3));
+    EXAMPLE(FOUR_EQUAL, .set = {{"top_p", 0.5}}, .kept = TOKENS(0, 1));
+    EXAMPLE(FOUR_EQUAL, .set = {{"top_p", 0.51}}, .kept = TOKENS(0, 1, 2));
+    EXAMPLE(FOUR_EQUAL, .set = {{"top_p", 1}}, .kept = TOKENS(0, 1, 2, 3));
 }
 
 TEST(a_tiny_top_p_keeps_the_best)
@@ -79,6 +80,27 @@ TEST(decimal_boundaries_come_out_as_people_expect)
     EXAMPLE(SHARES, .set = {{"xtc_probability", 1}, {"xtc_threshold", 0.12}},
             .kept = TOKENS(2, 3, 4));
     EXAMPLE(.logits = FLOATS(1, 5, 5), .set = {{"min_p", 1}}, .kept = TOKENS(1, 2));
+}
+
+/* The oracle cannot see this factor, which lies within its margin. */
+TEST(every_threshold_gives_way_by_two_to_the_minus_twenty)
+{
+    for (int beyond = 0; beyond <= 1; beyond++) {
+        double over = beyond ? 1 + 0x1.8p-20 : 1 + 0x1p-21;
+        for (int joint = 0; joint <= 1; joint++)
+            EXAMPLE(FOUR_EQUAL, .set = {{"top_p", over / 2}, {"top_p_joint", joint}},
+                    .survivors = beyond ? 3 : 2);
+        EXAMPLE(FOUR_EQUAL, .set = {{"epsilon_cutoff", over / 4}}, .survivors = beyond ? 1 : 4);
+        EXAMPLE(FOUR_EQUAL, .set = {{"mirostat", 2}, {"mirostat_tau", -log2(over / 4) / 2}},
+                .survivors = beyond ? 1 : 4);
+        EXAMPLE(FOUR_EQUAL,
+                .set = {{"xtc_probability", 1}, {"xtc_threshold", over / 4}, {"top_k", 4}},
+                .survivors = beyond ? 4 : 1);
+        EXAMPLE(.logits = FLOATS(0, -1), .set = {{"min_p", over * exp(-1)}},
+                .survivors = beyond ? 1 : 2);
+        EXAMPLE(.shares = FLOATS(.4F, .2F, .2F, .2F), .set = {{"typical_p", over * 0.6}},
+                .survivors = beyond ? 4 : 3);
+    }
 }
 
 TEST(joint_top_p_takes_shares_of_the_whole_row)
@@ -112,9 +134,9 @@ TEST(min_keep_holds_every_cut_but_top_k_and_greedy)
 
 TEST(a_threshold_above_the_best_keeps_exactly_min_keep)
 {
-    EXAMPLE(.logits = FLOATS(1, 1, 1, 1), .set = {{"epsilon_cutoff", 0.5}}, .kept = TOKENS(0));
-    EXAMPLE(.logits = FLOATS(1, 1, 1, 1),
-            .set = {{"mirostat", 2}, {"mirostat_tau", 0.5}, {"min_keep", 2}}, .kept = TOKENS(0, 1));
+    EXAMPLE(FOUR_EQUAL, .set = {{"epsilon_cutoff", 0.5}}, .kept = TOKENS(0));
+    EXAMPLE(FOUR_EQUAL, .set = {{"mirostat", 2}, {"mirostat_tau", 0.5}, {"min_keep", 2}},
+            .kept = TOKENS(0, 1));
 }
 
 TEST(typical_may_drop_the_best_and_keeps_whole_ties)
@@ -184,8 +206,8 @@ TEST(the_greatest_u_draws_the_last_token_with_weight)
 TEST(the_draw_runs_in_id_order_and_is_exact_at_a_boundary)
 {
     EXAMPLE(.logits = FLOATS(0, 5), .u = 0.001, .drawn = TOKENS(0));
-    EXAMPLE(.logits = FLOATS(1, 1, 1, 1), .u = 0.5, .drawn = TOKENS(2));
-    EXAMPLE(.logits = FLOATS(1, 1, 1, 1), .u = 0.5 - 0x1p-54, .drawn = TOKENS(1));
+    EXAMPLE(FOUR_EQUAL, .u = 0.5, .drawn = TOKENS(2));
+    EXAMPLE(FOUR_EQUAL, .u = 0.5 - 0x1p-54, .drawn = TOKENS(1));
 }
 
 TEST(exp_does_not_leak_weight_to_hopeless_tokens)
@@ -206,6 +228,7 @@ int main(void)
         cmocka_unit_test(top_p_keeps_the_token_that_crosses_p),
         cmocka_unit_test(a_tiny_top_p_keeps_the_best),
         cmocka_unit_test(decimal_boundaries_come_out_as_people_expect),
+        cmocka_unit_test(every_threshold_gives_way_by_two_to_the_minus_twenty),
         cmocka_unit_test(joint_top_p_takes_shares_of_the_whole_row),
         cmocka_unit_test(presets_order_the_stages_as_their_engines_do),
         cmocka_unit_test(min_keep_holds_every_cut_but_top_k_and_greedy),
