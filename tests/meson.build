@@ -36,3 +36,4 @@ if with_batch
   subdir('batch')
 endif
 subdir('fuzz')
+subdir('conform')
