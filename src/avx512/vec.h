@@ -2,13 +2,14 @@
 #ifndef LK_AVX512_VEC_H
 #define LK_AVX512_VEC_H
 
+#include "avx2/nan_watch.h"
+
 #include <immintrin.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #define WIDTH ((size_t)16)
-#define MAX_KEEPS_NAN false
 #define PACKS_NATIVELY true
 
 typedef __m512 vf32;
@@ -66,6 +67,12 @@ static inline vf64 vf64_high(vf32 v) { return _mm512_cvtps_pd(_mm512_extractf32x
 static inline vi32 vi32_iota(void)
 {
     return _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
+}
+
+static inline void vf32_store_halves(float *low, float *high, vf32 v)
+{
+    _mm256_storeu_ps(low, _mm512_castps512_ps256(v));
+    _mm256_storeu_ps(high, _mm512_extractf32x8_ps(v, 1));
 }
 
 static inline vf32 vf32_from_f64(vf64 low, vf64 high)

@@ -1,8 +1,9 @@
 /* What a backend provides. src/scalar is the definition; the others match it bit for bit.
  *
- * Only `decode` and `scan` see a caller's row, and they touch exactly n tokens of it. All other
- * kernels take float32 arrays, which they may read, and write with junk, up to the next multiple
- * of LK_SLACK. An output may be the very array of an input. -inf marks a token that is out. */
+ * Only `decode`, `scan` and `mark` see a caller's row, and they touch no other tokens of it. All
+ * other kernels take float32 arrays, which they may read, and write with junk, up to the next
+ * multiple of LK_SLACK. An output may be the very array of an input. -inf marks a token that is
+ * out. */
 #ifndef LK_BASE_KERNELS_H
 #define LK_BASE_KERNELS_H
 
@@ -31,7 +32,12 @@ typedef struct {
     float (*scan)(const void *logits, lk_dtype dtype, const uint32_t *shown, size_t n,
                   float *maxima);
 
-    /* out[g] is the greatest values[i] with i % groups == g, for values with no NaN or -0.
+    /* For each of n whole blocks, writes a bit for each logit that reaches low. */
+    void (*mark)(const void *logits, lk_dtype dtype, const int32_t *blocks, size_t n, float low,
+                 uint64_t *marks);
+
+    /* out[g] is the greatest values[i] with i % groups == g, for values with no NaN.
+     * A maximum of zero may have either sign.
      * `groups` is a multiple of LK_SLACK, and at most n. */
     void (*fold)(const float *values, size_t n, size_t groups, float *out);
 
@@ -42,7 +48,8 @@ typedef struct {
     /* Writes the items' logits, and -inf for those that rank outside first..last. */
     void (*trim)(const lk_items *items, lk_rank first, lk_rank last, float *out);
 
-    /* Packs, in order, the items whose keys lie in low..high; low > -inf. Returns their number. */
+    /* Packs, in order, the items whose keys lie in low..high; low > -inf. Returns their number.
+     * `tags` may be NULL, to pack the values alone. */
     size_t (*collect)(const float *keys, const lk_items *items, float low, float high,
                       float *values, void *tags);
 
@@ -85,10 +92,11 @@ typedef struct {
 /* A backend's table, from its functions of the same names. */
 #define LK_KERNEL_TABLE                                                                   \
     {                                                                                     \
-        .decode = decode, .scan = scan, .fold = fold, .penalize = penalize, .trim = trim, \
-        .collect = collect, .count = count, .find = find, .mass = mass, .weigh = weigh,   \
-        .surprise = surprise, .rough = rough, .spread = spread, .closeness = closeness,   \
-        .quantize = quantize, .normalize = normalize, .logprobs = logprobs,               \
+        .decode = decode, .scan = scan, .mark = mark, .fold = fold, .penalize = penalize, \
+        .trim = trim, .collect = collect, .count = count, .find = find, .mass = mass,     \
+        .weigh = weigh, .surprise = surprise, .rough = rough, .spread = spread,           \
+        .closeness = closeness, .quantize = quantize, .normalize = normalize,             \
+        .logprobs = logprobs,                                                             \
     }
 
 /* The kernels that call SLEEF have a table of their own, so that a program that only samples

@@ -8,8 +8,9 @@
 
 #define LK_BLOCK ((size_t)64)   /* tokens that share a maximum */
 #define LK_CHUNK ((size_t)1024) /* tokens worked on at once: they stay in L1 between kernels */
-#define LK_SLACK ((size_t)32)   /* spare items after an array, so that no kernel needs a tail loop \
-                                 */
+#define LK_SLACK                                                                    \
+    ((size_t)32) /* spare items after an array, so that no kernel needs a tail loop \
+                  */
 
 static inline size_t lk_least(size_t a, size_t b)
 {
@@ -39,6 +40,11 @@ static inline bool lk_bit(const uint32_t *bitmap, size_t id)
 static inline void lk_set_bit(uint32_t *bitmap, size_t id)
 {
     bitmap[id / 32] |= 1U << id % 32;
+}
+
+static inline void lk_clear_bit(uint32_t *bitmap, size_t id)
+{
+    bitmap[id / 32] &= ~(1U << id % 32);
 }
 
 /* Whether a caller's array is there, and holds only tokens of the vocabulary. */

@@ -8,7 +8,6 @@
 #include <stddef.h>
 
 #define WIDTH ((size_t)4)
-#define MAX_KEEPS_NAN true
 #define PACKS_NATIVELY false
 
 typedef float32x4_t vf32;
@@ -64,7 +63,18 @@ static inline vf64 vf64_mul(vf64 a, vf64 b) { return vmulq_f64(a, b); }
 static inline vf64 vf64_low(vf32 v) { return vcvt_f64_f32(vget_low_f32(v)); }
 static inline vf64 vf64_high(vf32 v) { return vcvt_high_f64_f32(v); }
 static inline vf32 vf32_from_f64(vf64 low, vf64 high) { return vcvt_high_f32_f64(vcvt_f32_f64(low), high); }
+
+/* NEON's maximum passes a NaN on, so the result itself tells. */
+typedef int nan_watch;
+static inline nan_watch nan_watch_start(void) { return 0; }
+static inline bool nan_watch_end(nan_watch watch) { return watch != 0; }
 /* clang-format on */
+
+static inline void vf32_store_halves(float *low, float *high, vf32 v)
+{
+    vst1_f32(low, vget_low_f32(v));
+    vst1_f32(high, vget_high_f32(v));
+}
 
 static inline vmask vf32_either_nan(vf32 a, vf32 b)
 {

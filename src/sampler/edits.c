@@ -33,14 +33,13 @@ static void add_bias(lk_step *step)
 static void penalize(lk_step *step, lk_penalties penalties)
 {
     const lk_counts *counts = &step->s->history.counts;
-    float *logits = step->ws->chunk.logits;
-    for (size_t i = 0; i < counts->n; i += LK_CHUNK) {
-        size_t n = lk_least(LK_CHUNK, counts->n - i);
-        lk_view_gather(&step->view, counts->ids + i, n, logits);
-        step->view.kernels->penalize(logits, counts->times[LK_REPEATS] + i,
-                                     counts->times[LK_FREQUENCIES] + i, n, &penalties, logits);
-        lk_view_patch(&step->view, step->ws, counts->ids + i, logits, n);
-    }
+    float *logits = step->ws->keys;
+    if (counts->n == 0)
+        return;
+    lk_view_gather(&step->view, counts->ids, counts->n, logits);
+    step->view.kernels->penalize(logits, counts->times[LK_REPEATS], counts->times[LK_FREQUENCIES],
+                                 counts->n, &penalties, logits);
+    lk_view_patch(&step->view, step->ws, counts->ids, logits, counts->n);
 }
 
 static void apply_penalties(lk_step *step)

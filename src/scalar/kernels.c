@@ -38,6 +38,17 @@ static float scan(const void *logits, lk_dtype dtype, const uint32_t *shown, siz
     return best;
 }
 
+static void mark(const void *logits, lk_dtype dtype, const int32_t *blocks, size_t n, float low,
+                 uint64_t *marks)
+{
+    for (size_t i = 0; i < n; i++) {
+        marks[i] = 0;
+        for (size_t bit = 0; bit < LK_BLOCK; bit++)
+            if (lk_logit_at(logits, dtype, (size_t)blocks[i] * LK_BLOCK + bit) >= low)
+                marks[i] |= (uint64_t)1 << bit;
+    }
+}
+
 static void fold(const float *values, size_t n, size_t groups, float *out)
 {
     for (size_t group = 0; group < groups; group++) {
@@ -79,7 +90,9 @@ static size_t collect(const float *keys, const lk_items *items, float low, float
         if (keys[i] >= low && keys[i] <= high) {
             int32_t tag = tag_of(items, i);
             values[found] = items->values[i];
-            memcpy((char *)tags + found++ * sizeof tag, &tag, sizeof tag);
+            if (tags)
+                memcpy((char *)tags + found * sizeof tag, &tag, sizeof tag);
+            found++;
         }
     }
     return found;

@@ -1,6 +1,8 @@
 /* Crossings in arrays and lists: quickselect on sums, with vector passes. */
 #include "select/crossing.h"
 
+#define FEW ((size_t)6)
+
 static float median_of_three(const float *keys, size_t n)
 {
     float a = keys[n / 8], b = keys[n / 2], c = keys[n - 1 - n / 8];
@@ -8,31 +10,74 @@ static float median_of_three(const float *keys, size_t n)
     return lk_max(lesser, greater < c ? greater : c);
 }
 
+/* What is left of a search. The crossing is among these keys, or else at `enough`. */
+typedef struct {
+    const float *keys, *e;
+    size_t n;
+    uint64_t goal;
+    float low, high; /* the keys' range */
+    float enough;    /* the greatest pivot at which the goal was reached */
+} unsettled;
+
+/* Keeps the side of the pivot that holds the crossing. */
+static void split_at(const lk_run *run, unsettled *left, float pivot)
+{
+    uint64_t through = lk_mass(run->kernels, left->keys, left->e, left->n, pivot);
+    if (through < left->goal) {
+        left->goal -= through;
+        left->high = lk_below(pivot);
+    } else {
+        left->enough = pivot;
+        left->low = lk_above(pivot);
+    }
+    float *keys = run->ws->keys, *e = left->e ? run->ws->e : NULL;
+    lk_items items = {.values = left->keys, .tags = left->e, .n = left->n};
+    left->n = run->kernels->collect(left->keys, &items, left->low, left->high, keys, e);
+    left->keys = keys;
+    left->e = e;
+}
+
+/* Each key against each other: for a handful, cheaper than more rounds, and with no branch. */
+static lk_crossing cross_few(const unsettled *left)
+{
+    uint64_t weights[FEW], goal = left->goal;
+    for (size_t i = 0; i < left->n; i++)
+        weights[i] = left->e ? lk_weight(left->e[i]) : 1;
+    float key = left->enough;
+    for (size_t i = 0; i < left->n; i++) {
+        uint64_t through = 0;
+        for (size_t j = 0; j < left->n; j++)
+            through += weights[j] & (0 - (uint64_t)(left->keys[j] >= left->keys[i]));
+        key = lk_max(key, through >= goal ? left->keys[i] : -INFINITY);
+    }
+    for (size_t j = 0; j < left->n; j++)
+        goal -= weights[j] & (0 - (uint64_t)(left->keys[j] > key));
+    return (lk_crossing){key + 0.0f, goal};
+}
+
+static lk_crossing finish(const lk_run *run, unsettled *left)
+{
+    /* Once bad pivots have used this up, halving the range of floats ends it in 33 more rounds. */
+    size_t budget = 8 * left->n;
+    while (left->n > FEW) {
+        bool trusted = budget >= left->n;
+        budget -= lk_least(budget, left->n);
+        split_at(run, left,
+                 trusted ? lk_max(median_of_three(left->keys, left->n), left->low)
+                         : lk_halfway(left->low, left->high));
+    }
+    return cross_few(left);
+}
+
+static unsettled all_of(const float *keys, const float *e, size_t n, uint64_t goal)
+{
+    return (unsettled){keys, e, n, goal, -FLT_MAX, FLT_MAX, -INFINITY};
+}
+
 lk_crossing lk_cross(const lk_run *run, const float *keys, const float *e, size_t n, uint64_t goal)
 {
-    const lk_kernels *kernels = run->kernels;
-    float enough = -INFINITY; /* the greatest pivot at which the goal was reached */
-    float low = -FLT_MAX, high = FLT_MAX;
-    /* Once bad pivots have used this up, halving the range of floats ends it in 33 more rounds. */
-    size_t budget = 8 * n;
-    while (n > 0) {
-        float pivot = budget >= n ? lk_max(median_of_three(keys, n), low) : lk_halfway(low, high);
-        budget -= lk_least(budget, n);
-
-        uint64_t through = lk_mass(kernels, keys, e, n, pivot);
-        if (through < goal) {
-            goal -= through;
-            high = lk_below(pivot);
-        } else {
-            enough = pivot + 0.0f;
-            low = lk_above(pivot);
-        }
-        lk_items left = {.values = keys, .tags = e ? e : keys, .n = n};
-        n = kernels->collect(keys, &left, low, high, run->ws->keys, run->ws->e);
-        keys = run->ws->keys;
-        e = e ? run->ws->e : NULL;
-    }
-    return (lk_crossing){enough, goal};
+    unsettled left = all_of(keys, e, n, goal);
+    return finish(run, &left);
 }
 
 uint64_t lk_goal_of(double share, uint64_t total)
@@ -58,8 +103,17 @@ lk_crossing lk_cross_list(const lk_run *run, const lk_walk *walk, const lk_list 
     goal = goal ? goal : lk_goal_of(walk->share, total);
     if (goal > total)
         return (lk_crossing){-INFINITY, goal - total};
-    return lk_cross(run, lk_walk_keys(run, walk, list->logits, list->n, run->ws->keys), e, list->n,
-                    goal);
+    const float *keys = lk_walk_keys(run, walk, list->logits, list->n, run->ws->keys);
+    unsettled left = all_of(keys, e, list->n, goal);
+    /* Tokens so light that all n of them would not make up the excess lie past the crossing.
+     * In a steep list that is most of them, and no median would get there as soon. */
+    uint64_t light = (total - goal) / lk_greatest(list->n, 1);
+    if (e && !walk->by_closeness && list->n > 8 * FEW && light) {
+        float octaves = (float)(63 - __builtin_clzll(light) - 40);
+        split_at(run, &left,
+                 lk_saturate((octaves / run->scale.factor - run->scale.shift) / run->scale.gain));
+    }
+    return finish(run, &left);
 }
 
 /* The index-th tie at the crossing, in id order. */

@@ -1,35 +1,40 @@
 /* Laying bans and edits over a view. */
 #include "select/view.h"
 
-static void own_shown(lk_view *view, lk_workspace *ws)
+/* Writes the live tokens' bitmap for the whole vocabulary. */
+static void copy_live(const lk_view *view, uint32_t *bitmap)
 {
-    if (view->shown == ws->shown)
-        return;
     size_t words = lk_words(view->count);
-    if (view->shown)
-        memcpy(ws->shown, view->shown, words * sizeof *ws->shown);
+    if (view->live)
+        memcpy(bitmap, view->live, words * sizeof *bitmap);
     else
-        memset(ws->shown, 0xff, words * sizeof *ws->shown);
-    memset(ws->shown + words, 0, (lk_words(view->vocab) - words) * sizeof *ws->shown);
-    view->shown = ws->shown;
+        memset(bitmap, 0xff, words * sizeof *bitmap);
+    memset(bitmap + words, 0, (lk_words(view->vocab) - words) * sizeof *bitmap);
+}
+
+static void own_live(lk_view *view, lk_workspace *ws)
+{
+    if (view->live != ws->live)
+        copy_live(view, ws->live);
+    view->shown = view->live = ws->live;
 }
 
 void lk_view_ban(lk_view *view, lk_workspace *ws, int32_t id)
 {
-    own_shown(view, ws);
-    ws->shown[id / 32] &= ~(1U << id % 32);
+    own_live(view, ws);
+    lk_clear_bit(ws->live, (size_t)id);
 }
 
 void lk_view_allow_only(lk_view *view, lk_workspace *ws, const uint32_t *allowed)
 {
-    if (!view->shown) {
-        view->shown = allowed;
+    if (!view->live) {
+        view->shown = view->live = allowed;
         return;
     }
-    own_shown(view, ws);
-    uint32_t *shown = ws->shown;
+    own_live(view, ws);
+    uint32_t *live = ws->live;
     for (size_t i = 0, words = lk_words(view->count); i < words; i++)
-        shown[i] &= allowed[i];
+        live[i] &= allowed[i];
 }
 
 void lk_view_gather(const lk_view *view, const int32_t *ids, size_t n, float *logits)
@@ -47,10 +52,32 @@ void lk_view_gather(const lk_view *view, const int32_t *ids, size_t n, float *lo
             view->kernels->decode(halves, view->dtype, NULL, some, logits + start);
         }
     }
-    if (view->patched)
+    if (view->patch)
         for (size_t i = 0; i < n; i++)
-            if (lk_bit(view->patched, (size_t)ids[i]))
+            if (!lk_bit(view->shown, (size_t)ids[i]))
                 logits[i] = view->patch[ids[i]];
+}
+
+static void start_patch(lk_view *view, lk_workspace *ws, const int32_t *ids, size_t n)
+{
+    if (view->count < view->vocab)
+        own_live(view, ws); /* so that every id has a bit */
+    copy_live(view, ws->shown);
+    view->shown = ws->shown;
+    view->patch = ws->patch;
+    view->patched_ids = memmove(ws->candidates.ids, ids, n * sizeof *ids);
+    view->patched_count = n;
+}
+
+/* A token is listed once: while it is still shown. */
+static void extend_patch(lk_view *view, const int32_t *ids, size_t n)
+{
+    size_t count = view->patched_count;
+    for (size_t i = 0; i < n; i++) {
+        view->patched_ids[count] = ids[i];
+        count += lk_bit(view->shown, (size_t)ids[i]);
+    }
+    view->patched_count = count;
 }
 
 void lk_view_patch(lk_view *view, lk_workspace *ws, const int32_t *ids, const float *logits,
@@ -58,24 +85,17 @@ void lk_view_patch(lk_view *view, lk_workspace *ws, const int32_t *ids, const fl
 {
     if (n == 0)
         return;
-    own_shown(view, ws);
-    if (!view->patched) {
-        view->patched = memset(ws->patched, 0, lk_words(view->vocab) * sizeof *ws->patched);
-        view->patch = ws->patch;
-        view->patched_ids = ws->candidates.ids;
-    }
-    uint32_t *shown = ws->shown, *patched = ws->patched;
-    int32_t *listed = view->patched_ids + view->patched_count;
+    if (view->patch)
+        extend_patch(view, ids, n);
+    else
+        start_patch(view, ws, ids, n);
+    uint32_t *shown = ws->shown;
     float *patch = ws->patch;
-    /* A token moves from shown to patched once. A banned one is in neither, and stays so. */
     for (size_t i = 0; i < n; i++) {
         uint32_t id = (uint32_t)ids[i];
-        uint32_t moved = shown[id / 32] & 1U << id % 32;
-        shown[id / 32] ^= moved;
-        patched[id / 32] |= moved;
+        lk_clear_bit(shown, id);
         patch[id] = logits[i];
-        *listed = (int32_t)id;
-        listed += moved != 0;
     }
-    view->patched_count = (size_t)(listed - view->patched_ids);
+    /* Neither NaN nor -inf is counted; the scan tells them apart. */
+    view->patched_nan |= view->kernels->count(logits, n, -FLT_MAX) < n;
 }

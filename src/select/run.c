@@ -28,13 +28,12 @@ void lk_run_set_temperature(lk_run *run, double temperature)
     rescale(run, run->best, temperature);
 }
 
-/* A reader that skips what is below `floor` need not have the run's end applied above it. */
-static lk_span read_row(const lk_run *run, size_t start, size_t n, float floor)
+static lk_span read_row(const lk_run *run, size_t start, size_t n)
 {
     float *scratch = run->ws->chunk.logits;
     lk_span span = {
         .values = lk_view_read(run->view, start, n, scratch), .first = (int32_t)start, .n = n};
-    if (!lk_run_has_top(run) || lk_rank_before(run->last, lk_rank_through(floor))) {
+    if (!lk_run_has_top(run) || lk_rank_before(run->last, LK_RANK_BOTTOM)) {
         run->kernels->trim(&span, run->first, run->last, scratch);
         span.values = scratch;
     }
@@ -54,7 +53,7 @@ lk_span lk_run_read(const lk_run *run, size_t chunk, float floor)
     floor = lk_max(floor, run->last.logit);
     for (size_t block = 0; block * LK_BLOCK < n; block++)
         if (maxima[block] >= floor)
-            return read_row(run, start, n, -FLT_MAX);
+            return read_row(run, start, n);
     return (lk_span){.values = run->ws->chunk.logits, .first = (int32_t)start};
 }
 
@@ -79,23 +78,33 @@ static void append(const lk_run *run, lk_list *list, const lk_span *span, float 
                                      list->ids + list->n);
 }
 
-static lk_list gather_blocks(const lk_run *run, size_t blocks, float floor, size_t enough)
+static lk_list gather_chunks(const lk_run *run, float floor, size_t enough)
 {
-    const lk_list *found = &run->ws->blocks;
     const float past_ties = lk_above(floor);
     lk_list list = run->ws->candidates;
-    /* Where most blocks are wanted, whole chunks cost fewer calls and no wrong guesses. */
-    size_t step = blocks * LK_BLOCK * 3 > run->view->count * 2 ? LK_CHUNK : LK_BLOCK;
-    for (size_t i = 0, done = 0; i < blocks; i++) {
-        size_t start = (size_t)found->ids[i] * LK_BLOCK;
-        if (start < done || found->logits[i] < floor)
-            continue;
-        done = lk_least(start + step, run->view->count);
-        lk_span span = read_row(run, start, done - start, floor);
+    for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
+        lk_span span = lk_run_read(run, chunk, floor);
         append(run, &list, &span, floor);
-        if (list.n >= enough)
-            floor = past_ties;
+        floor = list.n < enough ? floor : past_ties;
     }
+    return list;
+}
+
+/* From the blocks that find_blocks left. Where most are wanted, whole chunks cost less. */
+static lk_list gather_blocks(const lk_run *run, size_t blocks, float floor, size_t enough)
+{
+    if (blocks * LK_BLOCK * 2 > run->view->count)
+        return gather_chunks(run, floor, enough);
+    lk_list list = run->ws->candidates;
+    const float past_ties = lk_above(floor);
+    const bool trims = !lk_run_has_top(run) || lk_rank_before(run->last, lk_rank_through(floor));
+    for (size_t i = 0; i < blocks; i += LK_COLLECT_BLOCKS) {
+        lk_view_collect(run->view, run->ws->blocks.ids + i, lk_least(LK_COLLECT_BLOCKS, blocks - i),
+                        floor, &list);
+        floor = list.n < enough || trims ? floor : past_ties;
+    }
+    if (trims)
+        list = lk_list_between(run, &list, run->first, run->last);
     return list;
 }
 

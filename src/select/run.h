@@ -62,7 +62,7 @@ static inline int32_t lk_span_id(const lk_span *span, size_t i)
 /* A token's logit if it survives, and otherwise -inf. */
 float lk_run_at(const lk_run *run, int32_t id);
 
-/* Lists, in ws->candidates, the survivors that reach `floor`. Once it has `enough` it skips
+/* Lists, in ws->candidates, the survivors that reach `floor`. Once it has `enough` it may skip
  * further ties with the floor, which could not be among the first `enough` in rank. */
 lk_list lk_run_gather(const lk_run *run, float floor, size_t enough);
 

@@ -10,18 +10,34 @@ static lk_search search_list(const lk_run *run, const lk_walk *walk, lk_list lis
     return (lk_search){lk_cross_list(run, walk, &list, goal), list, true};
 }
 
-/* Proves the crossing from the head alone, if every total from `least` to `most` gives the same. */
+/* A crossing in the head, and the goals that would all give its token. */
+typedef struct {
+    lk_search search;
+    uint64_t least_goal, greatest_goal;
+} finding;
+
+/* Proves the crossing from the head alone, if every total from `least` to `most` gives the same.
+ * It searches again only if `least` has moved past the token found before. */
 static bool settles(const lk_run *run, const lk_walk *walk, const lk_head *head, double least,
-                    double most, lk_search *search)
+                    double most, finding *found)
 {
     uint64_t goal = lk_goal_of(walk->share, (uint64_t)least);
-    uint64_t greatest_goal = lk_goal_of(walk->share, (uint64_t)most);
-    if (greatest_goal > head->mass)
+    if (goal > head->mass)
         return false;
-    *search = search_list(run, walk, head->list, goal);
-    uint64_t each = lk_weight_of(&run->scale, search->crossing.key);
-    uint64_t spare = each - 1 - (search->crossing.missing - 1) % each;
-    return greatest_goal - goal <= spare;
+    if (goal < found->least_goal || goal > found->greatest_goal) {
+        found->search = search_list(run, walk, head->list, goal);
+        uint64_t each = lk_weight_of(&run->scale, found->search.crossing.key);
+        found->least_goal = goal - (found->search.crossing.missing - 1) % each;
+        found->greatest_goal = found->least_goal + each - 1;
+    }
+    return lk_goal_of(walk->share, (uint64_t)most) <= found->greatest_goal;
+}
+
+/* Whether the rough pass is likely to settle it, given a guess at the tail's weight. */
+static bool worth_a_rough_pass(const finding *found, double tail)
+{
+    return 2 * (LK_ROUGH_MOST - LK_ROUGH_LEAST) * tail <
+           (double)(found->greatest_goal - found->least_goal);
 }
 
 /* The weight outside the head if each block had one token there, at its maximum or at the floor. */
@@ -57,32 +73,37 @@ static double rough_row(const lk_run *run)
 
 /* Top-p's crossing, if it lies in the head. The head's weights are exact, so all the doubt is in
  * the tail's, and a light tail need not be known well. */
-static bool search_head(lk_run *run, const lk_walk *walk, lk_head *head, lk_search *search)
+static bool search_head(lk_run *run, const lk_walk *walk, lk_head *head, finding *found)
 {
     const double mass = (double)head->mass;
+    const double room = mass * (1 - walk->share); /* the most that share * tail may be */
     /* Each weight is rounded, and the doubles here are too. */
     const double rounding = (double)run->view->count + mass * 0x1p-40;
-    const double room = mass * (1 - walk->share); /* the most that share * tail may be */
 
-    double per_block = tail_by_maxima(run, head);
     /* The excess over LK_BLOCK allows for an exp that is not quite monotone. */
-    double heaviest = (LK_BLOCK + 0.01) * per_block;
-    if (settles(run, walk, head, mass, mass + heaviest + rounding, search))
+    double heaviest = (LK_BLOCK + 0.01) * tail_by_maxima(run, head);
+    double guess = heaviest / 4;
+    bool confident = walk->share * guess < room;
+    if (confident && settles(run, walk, head, mass, mass + heaviest + rounding, found))
         return true;
-    if (walk->share * heaviest > 4 * room && walk->share * lk_sample_tail(run, head) > room)
-        return false;
+    if (!confident || !worth_a_rough_pass(found, guess)) {
+        guess = lk_sample_tail(run, head);
+        if (walk->share * guess >= room)
+            return false;
+        settles(run, walk, head, mass + guess, mass + guess, found);
+    }
 
-    double all = rough_row(run);
-    double tail = all - rough_list(run, &head->list);
-    double doubt = all * 0x1p-17 + rounding; /* two float sums, each 37 additions deep */
-    double least = fmax(mass, mass + tail / LK_ROUGH_MOST - doubt);
-    if (settles(run, walk, head, least, mass + tail / LK_ROUGH_LEAST + doubt, search))
-        return true;
-    if (walk->share * least > mass)
-        return false;
-
-    *search = search_list(run, walk, head->list, lk_goal_of(walk->share, lk_run_total(run)));
-    return lk_reached(search->crossing);
+    if (worth_a_rough_pass(found, guess)) {
+        double all = rough_row(run);
+        double tail = all - rough_list(run, &head->list);
+        double doubt = all * 0x1p-17 + rounding; /* two float sums, each 37 additions deep */
+        double least = fmax(mass, mass + tail / LK_ROUGH_MOST - doubt);
+        if (settles(run, walk, head, least, mass + tail / LK_ROUGH_LEAST + doubt, found))
+            return true;
+    }
+    uint64_t goal = lk_goal_of(walk->share, lk_run_total(run));
+    found->search = search_list(run, walk, head->list, goal);
+    return lk_reached(found->search.crossing);
 }
 
 typedef struct {
@@ -151,11 +172,11 @@ static lk_search search_by_count(lk_run *run, const lk_walk *walk)
 static lk_search search_by_weight(lk_run *run, const lk_walk *walk)
 {
     lk_head head = lk_find_head(run);
-    lk_search search;
+    finding found = {0};
     if (walk->goal || run->total) {
         uint64_t total = lk_run_total(run);
-        search = search_list(run, walk, head.list,
-                             walk->goal ? walk->goal : lk_goal_of(walk->share, total));
+        lk_search search = search_list(run, walk, head.list,
+                                       walk->goal ? walk->goal : lk_goal_of(walk->share, total));
         /* By closeness, the head settles it only if the rest is all further from the mean. */
         bool rest_is_further =
             !walk->by_closeness ||
@@ -163,8 +184,8 @@ static lk_search search_by_weight(lk_run *run, const lk_walk *walk)
              lk_closeness(head.floor, run->best, walk->offset) < search.crossing.key);
         if (lk_reached(search.crossing) && rest_is_further)
             return search;
-    } else if (lk_run_has_top(run) && search_head(run, walk, &head, &search)) {
-        return search;
+    } else if (lk_run_has_top(run) && search_head(run, walk, &head, &found)) {
+        return found.search;
     }
     return search_bracket(run, walk, lk_guess_bracket(run, walk, &head));
 }

@@ -12,6 +12,7 @@ lk_status lk_view_open(lk_view *view, const lk_kernels *kernels, const lk_row *r
                       .dtype = row->dtype,
                       .vocab = vocab,
                       .count = short_mask ? row->allowed_words * 32 : vocab,
+                      .live = row->allowed,
                       .shown = row->allowed};
     return LK_OK;
 }
@@ -38,10 +39,15 @@ static bool all_set(const uint32_t *words, size_t n)
     return all == UINT32_MAX;
 }
 
+static uint32_t patched_in(const lk_view *view, size_t word)
+{
+    return ~view->shown[word] & (view->live ? view->live[word] : UINT32_MAX);
+}
+
 static void lay_patches(const lk_view *view, size_t start, size_t n, float *out)
 {
     for (size_t word = 0; word < lk_words(n); word++) {
-        for (uint32_t bits = view->patched[start / 32 + word]; bits; bits &= bits - 1) {
+        for (uint32_t bits = patched_in(view, start / 32 + word); bits; bits &= bits - 1) {
             size_t i = word * 32 + (size_t)__builtin_ctz(bits);
             out[i] = view->patch[start + i];
         }
@@ -59,7 +65,7 @@ const float *lk_view_read(const lk_view *view, size_t start, size_t n, float *sc
         return logits;
 
     view->kernels->decode(logits, view->dtype, shown, n, scratch);
-    if (shown && view->patched)
+    if (shown && view->patch)
         lay_patches(view, start, n, scratch);
     if (view->has_nan)
         view->kernels->trim(&(lk_items){.values = scratch, .n = n}, LK_RANK_TOP, LK_RANK_BOTTOM,
@@ -73,11 +79,65 @@ const float *lk_view_read(const lk_view *view, size_t start, size_t n, float *sc
 float lk_view_at(const lk_view *view, size_t id)
 {
     float logit = -INFINITY;
-    if (id < view->count && (!view->shown || lk_bit(view->shown, id)))
-        logit = lk_logit_at(view->logits, view->dtype, id);
-    else if (view->patched && lk_bit(view->patched, id))
-        logit = view->patch[id];
+    if (id < view->count && lk_view_is_live(view, id))
+        logit = !view->patch || lk_bit(view->shown, id) ? lk_logit_at(view->logits, view->dtype, id)
+                                                        : view->patch[id];
     return view->forced ? as_forced(logit) : isnan(logit) ? -INFINITY : logit;
+}
+
+static uint64_t block_bits(const uint32_t *bitmap, size_t block)
+{
+    return bitmap ? bitmap[2 * block] | (uint64_t)bitmap[2 * block + 1] << 32 : UINT64_MAX;
+}
+
+static void collect_block(const lk_view *view, size_t block, float floor, lk_list *list)
+{
+    float scratch[LK_BLOCK];
+    size_t start = block * LK_BLOCK, n = lk_least(LK_BLOCK, view->count - start);
+    lk_items items = {lk_view_read(view, start, n, scratch), NULL, (int32_t)start, n};
+    list->n += view->kernels->collect(items.values, &items, floor, INFINITY, list->logits + list->n,
+                                      list->ids + list->n);
+}
+
+/* The marked tokens reach the floor; the patched ones may. */
+static void collect_bits(const lk_view *view, size_t start, uint64_t marked, uint64_t patched,
+                         float floor, lk_list *list)
+{
+    size_t n = list->n;
+    for (uint64_t bits = patched; bits; bits &= bits - 1) {
+        int bit = __builtin_ctzll(bits);
+        marked |= (uint64_t)(view->patch[start + (size_t)bit] >= floor) << bit;
+    }
+    for (; marked; marked &= marked - 1, n++) {
+        int bit = __builtin_ctzll(marked);
+        size_t id = start + (size_t)bit;
+        list->logits[n] =
+            patched >> bit & 1 ? view->patch[id] : lk_logit_at(view->logits, view->dtype, id);
+        list->ids[n] = (int32_t)id;
+    }
+    list->n = n;
+}
+
+/* All blocks are marked before any is looked into, so that their cache misses overlap. */
+void lk_view_collect(const lk_view *view, const int32_t *blocks, size_t n, float floor,
+                     lk_list *list)
+{
+    uint64_t marks[LK_COLLECT_BLOCKS];
+    bool ragged = n && ((size_t)blocks[n - 1] + 1) * LK_BLOCK > view->count;
+    size_t whole = view->forced ? 0 : n - ragged;
+    view->kernels->mark(view->logits, view->dtype, blocks, whole, floor, marks);
+    for (size_t i = 0; i < whole; i++) {
+        size_t block = (size_t)blocks[i];
+        uint64_t shown = block_bits(view->shown, block), marked = marks[i] & shown;
+        uint64_t patched = view->patch ? block_bits(view->live, block) & ~shown : 0;
+        /* Sixteen hits side by side are a sign of many, which vectors pack faster. */
+        if ((marked & 0xffff) == 0xffff)
+            collect_block(view, block, floor, list);
+        else
+            collect_bits(view, block * LK_BLOCK, marked, patched, floor, list);
+    }
+    for (size_t i = whole; i < n; i++)
+        collect_block(view, (size_t)blocks[i], floor, list);
 }
 
 static float scan_shown(const lk_view *view, size_t start, size_t n, float *maxima)
@@ -86,17 +146,36 @@ static float scan_shown(const lk_view *view, size_t start, size_t n, float *maxi
                                view->shown ? view->shown + start / 32 : NULL, n, maxima);
 }
 
-static float scan_patches(const lk_view *view, float *maxima, float best)
+static bool patch_has_nan(const lk_view *view)
 {
-    bool nan = false;
-    for (size_t i = 0; i < view->patched_count; i++) {
+    for (size_t i = 0; view->patched_nan && i < view->patched_count; i++) {
         size_t id = (size_t)view->patched_ids[i];
-        float logit = view->patch[id] + 0.0f; /* maxima are never -0 */
-        nan |= isnan(logit);
-        maxima[id / LK_BLOCK] = lk_max(logit, maxima[id / LK_BLOCK]);
-        best = lk_max(logit, best);
+        if (lk_view_is_live(view, id) && isnan(view->patch[id]))
+            return true;
     }
-    return nan ? NAN : best;
+    return false;
+}
+
+static inline void raise_maxima(const lk_view *view, const uint32_t *live, float *maxima)
+{
+    const float *patch = view->patch;
+    for (size_t i = 0, n = view->patched_count; i < n; i++) {
+        uint32_t id = (uint32_t)view->patched_ids[i];
+        if (!live || lk_bit(live, id))
+            maxima[id / LK_BLOCK] = lk_max(patch[id], maxima[id / LK_BLOCK]);
+    }
+}
+
+static float scan_patch(const lk_view *view, float *maxima)
+{
+    if (patch_has_nan(view))
+        return NAN;
+    if (view->live)
+        raise_maxima(view, view->live, maxima);
+    else
+        raise_maxima(view, NULL, maxima);
+    float of_maxima[LK_MAX_VOCAB / LK_BLOCK / LK_BLOCK];
+    return view->kernels->scan(maxima, LK_F32, NULL, lk_div_up(view->count, LK_BLOCK), of_maxima);
 }
 
 /* The slower way, for a view that reading must first clear of NaN or +inf. */
@@ -117,8 +196,8 @@ lk_status lk_view_scan(lk_view *view, bool skip_nan, float *maxima, float *best)
 {
     view->has_nan = view->forced = false;
     *best = scan_shown(view, 0, view->count, maxima);
-    if (!isnan(*best))
-        *best = scan_patches(view, maxima, *best);
+    if (view->patch && !isnan(*best))
+        *best = scan_patch(view, maxima);
     if (isnan(*best)) {
         if (!skip_nan)
             return LK_ERR_NAN;
@@ -134,7 +213,7 @@ lk_status lk_view_scan(lk_view *view, bool skip_nan, float *maxima, float *best)
 
 lk_status lk_view_peak(lk_view *view, lk_rank *peak)
 {
-    enum { SPAN_BLOCKS = 256 };
+    enum { SPAN_BLOCKS = 1024 };
     float maxima[SPAN_BLOCKS];
     float best = -INFINITY;
     size_t id = 0;

@@ -27,7 +27,7 @@ static void lay_out(lk_workspace *ws, lk_arena *arena)
     ws->maxima = carve_items(arena, blocks);
     ws->blocks = carve_list(arena, blocks);
     ws->shown = carve_items(arena, lk_words(ws->vocab));
-    ws->patched = carve_items(arena, lk_words(ws->vocab));
+    ws->live = carve_items(arena, lk_words(ws->vocab));
     ws->survivors = carve_list(arena, lk_list_limit(ws->vocab));
     ws->candidates = carve_list(arena, ws->vocab + LK_SAMPLES);
     ws->keys = carve_items(arena, ws->vocab + LK_SAMPLES);

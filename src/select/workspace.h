@@ -19,8 +19,8 @@ struct lk_workspace {
     size_t vocab;
 
     /* The bans and edits of a view. */
-    uint32_t *shown, *patched; /* bitmaps */
-    float *patch;              /* by id; only the patched entries are touched */
+    uint32_t *live, *shown; /* bitmaps */
+    float *patch;           /* by id; only the patched entries are touched */
 
     /* By block. */
     float *maxima;

@@ -16,9 +16,8 @@ static inline vi32 load_tags(const void *tags, size_t i)
     return vi32_load((const char *)tags + i * sizeof(int32_t));
 }
 
-static void trim(const lk_items *items, lk_rank first, lk_rank last, float *out)
+static void trim_by_id(lk_items in, lk_rank first, lk_rank last, float *out)
 {
-    const lk_items in = *items;
     const vf32 high = vf32_splat(first.logit), low = vf32_splat(last.logit);
     const vi32 before_first = vi32_splat((uint32_t)first.id - 1);
     const vi32 last_id = vi32_splat((uint32_t)last.id);
@@ -31,8 +30,29 @@ static void trim(const lk_items *items, lk_rank first, lk_rank last, float *out)
     });
 }
 
+/* Ids matter only where an end of the run falls among the items. Elsewhere ties are all in or all
+ * out, and a range of logits says which. */
+static void trim(const lk_items *items, lk_rank first, lk_rank last, float *out)
+{
+    const lk_items in = *items;
+    int32_t least_id = in.tags ? 0 : in.first,
+            end_id = in.tags ? INT32_MAX : in.first + (int32_t)in.n;
+    bool first_ties_in = first.id <= least_id, last_ties_in = last.id >= end_id;
+    if ((!first_ties_in && first.id < end_id) ||
+        (!last_ties_in && (last.id >= least_id || last.logit == INFINITY))) {
+        trim_by_id(in, first, last, out);
+        return;
+    }
+    const vf32 high = vf32_splat(first_ties_in ? first.logit : lk_below(first.logit));
+    const vf32 low = vf32_splat(last_ties_in ? last.logit : lk_above(last.logit));
+    FOR_EACH_VECTOR(i, z, in.values, in.n,
+                    vf32_store(out + i, vf32_select(between(z, low, high), z, OUT)););
+}
+
+typedef enum { NO_TAGS, COUNTED_TAGS, GIVEN_TAGS } tagging;
+
 /* No branch on the data: every vector is packed and stored, and only the hits move the end on. */
-SPECIALIZED size_t pack_hits(const float *keys, lk_items in, bool tagged, float low, float high,
+SPECIALIZED size_t pack_hits(const float *keys, lk_items in, tagging how, float low, float high,
                              float *values, char *tags)
 {
     const vf32 lows = vf32_splat(low), highs = vf32_splat(high);
@@ -41,10 +61,11 @@ SPECIALIZED size_t pack_hits(const float *keys, lk_items in, bool tagged, float 
     FOR_EACH_VECTOR(i, key, keys, in.n, {
         vmask hit = between(key, lows, highs);
         vi32 packed_values = vi32_pack(hit, vi32_load(in.values + i));
-        vi32 packed_tags =
-            tagged ? vi32_pack(hit, load_tags(in.tags, i)) : vi32_add(vmask_lanes(hit), first);
+        vi32 packed_tags = how == GIVEN_TAGS ? vi32_pack(hit, load_tags(in.tags, i))
+                                             : vi32_add(vmask_lanes(hit), first);
         vi32_store(values + found, packed_values);
-        vi32_store(tags + found * sizeof(int32_t), packed_tags);
+        if (how != NO_TAGS)
+            vi32_store(tags + found * sizeof(int32_t), packed_tags);
         found += vmask_count(hit);
         first = vi32_add(first, vi32_splat(WIDTH));
     });
@@ -107,8 +128,10 @@ static inline void take_marked(const uint64_t *marks, lk_items in, size_t hits, 
 static size_t collect(const float *keys, const lk_items *items, float low, float high,
                       float *values, void *tags)
 {
+    if (!tags)
+        return pack_hits(keys, *items, NO_TAGS, low, high, values, NULL);
     if (items->tags)
-        return pack_hits(keys, *items, true, low, high, values, tags);
+        return pack_hits(keys, *items, GIVEN_TAGS, low, high, values, tags);
     size_t found = 0;
     for (size_t i = 0; i < items->n; i += LK_CHUNK) {
         lk_items in = {items->values + i, NULL, items->first + (int32_t)i,
@@ -122,7 +145,7 @@ static size_t collect(const float *keys, const lk_items *items, float low, float
         if (hits <= in.n / SPARSE)
             take_marked(marks, in, hits, values + found, next_tags);
         else
-            hits = pack_hits(keys + i, in, false, low, high, values + found, next_tags);
+            hits = pack_hits(keys + i, in, COUNTED_TAGS, low, high, values + found, next_tags);
         found += hits;
     }
     return found;

@@ -54,9 +54,9 @@ static void decode(const void *logits, lk_dtype dtype, const uint32_t *shown, si
         decode_as(logits, LK_BF16, shown, n, out);
 }
 
-/* The lane-wise maximum of a block. Vectors go in pairs, as one comparison finds NaN in two. */
+/* The lane-wise maximum of a block. */
 SPECIALIZED vf32 block_maximum(const void *logits, lk_dtype dtype, bool masked,
-                               const uint32_t *shown, size_t start, vmask *nan)
+                               const uint32_t *shown, size_t start)
 {
     vf32 maximum = OUT;
     UNROLLED
@@ -76,49 +76,55 @@ SPECIALIZED vf32 block_maximum(const void *logits, lk_dtype dtype, bool masked,
             a = vf32_show(a, word, i % WORD);
             b = vf32_show(b, word, i % WORD + WIDTH);
         }
-        if (!MAX_KEEPS_NAN)
-            *nan = vmask_or(*nan, vf32_either_nan(a, b));
         maximum = i ? vf32_max(maximum, vf32_max(a, b)) : vf32_max(a, b);
     }
     return maximum;
 }
 
+/* Half a group from each of two places, their blocks taken in turn. Two streams keep twice as
+ * many cache misses in flight, which makes a cold scan a third quicker. */
 SPECIALIZED vf32 group_maxima(const void *logits, lk_dtype dtype, bool masked,
-                              const uint32_t *shown, vmask *nan)
+                              const uint32_t *shown, size_t apart)
 {
+    const void *second = lk_advance(logits, dtype, apart);
+    const uint32_t *second_shown = masked ? shown + apart / WORD : NULL;
     vf32 blocks[WIDTH];
     UNROLLED
-    for (size_t block = 0; block < WIDTH; block++)
-        blocks[block] = block_maximum(logits, dtype, masked, shown, block * LK_BLOCK, nan);
+    for (size_t i = 0; i < WIDTH / 2; i++) {
+        blocks[i] = block_maximum(logits, dtype, masked, shown, i * LK_BLOCK);
+        blocks[WIDTH / 2 + i] = block_maximum(second, dtype, masked, second_shown, i * LK_BLOCK);
+        __asm__ volatile("" ::: "memory"); /* or the compiler reads one stream after the other */
+    }
     return vf32_add(vf32_max_of_each(blocks), vf32_splat(0)); /* -0 becomes +0 */
 }
 
 /* Penalties leave most groups whole and grammars most groups empty, so it pays to look first. */
-SPECIALIZED vf32 shown_maxima(const void *logits, lk_dtype dtype, const uint32_t *shown, vmask *nan)
+SPECIALIZED vf32 shown_maxima(const void *logits, lk_dtype dtype, const uint32_t *shown,
+                              size_t apart)
 {
     if (shown) {
-        vi32 a = vi32_load(shown), b = vi32_load(shown + WIDTH);
+        vi32 a = vi32_load(shown), b = vi32_load(shown + apart / WORD);
         if (vmask_count(vi32_eq(vi32_and(a, b), vi32_splat(UINT32_MAX))) < WIDTH) {
             if (vmask_count(vi32_eq(vi32_or(a, b), vi32_splat(0))) == WIDTH)
                 return OUT;
-            return group_maxima(logits, dtype, true, shown, nan);
+            return group_maxima(logits, dtype, true, shown, apart);
         }
     }
-    return group_maxima(logits, dtype, false, NULL, nan);
+    return group_maxima(logits, dtype, false, NULL, apart);
 }
 
 SPECIALIZED float scan_groups(const void *logits, lk_dtype dtype, const uint32_t *shown, size_t n,
                               float *maxima)
 {
-    vmask nan = vmask_none();
+    const size_t half = n / 2;
     vf32 best = OUT;
-    for (size_t i = 0; i < n; i += GROUP) {
+    for (size_t i = 0; i < half; i += GROUP / 2) {
         const uint32_t *words = shown ? shown + i / WORD : NULL;
-        vf32 group = shown_maxima(lk_advance(logits, dtype, i), dtype, words, &nan);
-        vf32_store(maxima + i / LK_BLOCK, group);
+        vf32 group = shown_maxima(lk_advance(logits, dtype, i), dtype, words, half);
+        vf32_store_halves(maxima + i / LK_BLOCK, maxima + (half + i) / LK_BLOCK, group);
         best = vf32_max(best, group);
     }
-    return vmask_any(vmask_or(nan, vf32_either_nan(best, best))) ? NAN : vf32_max_of_lanes(best);
+    return vf32_max_of_lanes(best);
 }
 
 static float scan_whole_groups(const void *logits, lk_dtype dtype, const uint32_t *shown, size_t n,
@@ -131,33 +137,83 @@ static float scan_whole_groups(const void *logits, lk_dtype dtype, const uint32_
     return scan_groups(logits, LK_BF16, shown, n, maxima);
 }
 
+static bool has_nan(const void *logits, lk_dtype dtype, const uint32_t *shown, size_t n)
+{
+    float decoded[GROUP];
+    vmask nan = vmask_none();
+    for (size_t start = 0; start < n && !vmask_any(nan); start += GROUP) {
+        size_t some = lk_least(GROUP, n - start);
+        decode(lk_advance(logits, dtype, start), dtype, shown ? shown + start / WORD : NULL, some,
+               decoded);
+        FOR_EACH_VECTOR(i, v, decoded, some, nan = vmask_or(nan, vf32_either_nan(v, v)););
+    }
+    return vmask_any(nan);
+}
+
+static float scan_tail(const void *logits, lk_dtype dtype, const uint32_t *shown, size_t n,
+                       float *maxima)
+{
+    float padded[GROUP];
+    for (size_t i = n - n % WIDTH; i < GROUP; i += WIDTH)
+        vf32_store(padded + i, OUT);
+    decode(logits, dtype, shown, n, padded);
+    return scan_whole_groups(padded, LK_F32, NULL, GROUP, maxima);
+}
+
 static float scan(const void *logits, lk_dtype dtype, const uint32_t *shown, size_t n,
                   float *maxima)
 {
     size_t whole = n - n % GROUP;
-    float best = scan_whole_groups(logits, dtype, shown, whole, maxima);
-    if (whole == n || isnan(best))
-        return best;
+    nan_watch watch = nan_watch_start();
+    float best = scan_whole_groups(logits, dtype, shown, whole, maxima), tail = -INFINITY;
+    if (whole < n)
+        tail = scan_tail(lk_advance(logits, dtype, whole), dtype,
+                         shown ? shown + whole / WORD : NULL, n - whole, maxima + whole / LK_BLOCK);
+    bool doubt = nan_watch_end(watch) || isnan(best) || isnan(tail);
+    return doubt && has_nan(logits, dtype, shown, n) ? NAN : lk_max(best, tail);
+}
 
-    float tail[GROUP];
-    for (size_t i = (n - whole) / WIDTH * WIDTH; i < GROUP; i += WIDTH)
-        vf32_store(tail + i, OUT);
-    decode(lk_advance(logits, dtype, whole), dtype, shown ? shown + whole / WORD : NULL, n - whole,
-           tail);
-    /* lk_max gives its second argument if that is NaN. */
-    return lk_max(best, scan_whole_groups(tail, LK_F32, NULL, GROUP, maxima + whole / LK_BLOCK));
+SPECIALIZED void mark_as(const void *logits, lk_dtype dtype, const int32_t *blocks, size_t n,
+                         float low, uint64_t *marks)
+{
+    const vf32 lows = vf32_splat(low);
+    for (size_t i = 0; i < n; i++) {
+        const void *block = lk_advance(logits, dtype, (size_t)blocks[i] * LK_BLOCK);
+        vmask hits[LK_BLOCK / WIDTH];
+        UNROLLED
+        for (size_t j = 0; j < LK_BLOCK / WIDTH; j++)
+            hits[j] = vf32_ge(load_logits(block, dtype, j * WIDTH), lows);
+        marks[i] = vmask_word(hits) | (uint64_t)vmask_word(hits + WORD / WIDTH) << WORD;
+    }
+}
+
+static void mark(const void *logits, lk_dtype dtype, const int32_t *blocks, size_t n, float low,
+                 uint64_t *marks)
+{
+    if (dtype == LK_F32)
+        mark_as(logits, LK_F32, blocks, n, low, marks);
+    else if (dtype == LK_F16)
+        mark_as(logits, LK_F16, blocks, n, low, marks);
+    else
+        mark_as(logits, LK_BF16, blocks, n, low, marks);
 }
 
 static void fold(const float *values, size_t n, size_t groups, float *out)
 {
-    for (size_t group = 0; group < groups; group += WIDTH) {
-        vf32 maximum = vf32_load(values + group);
-        size_t i = group + groups;
-        for (; i + WIDTH <= n; i += groups)
-            maximum = vf32_max(maximum, vf32_load(values + i));
+    for (size_t group = 0; group < groups; group += LK_LANES) {
+        vf32 maxima[LK_LANES / WIDTH];
+        FOR_EACH_PART (part)
+            maxima[part] = OUT;
+        size_t i = group;
+        for (; i + LK_LANES <= n; i += groups)
+            FOR_EACH_PART (part)
+                maxima[part] = vf32_max(maxima[part], vf32_load(values + i + part * WIDTH));
         if (i < n)
-            maximum = vf32_max(maximum, vf32_load_padded(values, i, n));
-        vf32_store(out + group, maximum);
+            FOR_EACH_PART (part)
+                maxima[part] =
+                    vf32_max(maxima[part], vf32_load_padded(values, i + part * WIDTH, n));
+        FOR_EACH_PART (part)
+            vf32_store(out + group + part * WIDTH, maxima[part]);
     }
 }
 

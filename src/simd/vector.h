@@ -3,7 +3,8 @@
  * A vec.h defines WIDTH lanes of vf32, vi32 and vmask, half as many of vf64, and one small
  * function for each operation. Loads and stores are unaligned. Most names say it all; the rest:
  *
- *   vf32_max, vf32_min       NaN if either is NaN where MAX_KEEPS_NAN, and otherwise anything
+ *   vf32_max, vf32_min       anything if either is NaN, but then vf32_max gives NaN or makes
+ *                            the nan_watch_end after it true
  *   vf32_keep(m, v)          v where m, and +0 elsewhere
  *   vf32_show(v, word, bit)  v where the word's bits, from `bit` on, are 1, and -inf elsewhere
  *   vf32_max_of_each(v)      lane i is the greatest lane of v[i]

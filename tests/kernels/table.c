@@ -107,6 +107,18 @@ static void scan(trial *t)
     }
 }
 
+static void mark(trial *t)
+{
+    lk_row row = trial_row(t);
+    size_t n = t->n / LK_BLOCK;
+    int32_t *blocks = trial_array(t, n, sizeof *blocks);
+    uint64_t *marks = trial_array(t, n, sizeof *marks);
+    for (size_t i = 0; i < n; i++)
+        blocks[i] = (int32_t)(rng_one_in(&t->r, 2) ? i : rng_below(&t->r, n));
+    t->kernels->mark(row.logits, row.dtype, blocks, n, trial_threshold(t), marks);
+    RESULTS(marks, n);
+}
+
 static void fold(trial *t)
 {
     if (t->n < LK_SLACK)
@@ -148,10 +160,13 @@ static void collect(trial *t)
     float high = rng_one_in(&t->r, 2) ? INFINITY : trial_threshold(t);
     float *values = output_for(t, input);
     int32_t *tags = values == input && items.tags ? (int32_t *)items.tags : trial_padded(t, t->n);
+    if (rng_one_in(&t->r, 4))
+        tags = NULL;
     size_t found = t->kernels->collect(keys, &items, low, high, values, tags);
     RESULT(found);
     RESULTS(values, found);
-    RESULTS(tags, found);
+    if (tags)
+        RESULTS(tags, found);
 }
 
 static void count(trial *t)
@@ -265,6 +280,7 @@ static void sleef_log(trial *t)
 
 HOLD(decode_matches_scalar, .body = decode, .typed = true)
 HOLD(scan_matches_scalar, .body = scan, .typed = true, .lane_span = SCAN_SPAN)
+HOLD(mark_matches_scalar, .body = mark, .typed = true)
 HOLD(fold_matches_scalar, .body = fold)
 HOLD(penalize_matches_scalar, .body = penalize)
 HOLD(trim_matches_scalar, .body = trim)
@@ -292,7 +308,7 @@ static const struct CMUnitTest own[] = {
     cmocka_unit_test(surprise_matches_scalar), cmocka_unit_test(rough_matches_scalar),
     cmocka_unit_test(spread_matches_scalar),   cmocka_unit_test(closeness_matches_scalar),
     cmocka_unit_test(quantize_matches_scalar), cmocka_unit_test(normalize_matches_scalar),
-    cmocka_unit_test(logprobs_matches_scalar),
+    cmocka_unit_test(logprobs_matches_scalar), cmocka_unit_test(mark_matches_scalar),
 };
 
 static const struct CMUnitTest sleef[] = {
