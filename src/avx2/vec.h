@@ -11,6 +11,7 @@
 
 #define WIDTH ((size_t)8)
 #define PACKS_NATIVELY false
+#define ABREAST ((size_t)2)
 
 typedef __m256 vf32;
 typedef __m256d vf64;

@@ -11,6 +11,7 @@
 
 #define WIDTH ((size_t)16)
 #define PACKS_NATIVELY true
+#define ABREAST ((size_t)4)
 
 typedef __m512 vf32;
 typedef __m512d vf64;

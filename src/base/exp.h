@@ -81,15 +81,31 @@ static inline uint64_t lk_weight_of(const lk_scale *scale, float logit)
 }
 
 /* A rough exp for bounds: a fixed-point power, read as a float, joins the powers of two by
- * straight lines. The result is between LK_ROUGH_LEAST and LK_ROUGH_MOST times e. */
-#define LK_ROUGH_BIAS (512.0f + 127.0f)
+ * straight lines. The result is between LK_ROUGH_LEAST and LK_ROUGH_MOST times e, where
+ * lk_rough_holds: one FMA both subtracts the best logit and scales, so that logit must be modest.
+ */
 #define LK_ROUGH_SHIFT 9
-#define LK_ROUGH_LEAST 0.9999
-#define LK_ROUGH_MOST 1.0616
+#define LK_ROUGH_LEAST 0.9998
+#define LK_ROUGH_MOST 1.0617
+
+static inline bool lk_rough_holds(const lk_scale *scale)
+{
+    return scale->gain == 1 && fabsf(scale->shift * scale->factor) <= 1024;
+}
+
+static inline float lk_rough_floor(const lk_scale *scale)
+{
+    return scale->floor - scale->shift;
+}
+
+static inline float lk_rough_bias(const lk_scale *scale)
+{
+    return fmaf(scale->shift, scale->factor, 512 + 127);
+}
 
 static inline float lk_rough_exp(const lk_scale *scale, float logit)
 {
-    float power = fmaf(lk_scaled_gap(scale, logit), scale->factor, LK_ROUGH_BIAS);
+    float power = fmaf(lk_max(logit, lk_rough_floor(scale)), scale->factor, lk_rough_bias(scale));
     return lk_from_bits(lk_bits(power) << LK_ROUGH_SHIFT);
 }
 

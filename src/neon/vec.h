@@ -9,6 +9,7 @@
 
 #define WIDTH ((size_t)4)
 #define PACKS_NATIVELY false
+#define ABREAST ((size_t)4)
 
 typedef float32x4_t vf32;
 typedef float64x2_t vf64;

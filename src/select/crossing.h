@@ -26,8 +26,8 @@ typedef struct {
     bool weighed;      /* by the run's weights, or else 1 a token */
     bool by_closeness; /* to best + offset, or else by logit */
     float offset;
-    uint64_t goal; /* or 0, for this share of the run's total weight: */
-    double share;
+    uint64_t goal; /* or 0 to take it from the share */
+    double share;  /* of the run's total weight; a weighed walk always has one */
 } lk_walk;
 
 /* The least weight that makes up a share of a total; at least 1. */

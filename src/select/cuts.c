@@ -107,7 +107,9 @@ void lk_cut_joint_top_p(lk_run *run, double p, const lk_run *whole)
     run->scale = all.scale;
     run->total = 0;
     if (goal <= lk_run_total(run))
-        cut_at_weight(run, &(lk_walk){.weighed = true, .goal = goal});
+        cut_at_weight(
+            run,
+            &(lk_walk){.weighed = true, .goal = goal, .share = (double)goal / (double)run->total});
     run->scale = own;
     if (run->best != all.best)
         run->total = 0;

@@ -12,7 +12,8 @@ typedef struct {
 
 /* The best tokens, which a sample would miss and which hold much of the weight. */
 typedef struct {
-    lk_list list; /* in ws->candidates: every survivor above `floor` */
+    lk_list list;   /* in ws->candidates: every survivor above `floor` */
+    lk_list blocks; /* the maxima above it */
     float floor;
     uint64_t mass;
 
@@ -31,7 +32,9 @@ lk_head lk_find_head(const lk_run *run);
  */
 double lk_sample_tail(const lk_run *run, lk_head *head);
 
-/* Uses up the head, which a counting walk does not need. */
-lk_bracket lk_guess_bracket(const lk_run *run, const lk_walk *walk, lk_head *head);
+/* A bracket that reaches so many standard deviations either way. It uses up the head, which a
+ * counting walk does not need. */
+lk_bracket lk_guess_bracket(const lk_run *run, const lk_walk *walk, lk_head *head,
+                            double deviations);
 
 #endif

@@ -33,7 +33,7 @@ static lk_span read_row(const lk_run *run, size_t start, size_t n)
     float *scratch = run->ws->chunk.logits;
     lk_span span = {
         .values = lk_view_read(run->view, start, n, scratch), .first = (int32_t)start, .n = n};
-    if (!lk_run_has_top(run) || lk_rank_before(run->last, LK_RANK_BOTTOM)) {
+    if (lk_run_is_narrowed(run)) {
         run->kernels->trim(&span, run->first, run->last, scratch);
         span.values = scratch;
     }
@@ -63,13 +63,13 @@ float lk_run_at(const lk_run *run, int32_t id)
     return lk_rank_within(place, run->first, run->last) ? place.logit : -INFINITY;
 }
 
-/* Lists the blocks whose maxima reach `floor` in ws->blocks, and returns their number. */
-static size_t find_blocks(const lk_run *run, float floor)
+lk_list lk_run_blocks(const lk_run *run, float floor)
 {
-    lk_workspace *ws = run->ws;
-    lk_items maxima = {.values = ws->maxima, .n = lk_div_up(run->view->count, LK_BLOCK)};
-    return run->kernels->collect(ws->maxima, &maxima, floor, INFINITY, ws->blocks.logits,
-                                 ws->blocks.ids);
+    lk_list blocks = run->ws->blocks;
+    lk_items maxima = {.values = run->ws->maxima, .n = lk_div_up(run->view->count, LK_BLOCK)};
+    blocks.n =
+        run->kernels->collect(maxima.values, &maxima, floor, INFINITY, blocks.logits, blocks.ids);
+    return blocks;
 }
 
 static void append(const lk_run *run, lk_list *list, const lk_span *span, float floor)
@@ -90,16 +90,16 @@ static lk_list gather_chunks(const lk_run *run, float floor, size_t enough)
     return list;
 }
 
-/* From the blocks that find_blocks left. Where most are wanted, whole chunks cost less. */
-static lk_list gather_blocks(const lk_run *run, size_t blocks, float floor, size_t enough)
+lk_list lk_run_gather_in(const lk_run *run, const lk_list *blocks, float floor, size_t enough)
 {
-    if (blocks * LK_BLOCK * 2 > run->view->count)
+    /* Where most blocks are wanted, whole chunks cost less. */
+    if (blocks->n * LK_BLOCK * 2 > run->view->count)
         return gather_chunks(run, floor, enough);
     lk_list list = run->ws->candidates;
     const float past_ties = lk_above(floor);
     const bool trims = !lk_run_has_top(run) || lk_rank_before(run->last, lk_rank_through(floor));
-    for (size_t i = 0; i < blocks; i += LK_COLLECT_BLOCKS) {
-        lk_view_collect(run->view, run->ws->blocks.ids + i, lk_least(LK_COLLECT_BLOCKS, blocks - i),
+    for (size_t i = 0; i < blocks->n; i += LK_COLLECT_BLOCKS) {
+        lk_view_collect(run->view, blocks->ids + i, lk_least(LK_COLLECT_BLOCKS, blocks->n - i),
                         floor, &list);
         floor = list.n < enough || trims ? floor : past_ties;
     }
@@ -111,8 +111,10 @@ static lk_list gather_blocks(const lk_run *run, size_t blocks, float floor, size
 lk_list lk_run_gather(const lk_run *run, float floor, size_t enough)
 {
     floor = lk_max(floor, run->last.logit);
-    if (!lk_run_is_list(run))
-        return gather_blocks(run, find_blocks(run, floor), floor, enough);
+    if (!lk_run_is_list(run)) {
+        lk_list blocks = lk_run_blocks(run, floor);
+        return lk_run_gather_in(run, &blocks, floor, enough);
+    }
     lk_list list = run->ws->candidates;
     lk_span all = lk_list_items(&run->list);
     append(run, &list, &all, floor);
@@ -153,9 +155,9 @@ static void relist(lk_run *run, const lk_list *holder)
         lk_run_adopt(run, lk_run_is_list(run) ? &run->list : holder);
         return;
     }
-    size_t blocks = find_blocks(run, run->last.logit);
-    if (blocks * LK_BLOCK <= lk_list_limit(run->view->vocab)) {
-        lk_list found = gather_blocks(run, blocks, run->last.logit, SIZE_MAX);
+    lk_list blocks = lk_run_blocks(run, run->last.logit);
+    if (blocks.n * LK_BLOCK <= lk_list_limit(run->view->vocab)) {
+        lk_list found = lk_run_gather_in(run, &blocks, run->last.logit, SIZE_MAX);
         lk_run_adopt(run, &found);
     }
 }

@@ -46,6 +46,11 @@ static inline bool lk_run_has_top(const lk_run *run)
     return run->first.logit == INFINITY;
 }
 
+static inline bool lk_run_is_narrowed(const lk_run *run)
+{
+    return !lk_run_has_top(run) || lk_rank_before(run->last, LK_RANK_BOTTOM);
+}
+
 static inline size_t lk_run_chunks(const lk_run *run)
 {
     return lk_div_up(lk_run_is_list(run) ? run->list.n : run->view->count, LK_CHUNK);
@@ -65,6 +70,10 @@ float lk_run_at(const lk_run *run, int32_t id);
 /* Lists, in ws->candidates, the survivors that reach `floor`. Once it has `enough` it may skip
  * further ties with the floor, which could not be among the first `enough` in rank. */
 lk_list lk_run_gather(const lk_run *run, float floor, size_t enough);
+
+/* Its two steps for a run in the row: the blocks whose maxima reach `floor`, then their tokens. */
+lk_list lk_run_blocks(const lk_run *run, float floor);
+lk_list lk_run_gather_in(const lk_run *run, const lk_list *blocks, float floor, size_t enough);
 
 /* Lists, in ws->candidates, those of `from` that rank from `first` to `last`. */
 lk_list lk_list_between(const lk_run *run, const lk_list *from, lk_rank first, lk_rank last);

@@ -40,18 +40,6 @@ static bool worth_a_rough_pass(const finding *found, double tail)
            (double)(found->greatest_goal - found->least_goal);
 }
 
-/* The weight outside the head if each block had one token there, at its maximum or at the floor. */
-static double tail_by_maxima(const lk_run *run, const lk_head *head)
-{
-    lk_workspace *ws = run->ws;
-    size_t n = lk_div_up(run->view->count, LK_BLOCK);
-    float above = lk_above(head->floor);
-    uint64_t all = lk_weigh(run->kernels, ws->maxima, n, &run->scale, ws->e);
-    uint64_t clipped =
-        run->kernels->count(ws->maxima, n, above) * lk_weight_of(&run->scale, head->floor);
-    return (double)(all - lk_mass(run->kernels, ws->maxima, ws->e, n, above) + clipped);
-}
-
 static double rough_list(const lk_run *run, const lk_list *list)
 {
     double sum = 0;
@@ -60,12 +48,28 @@ static double rough_list(const lk_run *run, const lk_list *list)
     return sum * LK_WEIGHT_ONE;
 }
 
+/* What two rough sums may be off by, beyond the exp's own band: each is 37 additions deep. */
+#define ROUGH_DOUBT 0x1p-17
+
+/* The most that the tokens outside the head can weigh, if each is as high as its block allows. */
+static double heaviest_tail(const lk_run *run, const lk_head *head)
+{
+    lk_list maxima = {.logits = run->ws->maxima, .n = lk_div_up(run->view->count, LK_BLOCK)};
+    double all = rough_list(run, &maxima);
+    double low_blocks = all - rough_list(run, &head->blocks) + all * ROUGH_DOUBT;
+    double high_blocks =
+        (double)head->blocks.n * lk_rough_exp(&run->scale, head->floor) * LK_WEIGHT_ONE;
+    return LK_BLOCK * (low_blocks + high_blocks) / LK_ROUGH_LEAST;
+}
+
+/* From the ends of the scan's two streams backwards, to begin with what the cache still holds. */
 static double rough_row(const lk_run *run)
 {
     const float floor = lk_run_weightless(run);
+    const size_t chunks = lk_run_chunks(run);
     double sum = 0;
-    for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
-        lk_span span = lk_run_read(run, chunk, floor);
+    for (size_t i = chunks; i-- > 0;) {
+        lk_span span = lk_run_read(run, i / 2 + i % 2 * lk_div_up(chunks, 2), floor);
         sum += run->kernels->rough(span.values, span.n, &run->scale);
     }
     return sum * LK_WEIGHT_ONE;
@@ -80,8 +84,7 @@ static bool search_head(lk_run *run, const lk_walk *walk, lk_head *head, finding
     /* Each weight is rounded, and the doubles here are too. */
     const double rounding = (double)run->view->count + mass * 0x1p-40;
 
-    /* The excess over LK_BLOCK allows for an exp that is not quite monotone. */
-    double heaviest = (LK_BLOCK + 0.01) * tail_by_maxima(run, head);
+    double heaviest = heaviest_tail(run, head);
     double guess = heaviest / 4;
     bool confident = walk->share * guess < room;
     if (confident && settles(run, walk, head, mass, mass + heaviest + rounding, found))
@@ -96,7 +99,7 @@ static bool search_head(lk_run *run, const lk_walk *walk, lk_head *head, finding
     if (worth_a_rough_pass(found, guess)) {
         double all = rough_row(run);
         double tail = all - rough_list(run, &head->list);
-        double doubt = all * 0x1p-17 + rounding; /* two float sums, each 37 additions deep */
+        double doubt = all * ROUGH_DOUBT + rounding;
         double least = fmax(mass, mass + tail / LK_ROUGH_MOST - doubt);
         if (settles(run, walk, head, least, mass + tail / LK_ROUGH_LEAST + doubt, found))
             return true;
@@ -130,32 +133,46 @@ static sweep sweep_row(lk_run *run, const lk_walk *walk, lk_bracket bracket, boo
         inside->n += kernels->collect(keys, &span, bracket.low, bracket.high,
                                       inside->logits + inside->n, inside->ids + inside->n);
         found.above += above;
-        if (e) {
+        if (e && !open) {
             ws->chunk_mass[chunk] = above;
             ws->chunk_end[chunk] = (uint32_t)inside->n;
         }
     }
-    if (e)
+    if (e && !open)
         run->total = 0;
     return found;
 }
 
-/* A bracket that misses is opened on the side that it missed, so there are two sweeps at most. */
-static lk_search search_bracket(lk_run *run, const lk_walk *walk, lk_bracket bracket)
+static lk_bracket guess_widely(const lk_run *run, const lk_walk *walk)
 {
-    uint64_t goal = walk->goal || !run->total ? walk->goal : lk_goal_of(walk->share, run->total);
-    for (;;) {
-        sweep found = sweep_row(run, walk, bracket, goal == 0);
-        goal = goal ? goal : lk_goal_of(walk->share, found.total);
-        if (goal <= found.above) {
-            bracket = (lk_bracket){lk_above(bracket.high), INFINITY};
-            continue;
+    lk_head head = walk->weighed ? lk_find_head(run) : (lk_head){0};
+    return lk_guess_bracket(run, walk, &head, 6);
+}
+
+/* The first bracket is tight, since its tokens cost more than the rest of the row, and it misses
+ * about one time in twenty. The second is wide. The third is all that is left on the side missed.
+ */
+static lk_search search_bracket(lk_run *run, const lk_walk *walk, lk_head *head)
+{
+    lk_bracket bracket = lk_guess_bracket(run, walk, head, 2);
+    uint64_t total = run->total;
+    for (int misses = 0;; misses++) {
+        bool total_wanted = walk->weighed && !total;
+        sweep found = sweep_row(run, walk, bracket, total_wanted);
+        total = total_wanted ? found.total : total;
+        uint64_t goal = walk->goal ? walk->goal : lk_goal_of(walk->share, total);
+        if (goal > found.above) {
+            lk_search search = search_list(run, walk, found.inside, goal - found.above);
+            search.complete = bracket.high == INFINITY;
+            if (lk_reached(search.crossing) || bracket.low == -FLT_MAX)
+                return search;
         }
-        lk_search search = search_list(run, walk, found.inside, goal - found.above);
-        search.complete = bracket.high == INFINITY;
-        if (lk_reached(search.crossing) || bracket.low == -FLT_MAX)
-            return search;
-        bracket = (lk_bracket){-FLT_MAX, lk_below(bracket.low)};
+        if (misses == 0)
+            bracket = guess_widely(run, walk);
+        else if (goal > found.above)
+            bracket = (lk_bracket){-FLT_MAX, lk_below(bracket.low)};
+        else
+            bracket = (lk_bracket){lk_above(bracket.high), INFINITY};
     }
 }
 
@@ -166,7 +183,7 @@ static lk_search search_by_count(lk_run *run, const lk_walk *walk)
         size_t k = (size_t)walk->goal;
         return search_list(run, walk, lk_run_gather(run, lk_floor_by_maxima(run, k), k), k);
     }
-    return search_bracket(run, walk, lk_guess_bracket(run, walk, NULL));
+    return search_bracket(run, walk, NULL);
 }
 
 static lk_search search_by_weight(lk_run *run, const lk_walk *walk)
@@ -184,10 +201,11 @@ static lk_search search_by_weight(lk_run *run, const lk_walk *walk)
              lk_closeness(head.floor, run->best, walk->offset) < search.crossing.key);
         if (lk_reached(search.crossing) && rest_is_further)
             return search;
-    } else if (lk_run_has_top(run) && search_head(run, walk, &head, &found)) {
+    } else if (lk_run_has_top(run) && lk_rough_holds(&run->scale) &&
+               search_head(run, walk, &head, &found)) {
         return found.search;
     }
-    return search_bracket(run, walk, lk_guess_bracket(run, walk, &head));
+    return search_bracket(run, walk, &head);
 }
 
 lk_search lk_search_run(lk_run *run, const lk_walk *walk)

@@ -6,7 +6,7 @@
 #include "base/kernels.h"
 
 #define LK_SHORT_ROW ((size_t)2048) /* rows up to this long become a list at once */
-#define LK_SAMPLES ((size_t)1024)   /* tokens that stand for a long row in an estimate */
+#define LK_SAMPLES ((size_t)4096)   /* the most tokens that stand for a row in an estimate */
 
 /* Tokens in id order, with finite logits. */
 typedef struct {

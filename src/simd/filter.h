@@ -49,11 +49,13 @@ static void trim(const lk_items *items, lk_rank first, lk_rank last, float *out)
                     vf32_store(out + i, vf32_select(between(z, low, high), z, OUT)););
 }
 
+typedef int32_t any_int32 __attribute__((may_alias));
+
 typedef enum { NO_TAGS, COUNTED_TAGS, GIVEN_TAGS } tagging;
 
 /* No branch on the data: every vector is packed and stored, and only the hits move the end on. */
 SPECIALIZED size_t pack_hits(const float *keys, lk_items in, tagging how, float low, float high,
-                             float *values, char *tags)
+                             float *values, any_int32 *tags)
 {
     const vf32 lows = vf32_splat(low), highs = vf32_splat(high);
     vi32 first = vi32_splat((uint32_t)in.first);
@@ -65,7 +67,7 @@ SPECIALIZED size_t pack_hits(const float *keys, lk_items in, tagging how, float 
                                              : vi32_add(vmask_lanes(hit), first);
         vi32_store(values + found, packed_values);
         if (how != NO_TAGS)
-            vi32_store(tags + found * sizeof(int32_t), packed_tags);
+            vi32_store(tags + found, packed_tags);
         found += vmask_count(hit);
         first = vi32_add(first, vi32_splat(WIDTH));
     });
@@ -103,24 +105,22 @@ SPECIALIZED size_t mark_hits(const float *keys, size_t n, float low, bool capped
 
 /* Takes four bits at a time whether they are there or not, so most blocks cost no wrong guess. */
 static inline void take_marked(const uint64_t *marks, lk_items in, size_t hits, float *values,
-                               char *tags)
+                               any_int32 *tags)
 {
-    uint16_t places[LK_CHUNK / SPARSE + 8], *end = places;
+    any_int32 *end = tags;
     for (size_t start = 0; start < in.n; start += LK_BLOCK) {
         uint64_t bits = marks[start / LK_BLOCK];
-        uint16_t *place = end;
+        int32_t first = in.first + (int32_t)start;
+        volatile any_int32 *tag = end; /* or gcc builds a vector of the four, slowly */
         end += __builtin_popcountll(bits);
         do {
             UNROLLED
             for (int i = 0; i < 4; i++, bits &= bits - 1)
-                *place++ = (uint16_t)(start + (size_t)__builtin_ctzll(bits | (uint64_t)1 << 63));
+                *tag++ = first + __builtin_ctzll(bits | (uint64_t)1 << 63);
         } while (bits);
     }
-    for (size_t i = 0; i < hits; i++) {
-        int32_t tag = in.first + places[i];
-        values[i] = in.values[places[i]];
-        memcpy(tags + i * sizeof tag, &tag, sizeof tag);
-    }
+    _Pragma("GCC unroll 4") for (size_t i = 0; i < hits; i++) values[i] =
+        in.values[(ptrdiff_t)tags[i] - in.first];
 }
 
 /* Without an instruction for it, packing costs two misaligned stores a vector. Where hits are
@@ -136,7 +136,7 @@ static size_t collect(const float *keys, const lk_items *items, float low, float
     for (size_t i = 0; i < items->n; i += LK_CHUNK) {
         lk_items in = {items->values + i, NULL, items->first + (int32_t)i,
                        lk_least(LK_CHUNK, items->n - i)};
-        char *next_tags = (char *)tags + found * sizeof(int32_t);
+        any_int32 *next_tags = (any_int32 *)tags + found;
         uint64_t marks[LK_CHUNK / LK_BLOCK];
         size_t hits = SIZE_MAX;
         if (!PACKS_NATIVELY)

@@ -3,6 +3,7 @@
  * A vec.h defines WIDTH lanes of vf32, vi32 and vmask, half as many of vf64, and one small
  * function for each operation. Loads and stores are unaligned. Most names say it all; the rest:
  *
+ *   ABREAST                  how many exps the registers can hold side by side
  *   vf32_max, vf32_min       anything if either is NaN, but then vf32_max gives NaN or makes
  *                            the nan_watch_end after it true
  *   vf32_keep(m, v)          v where m, and +0 elsewhere

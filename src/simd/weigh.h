@@ -4,8 +4,6 @@
 
 #include "simd/vector.h"
 
-#define ABREAST ((size_t)4)
-
 typedef struct {
     vf32 gain, shift, floor, factor;
 } vscale;
@@ -21,14 +19,15 @@ static inline vf32 scaled_gap(const vscale *scale, vf32 logit)
     return vf32_max(vf32_fma(logit, scale->gain, scale->shift), scale->floor);
 }
 
-/* lk_scaled_exp, step for step, for several vectors side by side: one exp is a chain of some
- * forty cycles, and a CPU's scheduler does not look far enough ahead to overlap enough of them. */
+/* lk_scaled_exp at a gain of 1, step for step, for several vectors side by side: one exp is a chain
+ * of some forty cycles, and a CPU's scheduler does not look far enough ahead to overlap enough of
+ * them. */
 SPECIALIZED void scaled_exps(const vscale *scale, vf32 *v, size_t vectors)
 {
     const vf32 rounder = vf32_splat(LK_ROUNDER);
     vf32 rounded[ABREAST], f[ABREAST];
 #define EACH(statement) UNROLLED for (size_t i = 0; i < vectors; i++) statement
-    EACH(v[i] = scaled_gap(scale, v[i]));
+    EACH(v[i] = vf32_max(vf32_add(v[i], scale->shift), scale->floor));
     EACH(rounded[i] = vf32_fma(v[i], scale->factor, rounder));
     EACH(f[i] = vf32_fma(v[i], scale->factor, vf32_sub(rounder, rounded[i])));
     EACH(v[i] = vf32_fma(vf32_splat(LK_EXP2_C5), f[i], vf32_splat(LK_EXP2_C4)));
@@ -80,7 +79,13 @@ static inline uint64_t total_of(vweights sum)
 
 static uint64_t weigh(const float *logits, size_t n, const lk_scale *scale, float *e)
 {
-    const vscale scales = vscale_splat(scale);
+    vscale scales = vscale_splat(scale);
+    if (scale->gain != 1) {
+        FOR_EACH_VECTOR(i, z, logits, n,
+                        vf32_store(e + i, vf32_fma(z, scales.gain, scales.shift)););
+        logits = e;
+        scales.shift = vf32_splat(0);
+    }
     size_t done = 0;
     for (; done + ABREAST * WIDTH <= n; done += ABREAST * WIDTH) {
         vf32 v[ABREAST];
@@ -124,21 +129,17 @@ static uint64_t surprise(const float *logits, const float *e, size_t n, const lk
     return total_of(sum);
 }
 
-/* lk_rough_exp, step for step. */
-static inline vf32 rough_exp(const vscale *scale, vf32 logit)
-{
-    vf32 power = vf32_fma(scaled_gap(scale, logit), scale->factor, vf32_splat(LK_ROUGH_BIAS));
-    return vf32_from_bits(vi32_shift_left(vf32_bits(power), LK_ROUGH_SHIFT));
-}
-
 static float rough(const float *logits, size_t n, const lk_scale *scale)
 {
-    const vscale scales = vscale_splat(scale);
+    const vf32 floor = vf32_splat(lk_rough_floor(scale)), bias = vf32_splat(lk_rough_bias(scale));
+    const vf32 factor = vf32_splat(scale->factor);
     vf32 sums[LK_LANES / WIDTH];
     FOR_EACH_PART (part)
         sums[part] = vf32_splat(0);
-    FOR_EACH_LANE_VECTOR(part, z, logits, n,
-                         sums[part] = vf32_add(sums[part], rough_exp(&scales, z)););
+    FOR_EACH_LANE_VECTOR(part, z, logits, n, {
+        vi32 power = vf32_bits(vf32_fma(vf32_max(z, floor), factor, bias));
+        sums[part] = vf32_add(sums[part], vf32_from_bits(vi32_shift_left(power, LK_ROUGH_SHIFT)));
+    });
     float lanes[LK_LANES];
     FOR_EACH_PART (part)
         vf32_store(lanes + part * WIDTH, sums[part]);
