@@ -8,6 +8,16 @@
 #define MINUS_126 0xc2fc0000U
 #define LN_FLT_MIN 0xc2aeac4fU
 
+/* The power of two at or below |x|. By bits, since a sweep asks billions of times. */
+static double binade(double x)
+{
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    bits &= (uint64_t)0x7ff << 52;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
 /* In units of the spacing of floats at the true value. Overflow counts as 2^128. */
 static double ulps(float got, double wanted)
 {
@@ -19,8 +29,7 @@ static double ulps(float got, double wanted)
         got = lk_saturate(got); /* which is one step short of infinity */
         return 1 + fabs(wanted - got) / 0x1p104;
     }
-    int exponent = fabs(wanted) < FLT_MIN ? FLT_MIN_EXP - 1 : ilogb(wanted);
-    return ldexp(fabs(got - wanted), FLT_MANT_DIG - 1 - exponent);
+    return fabs(got - wanted) * 0x1p23 / (fabs(wanted) < FLT_MIN ? FLT_MIN : binade(wanted));
 }
 
 static void against(lk_status (*kernel)(const lk_row *, float *), double (*exact)(double),

@@ -10,6 +10,12 @@ from .paths import ROOT
 
 PACKAGES = ("clang-tidy",)
 
+_ALWAYS = (
+    "-Wno-unknown-warning-option",  # the build's flags are gcc's
+    # A fifth of the analyzer's usual budget for a function, which would take minutes in all.
+    *("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=45000"),
+)
+
 
 def compiled_by(build: Path) -> set[Path]:
     """The files that a configured build compiles, relative to the root."""
@@ -19,7 +25,7 @@ def compiled_by(build: Path) -> set[Path]:
 
 def examine(build: Path, files: Iterable[Path], flags: Sequence[str] = ()) -> list[Outcome]:
     """An outcome for each file. `flags` are added to those that the build compiles it with."""
-    extra = [f"--extra-arg={flag}" for flag in ("-Wno-unknown-warning-option", *flags)]
+    extra = [f"--extra-arg={flag}" for flag in (*_ALWAYS, *flags)]
 
     def examine_one(file: Path) -> list[Outcome]:
         return [

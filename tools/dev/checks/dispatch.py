@@ -10,6 +10,7 @@ PACKAGES = (*cmocka.PACKAGES, "qemu-user")
 
 _PROBE = "tests/kernels/probe"
 # These run all parts of the library, so an instruction that leaked out of its backend faults.
+# One CPU for each backend is enough: the oldest that runs it.
 _WORKLOAD = [
     "api/step",
     "api/kernels",
@@ -25,12 +26,13 @@ class Cpu:
     name: str
     backends: tuple[str, ...]
     features: str
+    runs_workload: bool = False
 
 
 _OLDER = (
-    Cpu("Nehalem", ("scalar",), "sse4.2 popcnt"),
+    Cpu("Nehalem", ("scalar",), "sse4.2 popcnt", runs_workload=True),
     Cpu("SandyBridge", ("scalar",), "sse4.2 popcnt avx"),
-    Cpu("Haswell", ("scalar", "avx2"), "sse4.2 popcnt avx fma f16c avx2"),
+    Cpu("Haswell", ("scalar", "avx2"), "sse4.2 popcnt avx fma f16c avx2", runs_workload=True),
     Cpu("Haswell,-xsave", ("scalar",), "sse4.2 popcnt"),  # where XGETBV faults
 )
 
@@ -45,6 +47,8 @@ def check() -> Iterator[Outcome]:
     for cpu in _OLDER:
         emulator = ["qemu-x86_64", "-cpu", cpu.name]
         yield from _choices(cpu, [*emulator, probe])
+        if not cpu.runs_workload:
+            continue
         env = {"LOGITKIT_TEST_BACKEND": cpu.backends[-1], "LOGITKIT_TEST_SCALE": "0.01"}
         for outcome in cmocka.run(programs, env=env, emulator=emulator):
             yield replace(outcome, name=f"{cpu.name}: {outcome.name}")
