@@ -327,7 +327,7 @@ LK_API lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspa
  * in use, in the order that they run:
  * - bans: "bitmask", "allowed_ids", "no_repeat_ngram_size", "source_ngram_size",
  *   "banned_sequences", "min_tokens"
- * - edits: "bias", "repetition_penalty", "frequency_presence", "dry"
+ * - edits: "bias", "repetition_penalty", "frequency_presence", "dry", "diversity"
  * - stages: those of lk_stage_name, and "mirostat" */
 typedef struct {
     const char *name; /* static */

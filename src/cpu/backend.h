@@ -2,7 +2,7 @@
 #ifndef LK_CPU_BACKEND_H
 #define LK_CPU_BACKEND_H
 
-#include "base/kernels.h"
+#include "base/method_kernels.h"
 
 /* From worst to best. */
 typedef enum { LK_SCALAR, LK_AVX2, LK_AVX512, LK_NEON, LK_BACKENDS } lk_backend_id;
@@ -31,6 +31,7 @@ lk_backend_id lk_best_backend(unsigned features);
 
 lk_backend_id lk_active_backend(void);
 const lk_kernels *lk_active_kernels(void);
+const lk_method_kernels *lk_active_methods(void);
 
 /* NULL in a build without SLEEF. */
 const lk_sleef_kernels *lk_active_sleef(void);

@@ -14,26 +14,12 @@ lk_status lk_argmax(const lk_row *row, int32_t *token)
     return status;
 }
 
-static lk_status open_run(lk_run *run, lk_view *view, const lk_row *row, lk_workspace *ws,
-                          bool valid)
-{
-    float best;
-    lk_status status = lk_open_row(view, row, valid && row && ws && ws->vocab >= row->count);
-    if (status == LK_OK)
-        status = lk_view_scan(view, false, ws->maxima, &best);
-    if (status != LK_OK)
-        return status;
-    *run = lk_run_whole(view, ws, best);
-    lk_run_list_if_short(run);
-    return LK_OK;
-}
-
 lk_status lk_top_k(const lk_row *row, lk_workspace *ws, size_t k, bool sorted, int32_t *ids,
                    float *logits, size_t *count)
 {
     lk_view view;
     lk_run run;
-    lk_status status = open_run(&run, &view, row, ws, count && (ids || k == 0));
+    lk_status status = lk_open_run(&run, &view, row, ws, count && (ids || k == 0));
     if (status != LK_OK)
         return status;
     lk_list best = sorted ? lk_run_ranked(&run, k) : lk_run_top(&run, k);
@@ -52,7 +38,7 @@ static lk_status cut_row(void (*cut)(lk_run *, double), const lk_row *row, lk_wo
     lk_run run;
     bool valid =
         p >= 0 && p <= 1 && lk_temperature_valid(temperature) && count && (ids || capacity == 0);
-    lk_status status = open_run(&run, &view, row, ws, valid);
+    lk_status status = lk_open_run(&run, &view, row, ws, valid);
     if (status != LK_OK)
         return status;
     lk_run_set_temperature(&run, temperature);

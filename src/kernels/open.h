@@ -3,7 +3,7 @@
 #define LK_KERNELS_OPEN_H
 
 #include "cpu/backend.h"
-#include "select/view.h"
+#include "select/run.h"
 
 /* Views a whole row, if the kernel's own arguments are `valid` too. */
 static inline lk_status lk_open_row(lk_view *view, const lk_row *row, bool valid)
@@ -16,6 +16,21 @@ static inline lk_status lk_open_row(lk_view *view, const lk_row *row, bool valid
 static inline lk_status lk_open_map(lk_view *view, const lk_row *row, const float *out, bool valid)
 {
     return lk_open_row(view, row, valid && row && (out || row->count == 0));
+}
+
+/* The same for a kernel that has a workspace. Scans the row, and gives all its tokens as a run. */
+static inline lk_status lk_open_run(lk_run *run, lk_view *view, const lk_row *row, lk_workspace *ws,
+                                    bool valid)
+{
+    float best;
+    lk_status status = lk_open_row(view, row, valid && row && ws && ws->vocab >= row->count);
+    if (status == LK_OK)
+        status = lk_view_scan(view, false, ws->maxima, &best);
+    if (status != LK_OK)
+        return status;
+    *run = lk_run_whole(view, ws, best);
+    lk_run_list_if_short(run);
+    return LK_OK;
 }
 
 static inline bool lk_temperature_valid(double temperature)

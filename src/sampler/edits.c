@@ -89,9 +89,24 @@ static void apply_dry(lk_step *step)
     lk_step_report(step, LK_PHASE_PENALTY, "dry");
 }
 
+/* Moves the logits that the repetition penalty is about to see, or has seen. */
+static void shift_repeated(lk_step *step, float by)
+{
+    const lk_history *history = &step->s->history;
+    if (by == 0 || !history->settings.counted[LK_REPEATS])
+        return;
+    float *logits = step->ws->keys;
+    lk_view_gather(&step->view, history->counts.ids, history->counts.n, logits);
+    for (size_t i = 0; i < history->counts.n; i++)
+        logits[i] = biased(logits[i], by);
+    lk_view_patch(&step->view, step->ws, history->counts.ids, logits, history->counts.n);
+}
+
 void lk_step_edit(lk_step *step)
 {
     add_bias(step);
+    shift_repeated(step, -step->origin);
     apply_penalties(step);
+    shift_repeated(step, step->origin);
     apply_dry(step);
 }

@@ -5,6 +5,7 @@
 #include "history/dry.h"
 #include "history/source.h"
 
+#include <logitkit/methods.h>
 #include <math.h>
 
 #define LK_PARAMS (LK_MIROSTAT_ETA + 1)
@@ -27,6 +28,8 @@ typedef enum {
     LK_LISTS
 } lk_list_id;
 
+typedef struct lk_step lk_step;
+
 /* What a copy can take by assignment. */
 typedef struct {
     double params[LK_PARAMS];
@@ -40,6 +43,10 @@ typedef struct {
     double mu;       /* LK_MU_UNSET while it follows tau */
     int32_t drawn;   /* the last token drawn since the history changed, or -1 */
     double surprise; /* -log2 of its probability */
+
+    /* The last edit, or NULL. It comes with its settings, so only programs that use it link it. */
+    lk_status (*diversify)(lk_step *step);
+    lk_diversity diversity;
 } lk_sampler_state;
 
 #define LK_MU_UNSET ((double)INFINITY)

@@ -4,16 +4,25 @@
 #include "base/doubles.h"
 #include "cpu/backend.h"
 
-static lk_status prepare(lk_step *step, bool yielding, float *best)
+lk_status lk_step_scan(lk_step *step)
+{
+    float best;
+    lk_status status =
+        lk_view_scan(&step->view, lk_param_of(step->s, LK_SKIP_NAN) != 0, step->ws->maxima, &best);
+    if (status == LK_OK)
+        step->run = step->whole = lk_run_whole(&step->view, step->ws, best);
+    return status;
+}
+
+static lk_status prepare(lk_step *step, bool yielding)
 {
     lk_step_ban(step, yielding);
     lk_step_edit(step);
-    return lk_view_scan(&step->view, lk_param_of(step->s, LK_SKIP_NAN) != 0, step->ws->maxima,
-                        best);
+    return lk_step_scan(step);
 }
 
-lk_status lk_step_open(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws,
-                       lk_observer *observer)
+static lk_status open_step(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                           lk_observer *observer, float origin)
 {
     if (!s || (ws && ws->vocab < s->vocab))
         return LK_ERR_ARGUMENT;
@@ -26,14 +35,24 @@ lk_status lk_step_open(lk_step *step, lk_sampler *s, const lk_row *row, lk_works
     step->ws = ws ? ws : s->own_workspace;
     step->observer = observer;
     step->greedy = false;
+    step->origin = origin;
 
-    float best;
-    status = prepare(step, false, &best);
+    status = prepare(step, false);
     if (status == LK_ERR_EMPTY && lk_param_of(s, LK_BANS_YIELD) != 0)
-        status = prepare(step, true, &best);
-    if (status == LK_OK)
-        step->run = step->whole = lk_run_whole(&step->view, step->ws, best);
-    return status;
+        status = prepare(step, true);
+    return status == LK_OK && s->state.diversify ? s->state.diversify(step) : status;
+}
+
+lk_status lk_step_open(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                       lk_observer *observer)
+{
+    return open_step(step, s, row, ws, observer, 0);
+}
+
+lk_status lk_step_open_about(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                             float origin)
+{
+    return open_step(step, s, row, ws, NULL, origin);
 }
 
 lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws)
@@ -44,17 +63,22 @@ lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_worksp
     return status;
 }
 
-int32_t lk_step_draw(lk_step *step, double u)
+void lk_step_choose(lk_step *step, int32_t token)
 {
     lk_run *run = &step->run;
     lk_sampler_state *state = &step->s->state;
-    int32_t token = lk_run_draw(run, u);
     state->drawn = -1;
     if (state->params[LK_MIROSTAT] != 0) {
         double weight = (double)lk_weight_of(&run->scale, lk_run_at(run, token));
         state->drawn = token;
         state->surprise = lk_double_log((double)lk_run_total(run) / weight) * LK_LOG2E;
     }
+}
+
+int32_t lk_step_draw(lk_step *step, double u)
+{
+    int32_t token = lk_run_draw(&step->run, u);
+    lk_step_choose(step, token);
     return token;
 }
 

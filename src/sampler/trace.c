@@ -79,11 +79,16 @@ static void record(lk_observer *observer, const lk_step *step, lk_phase_kind kin
     }
     if (kind == LK_PHASE_START)
         choose_tokens(t->trace, &run);
+    if (kind == LK_PHASE_SEQUEL)
+        t->trace->phase_count--;
 
     lk_trace_phase *phase = &t->trace->phases[t->trace->phase_count];
     phase->name = name;
     phase->survivors = lk_run_count(&run);
-    phase->kept = kind == LK_PHASE_BAN || kind == LK_PHASE_STAGE ? kept_share(t, &run, &before) : 1;
+    if (kind == LK_PHASE_BAN || kind == LK_PHASE_STAGE)
+        phase->kept = kept_share(t, &run, &before);
+    else if (kind != LK_PHASE_SEQUEL)
+        phase->kept = 1;
     phase->entropy = lk_run_entropy(&run);
     phase->temperature = step->greedy ? 0 : run.temperature;
     follow_tokens(t->trace, &run, name);

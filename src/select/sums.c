@@ -120,8 +120,7 @@ double lk_run_deviation(lk_run *run)
     return variance > 0 ? sqrt(variance) : 0;
 }
 
-/* floor(u * total) from u's top 53 bits, exactly. */
-static uint64_t share_of(double u, uint64_t total)
+uint64_t lk_share_of(double u, uint64_t total)
 {
     uint64_t fraction = (uint64_t)(u * 0x1p53) << 11;
     uint64_t a = fraction >> 32, b = fraction & UINT32_MAX, c = total >> 32, d = total & UINT32_MAX;
@@ -134,7 +133,7 @@ int32_t lk_run_draw(lk_run *run, double u)
 {
     if (run->list.n == 1)
         return run->list.ids[0];
-    uint64_t ahead = share_of(u, lk_run_total(run));
+    uint64_t ahead = lk_share_of(u, lk_run_total(run));
     size_t chunk = 0;
     while (run->ws->chunk_mass[chunk] <= ahead)
         ahead -= run->ws->chunk_mass[chunk++];

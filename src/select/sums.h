@@ -34,6 +34,9 @@ double lk_run_entropy(lk_run *run);
 /* The population standard deviation of the survivors' logits. */
 double lk_run_deviation(lk_run *run);
 
+/* floor(u * total) from u's top 53 bits, exactly. */
+uint64_t lk_share_of(double u, uint64_t total);
+
 /* The first survivor in id order whose running weight exceeds floor(u * total), for u in [0, 1). */
 int32_t lk_run_draw(lk_run *run, double u);
 

@@ -6,14 +6,6 @@
 
 #define GROUP (WIDTH * LK_BLOCK) /* tokens whose maxima fill one vector */
 
-SPECIALIZED vf32 load_logits(const void *logits, lk_dtype dtype, size_t i)
-{
-    const void *at = lk_advance(logits, dtype, i);
-    return dtype == LK_F32   ? vf32_load(at)
-           : dtype == LK_F16 ? vf32_load_f16(at)
-                             : vf32_load_bf16(at);
-}
-
 SPECIALIZED void decode_word(const void *logits, lk_dtype dtype, bool masked, uint32_t word,
                              float *out)
 {

@@ -37,6 +37,14 @@ static inline vi32 vi32_count_from(size_t first)
     return vi32_add(vi32_iota(), vi32_splat((uint32_t)first));
 }
 
+SPECIALIZED vf32 load_logits(const void *logits, lk_dtype dtype, size_t i)
+{
+    const void *at = lk_advance(logits, dtype, i);
+    return dtype == LK_F32   ? vf32_load(at)
+           : dtype == LK_F16 ? vf32_load_f16(at)
+                             : vf32_load_bf16(at);
+}
+
 /* The vector at index i of an array of n, with -inf in place of its slack. */
 static inline vf32 vf32_load_padded(const float *values, size_t i, size_t n)
 {

@@ -1,0 +1,56 @@
+/* The kernels of the methods with several rows, under the rules of kernels.h. They have a table of
+ * their own, so that a program that only samples links none of them. */
+#ifndef LK_BASE_METHOD_KERNELS_H
+#define LK_BASE_METHOD_KERNELS_H
+
+#include "base/kernels.h"
+
+#define LK_TILE ((size_t)3) /* vectors that meet another at once: their sums fill the registers */
+
+/* Turns a logit into max((z * gain + shift) * slope + offset, floor), and then weights it. */
+typedef struct {
+    float gain, shift, slope, offset, floor;
+    float weight;
+} lk_term;
+
+typedef struct {
+    /* Writes each lk_contrasted. */
+    void (*contrast)(const float *logits, const float *others, size_t n, const lk_term terms[2],
+                     float *out);
+
+    /* Writes max(a * x + b * y, 0), for finite values. */
+    void (*mix)(const float *x, const float *y, size_t n, float a, float b, float *out);
+
+    /* Writes exactly n times -inf. */
+    void (*ban)(size_t n, float *out);
+
+    /* The dot products of exactly n <= LK_CHUNK of a caller's elements with `count` arrays, which
+     * start LK_CHUNK apart. `count` is 1 or LK_TILE. */
+    void (*dots)(const void *vector, lk_dtype dtype, size_t n, const float *tile, size_t count,
+                 float *out);
+} lk_method_kernels;
+
+#define LK_METHOD_TABLE                                             \
+    {                                                               \
+        .contrast = contrast, .mix = mix, .ban = ban, .dots = dots, \
+    }
+
+extern const lk_method_kernels lk_scalar_methods, lk_avx2_methods, lk_avx512_methods,
+    lk_neon_methods;
+
+static inline float lk_term_of(const lk_term *term, float logit)
+{
+    float gap = fmaf(logit, term->gain, term->shift);
+    return lk_max(fmaf(gap, term->slope, term->offset), term->floor);
+}
+
+/* The weighted sum of two tokens' terms: -inf if the first is, and otherwise finite. */
+static inline float lk_contrasted(const lk_term terms[2], float logit, float other)
+{
+    if (logit == -INFINITY)
+        return logit;
+    float second = lk_saturate(fmaf(lk_term_of(&terms[1], other), terms[1].weight, 0));
+    return lk_saturate(fmaf(lk_term_of(&terms[0], logit), terms[0].weight, second));
+}
+
+#endif

@@ -1,0 +1,249 @@
+/* Beam search's bookkeeping: the live beams, the finished hypotheses and when to stop. */
+#include "base/doubles.h"
+#include "base/sizes.h"
+#include "methods/beam_step.h"
+#include "sampler/sampler.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    int32_t *tokens; /* room for max_tokens, which moves with the hypothesis */
+    size_t length;
+    double logprob, score;
+    bool stopped;
+} hypothesis;
+
+struct lk_beams {
+    lk_beam_settings settings;
+    size_t start;  /* the length of the history that the search began from */
+    size_t length; /* tokens added since, to every live beam */
+    size_t live, finished;
+
+    /* `width` of each. Samplers past the live ones are spare. */
+    lk_sampler **samplers, **heirs;
+    double *logprobs;
+    hypothesis *hypotheses; /* from the best */
+
+    uint32_t *stops; /* a bitmap */
+    lk_continuations offered;
+};
+
+static void lay_out(lk_beams *b, lk_arena *arena, size_t vocab)
+{
+    size_t width = b->settings.width;
+    lk_carve(arena, 1, sizeof *b);
+    b->samplers = lk_carve(arena, width, sizeof *b->samplers);
+    b->heirs = lk_carve(arena, width, sizeof *b->heirs);
+    b->logprobs = lk_carve(arena, width, sizeof *b->logprobs);
+    b->hypotheses = lk_carve(arena, width, sizeof *b->hypotheses);
+    b->stops = lk_carve(arena, lk_words(vocab), sizeof *b->stops);
+}
+
+static bool settings_valid(const lk_sampler *s, const lk_beam_settings *settings)
+{
+    return s && settings && settings->size >= sizeof *settings && settings->width >= 1 &&
+           settings->width <= LK_MAX_BEAMS && settings->max_tokens >= 1 &&
+           settings->max_tokens <= LK_MAX_HISTORY - s->history.length &&
+           fabs(settings->length_penalty) <= 16 &&
+           (unsigned)settings->early_stopping <= LK_STOP_CERTAIN;
+}
+
+/* Returns the number of distinct stop tokens. */
+static size_t mark_stops(uint32_t *stops, const lk_buffer *list)
+{
+    size_t distinct = 0;
+    for (size_t i = 0; i < list->size / sizeof(int32_t); i++) {
+        size_t id = (size_t)((const int32_t *)list->data)[i];
+        distinct += !lk_bit(stops, id);
+        lk_set_bit(stops, id);
+    }
+    return distinct;
+}
+
+static lk_status populate(lk_beams *b, const lk_sampler *s)
+{
+    /* Enough that `width` go on even if every beam's best tokens are all its stops. */
+    size_t each = 1 + mark_stops(b->stops, &s->lists[LK_STOP_TOKENS]);
+    b->offered.items = calloc(each, b->settings.width * sizeof *b->offered.items);
+    b->offered.capacity = each * b->settings.width;
+    lk_status status = b->offered.items ? LK_OK : LK_ERR_MEMORY;
+    for (size_t i = 0; i < b->settings.width && status == LK_OK; i++) {
+        b->hypotheses[i].tokens = malloc(b->settings.max_tokens * sizeof(int32_t));
+        status = b->hypotheses[i].tokens ? lk_sampler_clone(s, &b->samplers[i]) : LK_ERR_MEMORY;
+        if (status == LK_OK)
+            status = lk_sampler_reserve(b->samplers[i], b->start + b->settings.max_tokens);
+    }
+    return status;
+}
+
+lk_status lk_beams_create(const lk_sampler *s, const lk_beam_settings *settings, lk_beams **out)
+{
+    if (!out || !settings_valid(s, settings))
+        return LK_ERR_ARGUMENT;
+    lk_beams fresh = {.settings = *settings, .start = s->history.length, .live = 1};
+    lk_arena arena = {0};
+    lay_out(&fresh, &arena, s->vocab);
+    lk_beams *b = calloc(1, arena.used);
+    if (!b)
+        return LK_ERR_MEMORY;
+    *b = fresh;
+    lay_out(b, &(lk_arena){(char *)b, 0}, s->vocab);
+    lk_status status = populate(b, s);
+    if (status == LK_OK)
+        *out = b;
+    else
+        lk_beams_destroy(b);
+    return status;
+}
+
+void lk_beams_destroy(lk_beams *beams)
+{
+    if (!beams)
+        return;
+    for (size_t i = 0; i < beams->settings.width; i++) {
+        lk_sampler_destroy(beams->samplers[i]);
+        free(beams->hypotheses[i].tokens);
+    }
+    free(beams->offered.items);
+    free(beams);
+}
+
+static double score_at(const lk_beams *b, double logprob, size_t length)
+{
+    if (length == 0)
+        return 0;
+    return logprob * lk_double_exp(-b->settings.length_penalty * lk_double_log((double)length));
+}
+
+static const int32_t *tokens_of(const lk_beams *b, size_t beam)
+{
+    return b->samplers[beam]->history.tokens + b->start;
+}
+
+/* A hypothesis that is good enough takes the memory of the worst. */
+static void finish(lk_beams *b, const lk_continuation *last, bool stopped)
+{
+    hypothesis h = {.length = b->length + 1, .logprob = last->score, .stopped = stopped};
+    h.score = score_at(b, h.logprob, h.length);
+    if (b->finished < b->settings.width)
+        b->finished++;
+    else if (h.score <= b->hypotheses[b->finished - 1].score)
+        return;
+    size_t place = b->finished - 1;
+    h.tokens = b->hypotheses[place].tokens;
+    memcpy(h.tokens, tokens_of(b, (size_t)last->beam), b->length * sizeof *h.tokens);
+    h.tokens[b->length] = last->token;
+    for (; place > 0 && b->hypotheses[place - 1].score < h.score; place--)
+        b->hypotheses[place] = b->hypotheses[place - 1];
+    b->hypotheses[place] = h;
+}
+
+/* Only the best `width` continuations may finish. Moves those that go on to the front. */
+static size_t sort_out(lk_beams *b)
+{
+    const size_t width = b->settings.width;
+    lk_continuation *items = b->offered.items;
+    size_t going = 0;
+    for (size_t i = 0; i < b->offered.n && going < width; i++) {
+        bool stopped = lk_bit(b->stops, (size_t)items[i].token);
+        if (!stopped && b->length + 1 < b->settings.max_tokens)
+            items[going++] = items[i];
+        else if (i < width)
+            finish(b, &items[i], stopped);
+    }
+    return going;
+}
+
+static bool worth_going_on(const lk_beams *b, double best_logprob)
+{
+    const lk_beam_settings *settings = &b->settings;
+    if (b->finished < settings->width)
+        return true;
+    if (settings->early_stopping == LK_STOP_AT_ONCE)
+        return false;
+    bool longest = settings->early_stopping == LK_STOP_CERTAIN && settings->length_penalty > 0;
+    return score_at(b, best_logprob, longest ? settings->max_tokens : b->length) >
+           b->hypotheses[b->finished - 1].score;
+}
+
+/* A beam's first child inherits its sampler. The others copy it into those that are left over,
+ * which have the room already and re-index only where the two histories differ. */
+static void hand_down(lk_beams *b, const lk_continuation *children, size_t n)
+{
+    lk_sampler **old = b->samplers, **heirs = b->heirs;
+    for (size_t i = 0; i < b->settings.width; i++) {
+        heirs[i] = i < n ? old[children[i].beam] : NULL;
+        if (i < n)
+            old[children[i].beam] = NULL;
+    }
+    for (size_t i = 0, spare = 0; i < b->settings.width; i++) {
+        if (heirs[i])
+            continue;
+        while (!old[spare])
+            spare++;
+        heirs[i] = old[spare++];
+        if (i >= n)
+            continue;
+        size_t eldest = 0;
+        while (children[eldest].beam != children[i].beam)
+            eldest++;
+        lk_sampler_copy(heirs[i], heirs[eldest]);
+    }
+    b->samplers = heirs;
+    b->heirs = old;
+}
+
+lk_status lk_beams_advance(lk_beams *beams, const lk_row *rows, size_t n, lk_workspace *ws,
+                           int32_t *parents, int32_t *tokens)
+{
+    if (!beams || n != beams->live || n == 0 || !parents || !tokens)
+        return LK_ERR_ARGUMENT;
+    lk_status status =
+        lk_continue_beams(beams->samplers, rows, beams->logprobs, n, ws, &beams->offered);
+    if (status != LK_OK && (status != LK_ERR_EMPTY || beams->finished == 0))
+        return status;
+
+    const lk_continuation *children = beams->offered.items;
+    size_t going = sort_out(beams);
+    beams->length++;
+    beams->live = going && worth_going_on(beams, children[0].score) ? going : 0;
+    hand_down(beams, children, beams->live);
+    for (size_t i = 0; i < beams->live; i++) {
+        lk_sampler_accept(beams->samplers[i], children[i].token);
+        beams->logprobs[i] = children[i].score;
+        parents[i] = children[i].beam;
+        tokens[i] = children[i].token;
+    }
+    return LK_OK;
+}
+
+size_t lk_beams_live(const lk_beams *beams)
+{
+    return beams ? beams->live : 0;
+}
+
+size_t lk_beams_finished(const lk_beams *beams)
+{
+    return beams ? beams->finished : 0;
+}
+
+lk_status lk_beams_get_finished(const lk_beams *beams, size_t index, lk_hypothesis *out)
+{
+    if (index >= lk_beams_finished(beams) || !out || out->size < sizeof *out)
+        return LK_ERR_ARGUMENT;
+    const hypothesis *h = &beams->hypotheses[index];
+    *out = (lk_hypothesis){out->size, h->tokens, h->length, h->logprob, h->score, h->stopped};
+    return LK_OK;
+}
+
+lk_status lk_beams_get_live(const lk_beams *beams, size_t index, lk_hypothesis *out)
+{
+    if (index >= lk_beams_live(beams) || !out || out->size < sizeof *out)
+        return LK_ERR_ARGUMENT;
+    *out = (lk_hypothesis){.size = out->size,
+                           .tokens = tokens_of(beams, index),
+                           .length = beams->length,
+                           .logprob = beams->logprobs[index],
+                           .score = score_at(beams, beams->logprobs[index], beams->length)};
+    return LK_OK;
+}

@@ -1,0 +1,158 @@
+/* Contrastive decoding and guidance: a weighted sum of two rows, over the first one's plausible
+ * tokens. The other row is reduced to a few numbers first, so one workspace serves both. */
+#include "methods/contrast.h"
+
+#include "kernels/open.h"
+#include "methods/beside.h"
+#include "select/cuts.h"
+
+#define LOG_FLT_MIN (-126 * LK_LN2)
+#define LOG_MAX_VOCAB (22 * LK_LN2)
+
+/* It points into itself. `run` is good until the workspace scans another row. */
+typedef struct {
+    lk_view view;
+    lk_run run;
+} scanned;
+
+static lk_status scan(scanned *s, const lk_row *row, lk_workspace *ws, bool valid)
+{
+    return lk_open_run(&s->run, &s->view, row, ws, valid);
+}
+
+static lk_term logprob_term(lk_run *run, double floor, double weight)
+{
+    return (lk_term){.gain = run->scale.gain,
+                     .shift = run->scale.shift,
+                     .slope = (float)(run->scale.factor * LK_LN2),
+                     .offset = (float)-lk_log_total(lk_run_total(run)),
+                     .floor = (float)floor,
+                     .weight = (float)weight};
+}
+
+static lk_term logit_term(double floor, double weight)
+{
+    return (lk_term){.gain = 1, .slope = 1, .floor = lk_narrow(floor), .weight = (float)weight};
+}
+
+/* Every score is known before `out` is touched, since it may be one of the rows. */
+static void write_listed(const lk_run *run, const lk_view *other, const lk_term terms[2],
+                         float *out)
+{
+    const lk_method_kernels *methods = lk_active_methods();
+    lk_span list = lk_list_items(&run->list);
+    float *scores = run->ws->e;
+    methods->contrast(list.values, lk_read_beside(other, &list, scores), list.n, terms, scores);
+    methods->ban(run->view->vocab, out);
+    for (size_t i = 0; i < list.n; i++)
+        out[run->list.ids[i]] = scores[i];
+}
+
+static void write_chunks(const lk_run *run, const lk_view *other, const lk_term terms[2],
+                         float *out)
+{
+    const lk_method_kernels *methods = lk_active_methods();
+    size_t written = 0;
+    for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
+        lk_span span = lk_run_read(run, chunk, -FLT_MAX);
+        if (span.n == 0)
+            continue;
+        float *place = out + span.first;
+        float *scores = span.n % LK_SLACK ? run->ws->chunk.e : place; /* `out` has no slack */
+        const float *others = lk_read_beside(other, &span, run->ws->chunk.keys);
+        methods->contrast(span.values, others, span.n, terms, scores);
+        if (scores != place)
+            memcpy(place, scores, span.n * sizeof *out);
+        methods->ban((size_t)span.first - written, out + written);
+        written = (size_t)span.first + span.n;
+    }
+    methods->ban(run->view->vocab - written, out + written);
+}
+
+static void write_row(const lk_run *run, const lk_view *other, const lk_term terms[2], float *out)
+{
+    (lk_run_is_list(run) ? write_listed : write_chunks)(run, other, terms, out);
+}
+
+/* weights[0] * ln P + weights[1] * ln Q. */
+static lk_status contrast_logprobs(const lk_row *row, const lk_row *other, lk_workspace *ws,
+                                   double alpha, double other_temperature, const double weights[2],
+                                   float *out)
+{
+    scanned p, q;
+    lk_term terms[2];
+    lk_status status = scan(&q, other, ws, lk_contrast_valid(row, other, alpha, out));
+    if (status != LK_OK)
+        return status;
+    lk_run_set_temperature(&q.run, other_temperature);
+    terms[1] = logprob_term(&q.run, LOG_FLT_MIN, weights[1]);
+
+    status = scan(&p, row, ws, true);
+    if (status != LK_OK)
+        return status;
+    terms[0] = logprob_term(&p.run, -FLT_MAX, weights[0]);
+    lk_cut_min_p(&p.run, alpha);
+    write_row(&p.run, &q.view, terms, out);
+    return LK_OK;
+}
+
+lk_status lk_contrast(const lk_row *expert, const lk_row *amateur, lk_workspace *ws, double alpha,
+                      double amateur_temperature, float *out)
+{
+    if (!lk_temperature_valid(amateur_temperature))
+        return LK_ERR_ARGUMENT;
+    return contrast_logprobs(expert, amateur, ws, alpha, amateur_temperature,
+                             (const double[]){1, -1}, out);
+}
+
+lk_status lk_guidance(const lk_row *conditional, const lk_row *unconditional, lk_workspace *ws,
+                      double scale, float *out)
+{
+    if (!(fabs(scale) <= 1e6))
+        return LK_ERR_ARGUMENT;
+    return contrast_logprobs(conditional, unconditional, ws, 0, 1,
+                             (const double[]){scale, 1 - scale}, out);
+}
+
+/* True only if the other row reaches `floor` at every survivor. */
+static bool all_reach(const lk_run *run, const lk_view *other, float floor)
+{
+    for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
+        lk_span span = lk_run_read(run, chunk, -FLT_MAX);
+        const float *others = lk_read_beside(other, &span, run->ws->chunk.keys);
+        if (run->kernels->count(others, span.n, floor) < span.n)
+            return false;
+    }
+    return true;
+}
+
+static lk_status scan_plausible(scanned *p, const lk_row *row, lk_workspace *ws, double alpha)
+{
+    lk_status status = scan(p, row, ws, true);
+    if (status == LK_OK)
+        lk_cut_min_p(&p->run, alpha);
+    return status;
+}
+
+lk_status lk_contrast_logits(const lk_row *expert, const lk_row *amateur, lk_workspace *ws,
+                             double alpha, double beta, float *out)
+{
+    scanned p, q;
+    bool valid = lk_contrast_valid(expert, amateur, alpha, out) && beta >= 0 && beta <= 1e6;
+    lk_status status = scan(&q, amateur, ws, valid);
+    if (status == LK_OK)
+        status = scan_plausible(&p, expert, ws, alpha);
+    if (status != LK_OK)
+        return status;
+
+    /* The floor on ln Q is the only use for the amateur's normaliser, and is seldom near. */
+    double floor = q.run.best + LOG_FLT_MIN;
+    if (!all_reach(&p.run, &q.view, lk_narrow(floor + LOG_MAX_VOCAB + 1))) {
+        scan(&q, amateur, ws, true);
+        floor += lk_log_total(lk_run_total(&q.run));
+        scan_plausible(&p, expert, ws, alpha);
+    }
+    const lk_term terms[2] = {logit_term(-FLT_MAX, 1 + beta), logit_term(floor, -beta)};
+    write_row(&p.run, &q.view, terms, out);
+    return LK_OK;
+}

@@ -1,0 +1,155 @@
+/* Verifying a draft. Both samplers walk along it together, so that each row meets the history that
+ * it was made under. */
+#include "methods/residual.h"
+#include "sampler/step.h"
+
+typedef struct {
+    lk_sampler *target;
+    const lk_row *rows;
+    lk_workspace *ws;
+    const lk_draft *draft;
+} verifier;
+
+static double probability_of(lk_run *run, int32_t token)
+{
+    return (double)lk_weight_of(&run->scale, lk_run_at(run, token)) / (double)lk_run_total(run);
+}
+
+/* Finds the token for the place of draft token i, and whether that is by accepting it. */
+static lk_status test_token(const verifier *v, lk_step *p, size_t i, int32_t *token, bool *accepted)
+{
+    const lk_draft *draft = v->draft;
+    *token = draft->tokens[i];
+    double u = lk_uniform(v->target, LK_FOR_DRAFT_TEST), wanted = probability_of(&p->run, *token);
+    /* Q(t) is at most 1, so this often settles it with the draft's row unread. */
+    *accepted = u < wanted;
+    lk_step q;
+    if (!*accepted && draft->rows) {
+        lk_sampler *drafter = draft->sampler ? draft->sampler : v->target;
+        lk_status status = lk_step_run(&q, drafter, &draft->rows[i], draft->ws);
+        if (status != LK_OK)
+            return status;
+        *accepted = u * probability_of(&q.run, *token) < wanted;
+    }
+    if (!*accepted)
+        *token = lk_draw_residual(&p->run, draft->rows ? &q.run : NULL, *token,
+                                  lk_uniform(v->target, LK_FOR_RESIDUAL));
+    return LK_OK;
+}
+
+static lk_status judge(const verifier *v, size_t i, int32_t *token, bool *accepted)
+{
+    lk_step p;
+    lk_status status = lk_step_run(&p, v->target, &v->rows[i], v->ws);
+    *accepted = false;
+    if (status == LK_OK && i == v->draft->n)
+        *token = lk_run_draw(&p.run, lk_uniform(v->target, LK_FOR_BONUS));
+    else if (status == LK_OK)
+        status = test_token(v, &p, i, token, accepted);
+    if (status == LK_OK)
+        lk_step_choose(&p, *token);
+    return status;
+}
+
+/* The draft's sampler as it came, for taking back what was rewound. */
+typedef struct {
+    lk_sampler *s; /* or NULL */
+    lk_sampler_state state;
+    size_t length;
+} bookmark;
+
+/* Accepts a token again. A rewind leaves mirostat's log in place, and that holds each later mu. */
+static void replay(const bookmark *mark, int32_t token)
+{
+    if (!mark->s)
+        return;
+    lk_history *history = &mark->s->history;
+    size_t position = history->length;
+    double logged = history->old_mu ? history->old_mu[position] : NAN;
+    lk_history_append(history, &token, 1, false);
+    if (isnan(logged))
+        return;
+    history->old_mu[position++] = logged;
+    while (position < mark->length && isnan(history->old_mu[position]))
+        position++;
+    mark->s->state.mu = position < mark->length ? history->old_mu[position] : mark->state.mu;
+}
+
+static lk_status walk(const verifier *v, size_t *accepted, int32_t *token)
+{
+    const lk_draft *draft = v->draft;
+    const lk_sampler_state before = v->target->state;
+    bookmark mark = {.s = draft->sampler};
+    if (mark.s) {
+        mark.state = mark.s->state;
+        mark.length = mark.s->history.length;
+        lk_sampler_rewind(mark.s, draft->n);
+    }
+    size_t i = 0;
+    int32_t next;
+    bool passed;
+    lk_status status;
+    for (; (status = judge(v, i, &next, &passed)) == LK_OK && passed; i++) {
+        lk_sampler_accept(v->target, next);
+        replay(&mark, next);
+    }
+    if (status == LK_OK) {
+        lk_sampler_accept(v->target, next);
+        if (mark.s)
+            lk_sampler_accept(mark.s, next);
+        *accepted = i;
+        *token = next;
+        return LK_OK;
+    }
+    lk_sampler_rewind(v->target, i);
+    v->target->state = before;
+    for (; i < draft->n; i++)
+        replay(&mark, draft->tokens[i]);
+    if (mark.s)
+        mark.s->state = mark.state;
+    return status;
+}
+
+/* All are checked, so that a caller's mistake does not depend on a random number to show. */
+static bool rows_valid(const lk_row *rows, size_t n, size_t vocab)
+{
+    lk_view view;
+    for (size_t i = 0; i < n; i++)
+        if (!rows || lk_view_open(&view, NULL, &rows[i], vocab) != LK_OK)
+            return false;
+    return true;
+}
+
+static bool drew(const lk_sampler *s, const lk_draft *draft)
+{
+    const lk_history *history = &s->history;
+    return history->length - history->prompt_length >= draft->n &&
+           lk_ends_with(history->tokens, history->length, draft->tokens, draft->n);
+}
+
+static bool draft_valid(const lk_sampler *target, const lk_workspace *ws, const lk_draft *draft)
+{
+    const size_t vocab = target->vocab;
+    if (!draft || draft->size < sizeof *draft ||
+        draft->n >= LK_MAX_HISTORY - target->history.length ||
+        !lk_ids_valid(draft->tokens, draft->n, vocab))
+        return false;
+    if (draft->rows && !(draft->ws && draft->ws != ws && draft->ws->vocab >= vocab &&
+                         rows_valid(draft->rows, draft->n, vocab)))
+        return false;
+    const lk_sampler *s = draft->sampler;
+    return !s || (s != target && s->vocab == vocab && drew(s, draft));
+}
+
+lk_status lk_verify_draft(lk_sampler *target, const lk_row *rows, lk_workspace *ws,
+                          const lk_draft *draft, size_t *accepted, int32_t *token)
+{
+    if (!target || !accepted || !token || !draft_valid(target, ws, draft) ||
+        !rows_valid(rows, draft->n + 1, target->vocab))
+        return LK_ERR_ARGUMENT;
+    /* With this room, no later accept can fail. */
+    lk_status status = lk_history_make_room(&target->history, draft->n + 1);
+    if (status == LK_OK && draft->sampler)
+        status = lk_history_make_room(&draft->sampler->history, 1);
+    return status == LK_OK ? walk(&(verifier){target, rows, ws, draft}, accepted, token) : status;
+}

@@ -1,0 +1,5 @@
+#include "neon/vec.h"
+
+#include "simd/methods.h"
+
+const lk_method_kernels lk_neon_methods = LK_METHOD_TABLE;

@@ -1,0 +1,138 @@
+/* The methods' kernels, for a backend to fill LK_METHOD_TABLE with. */
+#ifndef LK_SIMD_METHODS_H
+#define LK_SIMD_METHODS_H
+
+#include "base/method_kernels.h"
+#include "simd/vector.h"
+
+typedef struct {
+    vf32 gain, shift, slope, offset, floor, weight;
+} vterm;
+
+static inline vterm vterm_splat(const lk_term *term)
+{
+    return (vterm){vf32_splat(term->gain),   vf32_splat(term->shift), vf32_splat(term->slope),
+                   vf32_splat(term->offset), vf32_splat(term->floor), vf32_splat(term->weight)};
+}
+
+/* Adds a weighted lk_term_of to a sum. */
+static inline vf32 add_term(const vterm *term, vf32 logit, vf32 sum)
+{
+    vf32 gap = vf32_fma(logit, term->gain, term->shift);
+    vf32 value = vf32_max(vf32_fma(gap, term->slope, term->offset), term->floor);
+    return vf32_saturate(vf32_fma(value, term->weight, sum));
+}
+
+static void contrast(const float *logits, const float *others, size_t n, const lk_term terms[2],
+                     float *out)
+{
+    const vterm first = vterm_splat(&terms[0]), second = vterm_splat(&terms[1]);
+    for (size_t i = 0; i < n; i += WIDTH) {
+        vf32 z = vf32_load(logits + i);
+        vf32 sum = add_term(&first, z, add_term(&second, vf32_load(others + i), vf32_splat(0)));
+        vf32_store(out + i, vf32_select(vf32_gt(z, OUT), sum, OUT));
+    }
+}
+
+static void mix(const float *x, const float *y, size_t n, float a, float b, float *out)
+{
+    const vf32 as = vf32_splat(a), bs = vf32_splat(b);
+    for (size_t i = 0; i < n; i += WIDTH) {
+        vf32 sum = vf32_fma(vf32_load(x + i), as, vf32_mul(vf32_load(y + i), bs));
+        vf32_store(out + i, vf32_keep(vf32_gt(sum, vf32_splat(0)), sum));
+    }
+}
+
+/* The ends are written once more, so that no other store straddles two cache lines. */
+static void ban(size_t n, float *out)
+{
+    if (n < WIDTH) {
+        lk_scalar_methods.ban(n, out);
+        return;
+    }
+    vf32_store(out, OUT);
+    for (size_t i = (0 - (uintptr_t)out / sizeof *out) % WIDTH; i + WIDTH <= n; i += WIDTH)
+        vf32_store(out + i, OUT);
+    vf32_store(out + n - WIDTH, OUT);
+}
+
+#define PARTS (LK_LANES / WIDTH)
+
+/* LK_SUM_LANES, whose first halvings are of whole vectors. */
+static inline float sum_of_parts(vf32 parts[PARTS])
+{
+    UNROLLED
+    for (size_t half = PARTS / 2; half > 0; half /= 2) {
+        UNROLLED
+        for (size_t part = 0; part < half; part++)
+            parts[part] = vf32_add(parts[part], parts[part + half]);
+    }
+    float lanes[WIDTH];
+    vf32_store(lanes, parts[0]);
+    UNROLLED
+    for (size_t half = WIDTH / 2; half > 0; half /= 2) {
+        UNROLLED
+        for (size_t lane = 0; lane < half; lane++)
+            lanes[lane] += lanes[lane + half];
+    }
+    return lanes[0] + 0.0f; /* -0 becomes +0 */
+}
+
+/* One set of lanes. Each element is converted once, for the whole tile. */
+SPECIALIZED void add_products(const void *vector, lk_dtype dtype, const float *tile, size_t stride,
+                              size_t count, vf32 sums[LK_TILE][PARTS])
+{
+    FOR_EACH_PART (part) {
+        vf32 v = load_logits(vector, dtype, part * WIDTH);
+        UNROLLED
+        for (size_t t = 0; t < count; t++)
+            sums[t][part] = vf32_fma(v, vf32_load(tile + t * stride + part * WIDTH), sums[t][part]);
+    }
+}
+
+SPECIALIZED void dots_as(const void *vector, lk_dtype dtype, size_t n, const float *tile,
+                         size_t count, float *out)
+{
+    /* A ragged end is padded first, so that no call comes between the sums and their registers. */
+    const size_t whole = n - n % LK_LANES;
+    float tails[1 + LK_TILE][LK_LANES];
+    if (whole < n) {
+        memset(tails, 0, sizeof tails);
+        memcpy(tails[0], lk_advance(vector, dtype, whole), (n - whole) * lk_dtype_size(dtype));
+        for (size_t t = 0; t < count; t++)
+            memcpy(tails[1 + t], tile + t * LK_CHUNK + whole, (n - whole) * sizeof *tile);
+    }
+    vf32 sums[LK_TILE][PARTS];
+    UNROLLED
+    for (size_t i = 0; i < count * PARTS; i++)
+        sums[i / PARTS][i % PARTS] = vf32_splat(0);
+    for (size_t i = 0; i < whole; i += LK_LANES)
+        add_products(lk_advance(vector, dtype, i), dtype, tile + i, LK_CHUNK, count, sums);
+    if (whole < n)
+        add_products(tails, dtype, (const float *)tails + LK_LANES, LK_LANES, count, sums);
+    UNROLLED
+    for (size_t t = 0; t < count; t++)
+        out[t] = sum_of_parts(sums[t]);
+}
+
+SPECIALIZED void dots_with(const void *vector, lk_dtype dtype, size_t n, const float *tile,
+                           size_t count, float *out)
+{
+    if (dtype == LK_F32)
+        dots_as(vector, LK_F32, n, tile, count, out);
+    else if (dtype == LK_F16)
+        dots_as(vector, LK_F16, n, tile, count, out);
+    else
+        dots_as(vector, LK_BF16, n, tile, count, out);
+}
+
+static void dots(const void *vector, lk_dtype dtype, size_t n, const float *tile, size_t count,
+                 float *out)
+{
+    if (count == 1)
+        dots_with(vector, dtype, n, tile, 1, out);
+    else
+        dots_with(vector, dtype, n, tile, LK_TILE, out);
+}
+
+#endif
