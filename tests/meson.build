@@ -17,6 +17,7 @@ test_support_dep = declare_dependency(
     'test_support',
     files(
       'support/digest.c',
+      'support/fair.c',
       'support/floats.c',
       'support/rng.c',
       'support/rows.c',
@@ -32,6 +33,7 @@ subdir('kernels')
 subdir('runner')
 subdir('oracle')
 subdir('api')
+subdir('methods')
 if with_batch
   subdir('batch')
 endif

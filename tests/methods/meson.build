@@ -1,0 +1,23 @@
+method_inputs = static_library(
+  'method_inputs',
+  'inputs.c',
+  include_directories: public_include,
+  dependencies: test_base_deps,
+)
+
+foreach name : [
+  'speculation',
+  'contrast',
+  'diversity',
+  'mmr',
+  'drafts',
+]
+  program = executable(
+    name,
+    name + '.c',
+    c_args: kernel_test_args,
+    link_with: [method_inputs, kernel_test_support],
+    dependencies: [oracle_dep, logitkit_internal_dep],
+  )
+  test('methods/' + name, program, timeout: 600)
+endforeach
