@@ -78,7 +78,11 @@ static inline vf32 vf32_load_f16(const void *p)
 
 static inline vf32 vf32_load_bf16(const void *p)
 {
-    return vf32_from_bits(_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(p)), 16));
+    /* A broadcast is free with the load, which leaves one shuffle within lanes. */
+    const vi32 high_halves = _mm256_setr_epi32(0x01008080, 0x03028080, 0x05048080, 0x07068080,
+                                               0x09088080, 0x0b0a8080, 0x0d0c8080, 0x0f0e8080);
+    return vf32_from_bits(
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(p)), high_halves));
 }
 
 /* AVX2 converts only signed lanes. Both halves are exact, so the sum rounds once. */

@@ -96,8 +96,6 @@ void lk_cut_top_p(lk_run *run, double p)
 
 void lk_cut_joint_top_p(lk_run *run, double p, const lk_run *whole)
 {
-    if (p >= 1)
-        return;
     lk_run all = *whole;
     lk_run_set_temperature(&all, run->temperature);
     uint64_t goal = lk_goal_of(p * LK_LENIENCY, lk_run_total(&all));
@@ -170,7 +168,7 @@ static float edge_of(const lk_run *run, float offset, float key, float inside, f
 
 void lk_cut_typical(lk_run *run, double p, size_t min_keep)
 {
-    if (p >= 1 || holds_at_most(run, min_keep))
+    if (holds_at_most(run, min_keep))
         return;
     float offset = (float)(-run->temperature * lk_run_mean_gap(run));
     float wide_enough = FLT_MAX;

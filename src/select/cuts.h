@@ -19,13 +19,13 @@ void lk_cut_top_k(lk_run *run, size_t k);
 
 /* These heed the run's reach. */
 void lk_cut_top_p(lk_run *run, double p);
-void lk_cut_joint_top_p(lk_run *run, double p, const lk_run *whole);
+void lk_cut_joint_top_p(lk_run *run, double p, const lk_run *whole); /* p < 1 */
 void lk_cut_min_p(lk_run *run, double p);
 void lk_cut_probability(lk_run *run, double log_threshold);
 void lk_cut_sigma(lk_run *run, double deviations);
 
 /* These may drop the best tokens, so a reach from the top means nothing to them. */
-void lk_cut_typical(lk_run *run, double p, size_t min_keep);
+void lk_cut_typical(lk_run *run, double p, size_t min_keep); /* p < 1 */
 void lk_cut_top_choices(lk_run *run, double threshold, size_t min_keep);
 
 #endif
