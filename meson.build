@@ -29,6 +29,10 @@ install_subdir(
   exclude_files: with_batch ? [] : ['batch.h'],
 )
 
+if get_option('llama') != ''
+  subdir('integrations/llama.cpp')
+endif
+
 if get_option('tests')
   subdir('tests')
 endif

@@ -39,3 +39,6 @@ if with_batch
 endif
 subdir('fuzz')
 subdir('conform')
+if get_option('llama') != ''
+  subdir('llama')
+endif

@@ -12,14 +12,13 @@
 #define CGROUPS "proc/self/cgroup"
 #define MOUNTS "proc/self/mountinfo"
 
-#define V2_MOUNTS                                   \
-    "22 1 8:1 / / rw shared:1 - ext4 /dev/sda rw\n" \
-    "30 22 0:26 / /cg rw,nosuid shared:4 master:2 - cgroup2 cgroup2 rw,nsdelegate\n"
+static const char v2_mounts[] =
+    "22 1 8:1 / / rw shared:1 - ext4 /dev/sda rw\n"
+    "30 22 0:26 / /cg rw,nosuid shared:4 master:2 - cgroup2 cgroup2 rw,nsdelegate\n";
 
 /* As Docker mounts them: the container's own cgroup is the top of what it sees. */
-#define V1_MOUNTS                                                    \
-    "31 22 0:27 /docker/a /cg/cpuset ro - cgroup cgroup rw,cpuset\n" \
-    "32 22 0:28 /docker/a /cg/cpu ro - cgroup cgroup rw,cpu,cpuacct\n"
+static const char v1_mounts[] = "31 22 0:27 /docker/a /cg/cpuset ro - cgroup cgroup rw,cpuset\n"
+                                "32 22 0:28 /docker/a /cg/cpu ro - cgroup cgroup rw,cpu,cpuacct\n";
 
 static void write_file(const char *root, const char *name, const char *text)
 {
@@ -57,12 +56,12 @@ static size_t quota_with(const char *const *files)
 
 static size_t v2_quota(const char *cpu_max)
 {
-    return QUOTA(CGROUPS, "0::/\n", MOUNTS, V2_MOUNTS, "cg/cpu.max", cpu_max);
+    return QUOTA(CGROUPS, "0::/\n", MOUNTS, v2_mounts, "cg/cpu.max", cpu_max);
 }
 
 static size_t v1_quota(const char *cgroups, const char *quota)
 {
-    return QUOTA(CGROUPS, cgroups, MOUNTS, V1_MOUNTS, "cg/cpu/cpu.cfs_quota_us", quota,
+    return QUOTA(CGROUPS, cgroups, MOUNTS, v1_mounts, "cg/cpu/cpu.cfs_quota_us", quota,
                  "cg/cpu/cpu.cfs_period_us", "50000\n", "cg/cpuset/cpu.cfs_quota_us", "1\n",
                  "cg/cpuset/cpu.cfs_period_us", "1\n");
 }
@@ -92,7 +91,7 @@ TEST(a_mount_counts_only_for_the_cgroups_in_it)
 
 static size_t nested_quota(const char *pod, const char *container)
 {
-    return QUOTA(CGROUPS, "0::/pod/a:b\n", MOUNTS, V2_MOUNTS, "cg/pod/cpu.max", pod,
+    return QUOTA(CGROUPS, "0::/pod/a:b\n", MOUNTS, v2_mounts, "cg/pod/cpu.max", pod,
                  "cg/pod/a:b/cpu.max", container, "cg/other/cpu.max", "1 1\n", "cpu.max", "1 1\n");
 }
 
@@ -118,16 +117,16 @@ TEST(missing_or_malformed_files_are_no_quota)
         "-5 -5"};
     for (size_t i = 0; i < COUNT(junk); i++) {
         assert_int_equal(v2_quota(junk[i]), NONE);
-        assert_int_equal(QUOTA(CGROUPS, junk[i], MOUNTS, V2_MOUNTS, "cg/cpu.max", "1 1"), NONE);
+        assert_int_equal(QUOTA(CGROUPS, junk[i], MOUNTS, v2_mounts, "cg/cpu.max", "1 1"), NONE);
         assert_int_equal(QUOTA(CGROUPS, "0::/\n1:cpu:/\n", MOUNTS, junk[i], "cg/cpu.max", "1 1"),
                          NONE);
     }
-    assert_int_equal(QUOTA(MOUNTS, V2_MOUNTS), NONE);
+    assert_int_equal(QUOTA(MOUNTS, v2_mounts), NONE);
     assert_int_equal(QUOTA(CGROUPS, "0::/\n"), NONE);
 
     char too_long[6000] = "0::/";
     memset(too_long + 4, 'a', sizeof too_long - 5);
-    assert_int_equal(QUOTA(CGROUPS, too_long, MOUNTS, V2_MOUNTS), NONE);
+    assert_int_equal(QUOTA(CGROUPS, too_long, MOUNTS, v2_mounts), NONE);
 }
 
 int main(void)

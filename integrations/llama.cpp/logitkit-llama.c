@@ -1,0 +1,198 @@
+#include "logitkit-llama.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+lk_status lk_llama_sample(lk_sampler *s, struct llama_context *context, int32_t index,
+                          lk_workspace *ws, llama_token *token)
+{
+    if (!context || !token)
+        return LK_ERR_ARGUMENT;
+    const struct llama_vocab *vocab = llama_model_get_vocab(llama_get_model(context));
+    lk_row row = {.logits = llama_get_logits_ith(context, index),
+                  .count = (size_t)llama_vocab_n_tokens(vocab)};
+    int32_t drawn;
+    lk_status status = lk_sample(s, &row, ws, &drawn);
+    if (status == LK_OK)
+        status = lk_sampler_accept(s, drawn);
+    if (status == LK_OK)
+        *token = drawn;
+    return status;
+}
+
+typedef struct {
+    lk_sampler *s;
+    lk_llama_role role;
+    llama_token on_failure;
+    lk_status status;
+    llama_token_data spare; /* for an array that comes in empty */
+    float *row;
+
+    /* A filter's survivors. */
+    float *probs;
+    int32_t *ids;
+} adapter;
+
+static void note(adapter *a, lk_status status)
+{
+    if (a->status == LK_OK)
+        a->status = status;
+}
+
+/* Copies the usual array, which nothing has filtered or sorted. False for any other. */
+static bool copy_whole(const llama_token_data_array *candidates, float *restrict row, size_t vocab)
+{
+    if (candidates->size < vocab)
+        return false;
+    const llama_token_data *data = candidates->data;
+    llama_token misplaced = 0; /* with no early exit, the compiler can use vectors */
+    for (llama_token id = 0; id < (llama_token)vocab; id++) {
+        misplaced |= data[id].id ^ id;
+        row[id] = data[id].logit;
+    }
+    return !misplaced;
+}
+
+/* Ids past the sampler's vocabulary are padding, which is never drawn. */
+static lk_row row_of(adapter *a, const llama_token_data_array *candidates)
+{
+    size_t vocab = lk_sampler_vocab(a->s);
+    if (!copy_whole(candidates, a->row, vocab)) {
+        for (size_t id = 0; id < vocab; id++)
+            a->row[id] = -INFINITY;
+        for (size_t i = 0; i < candidates->size; i++)
+            if ((size_t)candidates->data[i].id < vocab)
+                a->row[candidates->data[i].id] = candidates->data[i].logit;
+    }
+    return (lk_row){.logits = a->row, .count = vocab};
+}
+
+/* So that any sampler further down the chain has to agree. */
+static void leave_one(adapter *a, llama_token_data_array *candidates, llama_token token)
+{
+    if (candidates->size == 0)
+        candidates->data = &a->spare;
+    candidates->data[0] = (llama_token_data){.id = token, .logit = 0, .p = 1};
+    candidates->size = 1;
+    candidates->selected = 0;
+    candidates->sorted = true;
+}
+
+static lk_status draw(adapter *a, llama_token_data_array *candidates)
+{
+    lk_row row = row_of(a, candidates);
+    int32_t token;
+    lk_status status = lk_sample(a->s, &row, NULL, &token);
+    if (status == LK_OK)
+        leave_one(a, candidates, token);
+    return status;
+}
+
+static lk_status filter(adapter *a, llama_token_data_array *candidates)
+{
+    lk_row row = row_of(a, candidates);
+    size_t count, kept = 0;
+    lk_status status = lk_survivors(a->s, &row, NULL, a->ids, a->probs, row.count, &count);
+    if (status != LK_OK)
+        return status;
+    /* Rounding may lift a probability over the one before, which `sorted` would not allow. */
+    for (float p = 1; kept < count && a->probs[kept] > 0; kept++) {
+        p = fminf(p, a->probs[kept]);
+        candidates->data[kept] = (llama_token_data){.id = a->ids[kept], .logit = logf(p), .p = p};
+    }
+    candidates->size = kept;
+    candidates->selected = -1;
+    candidates->sorted = true;
+    return LK_OK;
+}
+
+static void on_apply(struct llama_sampler *wrapper, llama_token_data_array *candidates)
+{
+    adapter *a = wrapper->ctx;
+    lk_status status = a->role == LK_LLAMA_DRAW ? draw(a, candidates) : filter(a, candidates);
+    if (status != LK_OK)
+        leave_one(a, candidates, a->on_failure);
+    note(a, status);
+}
+
+static void on_accept(struct llama_sampler *wrapper, llama_token token)
+{
+    adapter *a = wrapper->ctx;
+    note(a, lk_sampler_accept(a->s, token));
+}
+
+static void on_reset(struct llama_sampler *wrapper)
+{
+    adapter *a = wrapper->ctx;
+    /* The random numbers restart when the history changes, so there must be some to forget. */
+    if (lk_sampler_length(a->s) == 0)
+        lk_sampler_prompt(a->s, &(int32_t){-1}, 1);
+    a->status = lk_sampler_rewind(a->s, lk_sampler_length(a->s));
+}
+
+static struct llama_sampler *on_clone(const struct llama_sampler *wrapper)
+{
+    const adapter *a = wrapper->ctx;
+    lk_sampler *s;
+    if (lk_sampler_clone(a->s, &s) != LK_OK)
+        return NULL;
+    struct llama_sampler *clone = lk_llama_wrap(s, a->role, a->on_failure);
+    if (clone)
+        note(clone->ctx, a->status);
+    else
+        lk_sampler_destroy(s);
+    return clone;
+}
+
+static void on_free(struct llama_sampler *wrapper)
+{
+    adapter *a = wrapper->ctx;
+    lk_sampler_destroy(a->s);
+    free(a);
+}
+
+static const char *on_name(const struct llama_sampler *wrapper)
+{
+    (void)wrapper;
+    return "logitkit";
+}
+
+/* By name, because llama.cpp adds fields to this struct. */
+static struct llama_sampler_i callbacks = {.name = on_name,
+                                           .accept = on_accept,
+                                           .apply = on_apply,
+                                           .reset = on_reset,
+                                           .clone = on_clone,
+                                           .free = on_free};
+
+struct llama_sampler *lk_llama_wrap(lk_sampler *s, lk_llama_role role, llama_token on_failure)
+{
+    if (!s || (unsigned)role > LK_LLAMA_FILTER || on_failure < 0)
+        return NULL;
+    size_t vocab = lk_sampler_vocab(s), survivors = role == LK_LLAMA_FILTER ? vocab : 0;
+    adapter *a =
+        malloc(sizeof *a + (vocab + survivors) * sizeof(float) + survivors * sizeof(int32_t));
+    if (!a)
+        return NULL;
+    *a = (adapter){.s = s, .role = role, .on_failure = on_failure, .row = (float *)(a + 1)};
+    a->probs = a->row + vocab;
+    a->ids = (int32_t *)(a->probs + survivors);
+    return llama_sampler_init(&callbacks, a);
+}
+
+static const adapter *adapter_of(const struct llama_sampler *wrapper)
+{
+    return wrapper && wrapper->iface == &callbacks ? wrapper->ctx : NULL;
+}
+
+lk_sampler *lk_llama_sampler(const struct llama_sampler *wrapper)
+{
+    const adapter *a = adapter_of(wrapper);
+    return a ? a->s : NULL;
+}
+
+lk_status lk_llama_status(const struct llama_sampler *wrapper)
+{
+    const adapter *a = adapter_of(wrapper);
+    return a ? a->status : LK_ERR_ARGUMENT;
+}

@@ -1,0 +1,12 @@
+llama_prefix = get_option('llama')
+llama_rpath = llama_prefix / 'lib'
+
+# Last on the include path, because a conda prefix holds other packages' headers too.
+logitkit_llama_dep = declare_dependency(
+  sources: files('logitkit-llama.c'),
+  include_directories: include_directories('.'),
+  compile_args: ['-idirafter', llama_prefix / 'include'],
+  dependencies: [logitkit_dep, libm, cc.find_library('llama', dirs: llama_rpath)],
+)
+
+executable('generate', 'generate.c', dependencies: logitkit_llama_dep, build_rpath: llama_rpath)
