@@ -10,3 +10,7 @@ if cc.has_header_symbol('pthread.h', 'pthread_barrier_init', args: '-D_POSIX_C_S
   )
   test('own_threads', own_threads, suite: 'plain')
 endif
+
+if with_batch
+  subdir('server')
+endif

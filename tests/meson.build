@@ -36,6 +36,7 @@ subdir('api')
 subdir('methods')
 if with_batch
   subdir('batch')
+  subdir('server')
 endif
 subdir('fuzz')
 subdir('conform')

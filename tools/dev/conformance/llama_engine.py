@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import cmocka, llama, meson, shell, venvs
+from .. import clang_tidy, cmocka, llama, meson, shell, venvs
 from ..outcomes import Outcome, expect
 from ..paths import CACHE, ROOT
 
-PACKAGES = cmocka.PACKAGES
+PACKAGES = (*cmocka.PACKAGES, *clang_tidy.PACKAGES)
 
 _BUILD = "llama"
 _PROGRAM = "integrations/llama.cpp/generate"
@@ -58,7 +58,12 @@ def check() -> Iterator[Outcome]:
     prefix = llama.prefix()
     options = {**cmocka.OPTIONS, "llama": str(prefix)}
     yield from cmocka.run(cmocka.build(_BUILD, options, only=["llama/chain"]))
-    generator = _Generator(meson.build(_BUILD, options, targets=[_PROGRAM]) / _PROGRAM, _model())
+    folder = meson.build(_BUILD, options, targets=[_PROGRAM])
+    # ./dev test cannot read these, for want of llama.h.
+    files = [file for file in clang_tidy.compiled_by(folder) if file.parent.match("*/llama*")]
+    yield from clang_tidy.examine(folder, files)
+
+    generator = _Generator(folder / _PROGRAM, _model())
     for prompt, penalties in zip(_PROMPTS, _GREEDY_PENALTIES, strict=True):
         yield _greedy_text(generator, prompt, penalties)
     for name, flags in _TIMED.items():
