@@ -43,3 +43,7 @@ endif
 if get_option('examples')
   subdir('examples')
 endif
+
+if get_option('python')
+  subdir('python')
+endif

@@ -1,0 +1,71 @@
+"""The time that our sampler saves for each token inside transformers' generate, on one thread.
+
+The figure is the median time from the end of one forward pass to the stopping criteria: all of
+the choosing, and none of the model. Each token's whole time stands beside it.
+
+usage: python bench/python_generate.py, with the package, torch and transformers installed
+"""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, logging
+
+from logitkit.transformers import generate
+
+_MODEL = "openai-community/gpt2"
+_PROMPT = "The keeper of the lighthouse climbed the stairs every night, and every night he"
+_TOKENS, _ROUNDS = 16, 3
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "greedy": {},
+    "greedy, penalty, 3-gram blocking": {"repetition_penalty": 1.2, "no_repeat_ngram_size": 3},
+    "top_k 40, top_p 0.95, T 0.8": {
+        "do_sample": True,
+        "top_k": 40,
+        "top_p": 0.95,
+        "temperature": 0.8,
+    },
+    "top_p 0.9 alone": {"do_sample": True, "top_k": 0, "top_p": 0.9},
+}
+
+
+def _times(
+    model: Any, run: Callable[..., Any], arguments: dict[str, Any]
+) -> list[tuple[float, float]]:
+    """For each token but the first: the seconds spent choosing it, and in all."""
+    forwarded: list[float] = []
+    chosen: list[float] = []
+
+    def never_stop(input_ids: Any, scores: Any, **_: Any) -> Any:
+        chosen.append(time.perf_counter())
+        return torch.zeros(len(input_ids), dtype=torch.bool)
+
+    with model.register_forward_hook(lambda *_: forwarded.append(time.perf_counter())):
+        run(model, **arguments, max_new_tokens=_TOKENS, stopping_criteria=[never_stop])
+    steps = zip(forwarded[1:], itertools.pairwise(chosen), strict=True)
+    return [(end - logits, end - start) for logits, (start, end) in steps]
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    logging.set_verbosity_error()
+    model = AutoModelForCausalLM.from_pretrained(_MODEL)
+    inputs = dict(AutoTokenizer.from_pretrained(_MODEL)(_PROMPT, return_tensors="pt"))
+    print(f"{'µs a token':36}{'stock':>8}{'ours':>8}{'saved':>8}{'stock, with the model':>24}")
+    for name, settings in _SETTINGS.items():
+        stock, ours = [], []
+        for _ in range(_ROUNDS):
+            stock += _times(model, type(model).generate, inputs | settings)
+            ours += _times(model, generate, inputs | settings)
+        theirs, whole = (1e6 * statistics.median(column) for column in zip(*stock, strict=True))
+        own = 1e6 * statistics.median(choosing for choosing, _ in ours)
+        print(f"{name:36}{theirs:8.0f}{own:8.0f}{theirs - own:8.0f}{whole:24.0f}")
+
+
+if __name__ == "__main__":
+    main()

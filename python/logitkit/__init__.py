@@ -1,0 +1,102 @@
+"""Turns a language model's logits into the next token, on the CPU.
+
+>>> sampler = Sampler(3, seed=1, temperature=0.8, top_k=1)
+>>> sampler.sample([0.5, 2.0, 1.0], accept=True)
+1
+"""
+
+from ._beams import BeamSearch, Continuation, Hypothesis, beam_step
+from ._contrast import DolaResult, contrast, contrast_logits, dola, guidance
+from ._diversity import Diversity, contrastive_search, mmr
+from ._errors import ArgumentError, EmptyError, Error, NanError, UnsupportedError
+from ._generation_config import settings_from_config
+from ._kernels import (
+    apply_bitmask,
+    argmax,
+    exp,
+    log,
+    log_softmax,
+    logsumexp,
+    min_p,
+    penalize,
+    softmax,
+    top_k,
+    top_p,
+)
+from ._library import (
+    MAX_HISTORY,
+    MAX_VOCAB,
+    PARAMETERS,
+    PRESETS,
+    STAGES,
+    VERSION,
+    Parameter,
+    backend,
+    backends,
+    cpu_features,
+    select_backend,
+)
+from ._logprobs import Logprobs
+from ._pool import BatchError, Pool
+from ._sampler import Sampler
+from ._speculation import Verdict, verify_draft
+from ._trace import Cell, Phase, Trace, TracedToken
+
+__version__ = VERSION
+
+__all__ = [
+    "MAX_HISTORY",
+    "MAX_VOCAB",
+    "PARAMETERS",
+    "PRESETS",
+    "STAGES",
+    "ArgumentError",
+    "BatchError",
+    "BeamSearch",
+    "Cell",
+    "Continuation",
+    "Diversity",
+    "DolaResult",
+    "EmptyError",
+    "Error",
+    "Hypothesis",
+    "Logprobs",
+    "NanError",
+    "Parameter",
+    "Phase",
+    "Pool",
+    "Sampler",
+    "Trace",
+    "TracedToken",
+    "UnsupportedError",
+    "Verdict",
+    "apply_bitmask",
+    "argmax",
+    "backend",
+    "backends",
+    "beam_step",
+    "contrast",
+    "contrast_logits",
+    "contrastive_search",
+    "cpu_features",
+    "dola",
+    "exp",
+    "guidance",
+    "log",
+    "log_softmax",
+    "logsumexp",
+    "min_p",
+    "mmr",
+    "penalize",
+    "select_backend",
+    "settings_from_config",
+    "softmax",
+    "top_k",
+    "top_p",
+    "verify_draft",
+]
+
+# Tracebacks and help() should show the names that users import.
+for _name in __all__:
+    if callable(globals()[_name]):
+        globals()[_name].__module__ = __name__

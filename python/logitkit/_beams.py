@@ -1,0 +1,155 @@
+"""Beam search."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from logitkit._core import ffi, lib
+
+from ._arrays import (
+    INT32,
+    Array,
+    Bitmasks,
+    Ids,
+    Rows,
+    from_buffer,
+)
+from ._errors import ArgumentError, check, real, whole, within
+from ._library import MAX_HISTORY, MAX_VOCAB
+from ._sampler import Sampler, samplers_in, too_short
+from ._threads import Guarded, holding, workspace
+
+_EARLY_STOPPING = {
+    False: lib.LK_STOP_UNLIKELY,
+    True: lib.LK_STOP_AT_ONCE,
+    "never": lib.LK_STOP_CERTAIN,
+}
+
+
+class Continuation(NamedTuple):
+    beam: int
+    token: int
+    score: float
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: list[int]
+    """Those that the search added, a stop token included."""
+    logprob: float
+    score: float
+    """logprob / len(tokens) ** length_penalty"""
+    stopped: bool
+
+
+def beam_step(
+    samplers: Iterable[Sampler],
+    logits: Array | Sequence[Array],
+    scores: Iterable[float],
+    n: int,
+    bitmasks: Bitmasks = None,
+) -> list[Continuation]:
+    """The best n continuations of beams that each have a sampler, a row and a score."""
+    beams, rows = samplers_in(samplers), Rows(logits, bitmasks)
+    totals = [real("a score", score) for score in np.asarray(list(scores)).tolist()]
+    whole("the number of beams", len(beams), 1, lib.LK_MAX_BEAMS)
+    if not len(beams) == len(rows.each) == len(totals):
+        counts = f"{len(beams)} samplers, {len(rows.each)} rows and {len(totals)} scores"
+        raise ArgumentError(f"each beam needs one of each, but there are {counts}")
+    if not all(total < math.inf for total in totals):
+        raise ArgumentError("a score must be finite, or -inf to leave its beam out")
+    vocab = beams[0].vocab
+    n = min(whole("n", n, 0, MAX_VOCAB), vocab * len(beams))
+    best, count = ffi.new("lk_continuation[]", n), ffi.new("size_t *")
+    with holding(beams):
+        inputs = [beam._c for beam in beams], rows.c, totals, len(beams)
+        status = lib.lk_beam_step(*inputs, workspace(vocab), n, best, count)
+    check(status, too_short(rows.shortest, vocab) or "the samplers need one vocabulary")
+    return [Continuation(each.beam, each.token, each.score) for each in best[0 : count[0]]]
+
+
+class BeamSearch(Guarded):
+    """A whole search, which follows transformers' generate. The caller runs the model.
+
+    It starts one beam from a copy of `sampler`, whose `stop_tokens` finish a hypothesis.
+    """
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        *,
+        width: int,
+        max_tokens: int,
+        length_penalty: float = 1.0,
+        early_stopping: bool | Literal["never"] = False,
+    ) -> None:
+        super().__init__()
+        if early_stopping not in _EARLY_STOPPING:
+            raise ArgumentError(f"early_stopping is True, False or 'never', not {early_stopping!r}")
+        self._width = whole("width", width, 1, lib.LK_MAX_BEAMS)
+        settings = {
+            "size": ffi.sizeof("lk_beam_settings"),
+            "width": self._width,
+            "max_tokens": whole("max_tokens", max_tokens, 1, MAX_HISTORY),
+            "length_penalty": within("length_penalty", length_penalty, -16, 16),
+            "early_stopping": _EARLY_STOPPING[early_stopping],
+        }
+        made = ffi.new("lk_beams **")
+        with holding(samplers_in([sampler])):
+            status = lib.lk_beams_create(sampler._c, ffi.new("lk_beam_settings *", settings), made)
+            check(status, f"the history and max_tokens may add up to {MAX_HISTORY}")
+            self._c = ffi.gc(made[0], lib.lk_beams_destroy)
+            self._diversity = sampler.diversity  # the copies read its embeddings in place
+        self._vocab = sampler.vocab
+
+    @property
+    def done(self) -> bool:
+        with self._lock:
+            return bool(lib.lk_beams_live(self._c) == 0)
+
+    @property
+    def live(self) -> list[Hypothesis]:
+        """From the best: one at first, then up to `width`, and none once the search is done."""
+        return self._hypotheses(lib.lk_beams_live, lib.lk_beams_get_live)
+
+    @property
+    def finished(self) -> list[Hypothesis]:
+        """From the best, up to `width`."""
+        return self._hypotheses(lib.lk_beams_finished, lib.lk_beams_get_finished)
+
+    def advance(
+        self, logits: Array | Sequence[Array], bitmasks: Bitmasks = None
+    ) -> tuple[Ids, Ids]:
+        """Takes a row for each live beam. New beam i is old beam parents[i], then tokens[i].
+
+        Returns (parents, tokens). Reorder the model's cache by `parents`.
+        """
+        rows = Rows(logits, bitmasks)
+        parents, tokens = np.empty(self._width, np.int32), np.empty(self._width, np.int32)
+        outputs = from_buffer(INT32, parents), from_buffer(INT32, tokens)
+        with self._lock:
+            live = lib.lk_beams_live(self._c)
+            if live == 0:
+                raise ArgumentError("the search is done")
+            if live != len(rows.each):
+                raise ArgumentError(f"there are {live} live beams, but {len(rows.each)} rows")
+            status = lib.lk_beams_advance(self._c, rows.c, live, workspace(self._vocab), *outputs)
+            check(status, too_short(rows.shortest, self._vocab))
+            live = lib.lk_beams_live(self._c)
+        return parents[:live], tokens[:live]
+
+    def _hypotheses(self, count: Any, get: Any) -> list[Hypothesis]:
+        found, each = [], ffi.new("lk_hypothesis *", [ffi.sizeof("lk_hypothesis")])
+        with self._lock:
+            for index in range(count(self._c)):
+                check(get(self._c, index, each))
+                tokens = ffi.unpack(each.tokens, each.length) if each.length else []
+                found.append(Hypothesis(tokens, each.logprob, each.score, each.stopped))
+        return found
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.live)} live, {len(self.finished)} finished"
+        return f"<BeamSearch of width {self._width}: {counts}>"

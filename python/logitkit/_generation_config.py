@@ -1,0 +1,134 @@
+"""transformers' GenerationConfig as a sampler's settings. This needs no transformers."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ._errors import ArgumentError, UnsupportedError, nearest, real, whole
+from ._library import PARAMETERS
+
+# transformers applies these only with do_sample.
+_WARPERS = ("temperature", "top_k", "top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff")
+_DEFAULT_TOP_K = 50
+
+# Each is translated below. A key that is named as one of our parameters is that parameter.
+_LISTS = ("bad_words_ids", "sequence_bias", "suppress_tokens")
+_TRANSLATED = (
+    *_LISTS,
+    "do_sample",
+    "encoder_no_repeat_ngram_size",
+    "min_length",
+    "min_new_tokens",
+    "renormalize_logits",  # changes no token
+)
+
+# These govern the model, the loop, or a method that another key turns on.
+# fmt: off
+_NOT_SAMPLING = frozenset((
+    "max_length", "max_new_tokens", "max_time", "stop_strings", "num_return_sequences",
+    "bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id",
+    "use_cache", "cache_implementation", "cache_config", "max_cache_len", "prefill_chunk_size",
+    "compile_config", "disable_compile", "continuous_batching_config", "low_memory",
+    "output_attentions", "output_hidden_states", "output_logits", "return_dict_in_generate",
+    "early_stopping", "length_penalty", "num_assistant_tokens", "num_assistant_tokens_schedule",
+    "assistant_confidence_threshold", "assistant_lookbehind", "target_lookbehind",
+    "max_matching_ngram_size", "transformers_version",
+))
+# fmt: on
+
+# Any other key is refused, unless it is None or has a value that turns it off.
+_OFF: dict[str, Any] = {
+    "num_beams": 1,
+    "num_beam_groups": 1,
+    "guidance_scale": 1,
+    "encoder_repetition_penalty": 1,
+    "diversity_penalty": 0,
+    "penalty_alpha": 0,
+}
+_INSTEAD = {
+    "num_beams": "see logitkit.BeamSearch",
+    "guidance_scale": "see logitkit.guidance",
+    "penalty_alpha": "see logitkit.contrastive_search",
+    "dola_layers": "see logitkit.dola",
+    "output_scores": "use output_logits",
+    "remove_invalid_values": "use skip_nan",
+}
+
+
+def entries(config: Any) -> dict[str, Any]:
+    """What a GenerationConfig or a dict sets."""
+    items = config.items() if isinstance(config, Mapping) else vars(config).items()
+    return {key: value for key, value in items if value is not None and not key.startswith("_")}
+
+
+def governs_sampling(key: str) -> bool:
+    return key not in _NOT_SAMPLING
+
+
+def settings_from_config(config: Any, prompt_length: int = 0) -> dict[str, Any]:
+    """A Sampler's keywords for a GenerationConfig, or for the dict in a generation_config.json.
+
+    As in transformers, it is greedy without do_sample, top_k is 50 unless set, and min_length
+    counts the prompt. With encoder_no_repeat_ngram_size, the caller sets the sampler's `source`.
+    A setting that would change tokens and has no counterpart here raises UnsupportedError.
+    """
+    given = entries(config)
+    for key, value in given.items():
+        _refuse_unless_supported(key, value)
+        if key in _LISTS and not isinstance(value, list | tuple | Mapping):
+            raise TypeError(f"{key} must be a list, not {value!r}")
+    settings = {key: value for key, value in given.items() if key in PARAMETERS}
+    if not isinstance(sampling := given.get("do_sample", False), bool):
+        raise TypeError(f"do_sample must be true or false, not {sampling!r}")
+    if sampling:
+        settings.setdefault("top_k", _DEFAULT_TOP_K)
+    else:
+        settings = {key: value for key, value in settings.items() if key not in _WARPERS}
+        settings["temperature"] = 0
+
+    stop_tokens = given.get("eos_token_id", [])
+    stop_tokens = list(stop_tokens) if isinstance(stop_tokens, list | tuple) else [stop_tokens]
+    least = whole("min_length", given.get("min_length", 0)) - prompt_length
+    if "min_new_tokens" in given:
+        least = whole("min_new_tokens", given["min_new_tokens"])
+    settings.setdefault("min_tokens", max(least, 0))
+    translated = {
+        "stop_tokens": stop_tokens if settings["min_tokens"] else None,
+        "source_ngram_size": given.get("encoder_no_repeat_ngram_size"),
+        "banned_sequences": _bad_words(given.get("bad_words_ids", []), stop_tokens),
+        "bias": _bias(given.get("sequence_bias", []), given.get("suppress_tokens", [])),
+    }
+    if not settings["min_tokens"]:
+        del settings["min_tokens"]
+    return settings | {key: value for key, value in translated.items() if value}
+
+
+def _refuse_unless_supported(key: str, value: Any) -> None:
+    if key in PARAMETERS or key in _TRANSLATED or key in _NOT_SAMPLING:
+        return
+    if value is False or (isinstance(value, list) and not value):
+        return
+    if key in _OFF and value == _OFF[key]:
+        return
+    advice = _INSTEAD.get(key, "remove it, or set it to None")
+    if key not in _INSTEAD and (question := nearest(key, [*PARAMETERS, *_TRANSLATED])):
+        advice += f", or {question}"
+    raise UnsupportedError(f"logitkit does not support the setting {key}={value!r}; {advice}")
+
+
+def _bad_words(sequences: Any, stop_tokens: list[int]) -> list[Any]:
+    """transformers never bans a stop token on its own."""
+    return [words for words in sequences if words not in ([stop] for stop in stop_tokens)]
+
+
+def _bias(sequence_bias: Any, suppressed: Any) -> dict[int, float]:
+    bias = {}
+    for entry in sequence_bias.items() if isinstance(sequence_bias, Mapping) else sequence_bias:
+        match entry:
+            case [[token], value]:
+                bias[token] = real("sequence_bias", value)
+            case [[_, _, *_], _]:
+                raise UnsupportedError(f"sequence_bias works only on single tokens, not {entry!r}")
+            case _:
+                raise ArgumentError(f"sequence_bias needs pairs like [[7], -1.5], not {entry!r}")
+    return bias | dict.fromkeys(suppressed, -math.inf)

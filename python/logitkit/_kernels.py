@@ -1,0 +1,154 @@
+"""The stateless kernels. Each reads a whole row, and obeys an optional bitmask.
+
+Those that give a row return a new float32 array, or write to `out`, which may be the input.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from logitkit._core import ffi, lib
+
+from ._arrays import (
+    FLOAT,
+    INT32,
+    UINT32,
+    Array,
+    Floats,
+    Ids,
+    Row,
+    count_of,
+    from_buffer,
+    integers,
+    output_for,
+    read_row,
+    token_ids,
+)
+from ._errors import ArgumentError, check, divisor, failure, real, whole, within
+from ._library import PARAMETERS
+from ._threads import workspace
+
+
+def _mapped(function: Any, row: Row, out: Array | None, *arguments: Any, wrong: str = "") -> Floats:
+    result = output_for(out, row)
+    if status := function(row, *arguments, from_buffer(FLOAT, result)):
+        raise failure(status, wrong)
+    return result
+
+
+def exp(values: Array, bitmask: Array | None = None, *, out: Array | None = None) -> Floats:
+    """Within 1 ULP."""
+    return _mapped(lib.lk_exp, read_row(values, bitmask, "values"), out)
+
+
+def log(values: Array, bitmask: Array | None = None, *, out: Array | None = None) -> Floats:
+    """Within 1 ULP."""
+    return _mapped(lib.lk_log, read_row(values, bitmask, "values"), out)
+
+
+def apply_bitmask(logits: Array, bitmask: Array, *, out: Array | None = None) -> Floats:
+    """The row with -inf for the tokens that the bitmask bans."""
+    return _mapped(lib.lk_apply_bitmask, read_row(logits, bitmask), out)
+
+
+def penalize(
+    logits: Array,
+    counts: Array,
+    bitmask: Array | None = None,
+    *,
+    ids: Array | None = None,
+    repetition_penalty: float = 1.0,
+    frequency_penalty: float = 0.0,
+    presence_penalty: float = 0.0,
+    out: Array | None = None,
+) -> Floats:
+    """The three penalties. `counts` has an entry for each of `ids`, or else for every token."""
+    row = read_row(logits, bitmask)
+    given = {
+        "repetition_penalty": repetition_penalty,
+        "frequency_penalty": frequency_penalty,
+        "presence_penalty": presence_penalty,
+    }
+    penalties = ffi.new("lk_penalties *", [real(name, value) for name, value in given.items()])
+    ranges = "; ".join(f"{name} must be {PARAMETERS[name].range}" for name in given)
+    times = from_buffer(UINT32, integers(counts, "counts", 0, 2**32 - 1).astype(np.uint32))
+    listed = None if ids is None else from_buffer(INT32, token_ids(ids, "ids", count_of(row)))
+    needed = count_of(row) if listed is None else len(listed)
+    if len(times) != needed:
+        raise ArgumentError(f"there are {needed} tokens, but {len(times)} counts")
+    if listed is None:
+        return _mapped(lib.lk_penalize_dense, row, out, times, penalties, wrong=ranges)
+    return _mapped(lib.lk_penalize, row, out, listed, times, needed, penalties, wrong=ranges)
+
+
+def argmax(logits: Array, bitmask: Array | None = None) -> int:
+    """The best token; the lowest id among equals."""
+    row, token = read_row(logits, bitmask), ffi.new("int32_t *")
+    if status := lib.lk_argmax(row, token):
+        raise failure(status)
+    return int(token[0])
+
+
+def softmax(
+    logits: Array,
+    bitmask: Array | None = None,
+    *,
+    temperature: float = 1.0,
+    out: Array | None = None,
+) -> Floats:
+    """A probability that would be subnormal is 0."""
+    return _mapped(
+        lib.lk_softmax, read_row(logits, bitmask), out, divisor("temperature", temperature)
+    )
+
+
+def log_softmax(
+    logits: Array,
+    bitmask: Array | None = None,
+    *,
+    temperature: float = 1.0,
+    out: Array | None = None,
+) -> Floats:
+    """-inf for banned tokens only."""
+    row = read_row(logits, bitmask)
+    return _mapped(lib.lk_log_softmax, row, out, divisor("temperature", temperature))
+
+
+def logsumexp(logits: Array, bitmask: Array | None = None, *, temperature: float = 1.0) -> float:
+    """ln of the sum of exp(logit / temperature)."""
+    row, result = read_row(logits, bitmask), ffi.new("double *")
+    check(lib.lk_logsumexp(row, divisor("temperature", temperature), result))
+    return float(result[0])
+
+
+def top_k(
+    logits: Array, k: int, bitmask: Array | None = None, *, sorted: bool = True
+) -> tuple[Ids, Floats]:
+    """The ids and logits of the best k tokens that are not banned, in rank order or id order."""
+    row, count = read_row(logits, bitmask), ffi.new("size_t *")
+    k = min(whole("k", k), count_of(row))
+    ids, values = np.empty(k, np.int32), np.empty(k, np.float32)
+    outputs = from_buffer(INT32, ids), from_buffer(FLOAT, values), count
+    check(lib.lk_top_k(row, workspace(count_of(row)), k, bool(sorted), *outputs))
+    return ids[: count[0]], values[: count[0]]
+
+
+def _kept(function: Any, row: Row, p: float, temperature: float) -> Ids:
+    ids, count = np.empty(count_of(row), np.int32), ffi.new("size_t *")
+    cut = within("p", p, 0, 1), divisor("temperature", temperature)
+    check(function(row, workspace(count_of(row)), *cut, from_buffer(INT32, ids), len(ids), count))
+    return ids[: count[0]].copy()
+
+
+def top_p(
+    logits: Array, p: float, bitmask: Array | None = None, *, temperature: float = 1.0
+) -> Ids:
+    """The fewest best tokens whose probability reaches p, in id order."""
+    return _kept(lib.lk_top_p, read_row(logits, bitmask), p, temperature)
+
+
+def min_p(
+    logits: Array, p: float, bitmask: Array | None = None, *, temperature: float = 1.0
+) -> Ids:
+    """The tokens with at least p times the best's probability, in id order."""
+    return _kept(lib.lk_min_p, read_row(logits, bitmask), p, temperature)

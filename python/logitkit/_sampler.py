@@ -1,0 +1,359 @@
+"""The sampler: one sequence's settings, history and random stream."""
+
+import inspect
+import reprlib
+import secrets
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitkit._core import ffi, lib
+
+from ._arrays import (
+    FLOAT,
+    INT32,
+    Array,
+    Floats,
+    Ids,
+    Row,
+    count_of,
+    from_buffer,
+    read_row,
+    token_ids,
+)
+from ._errors import ArgumentError, check, choice, failure, real, unknown, whole
+from ._library import MAX_HISTORY, MAX_VOCAB, PRESETS
+from ._logprobs import Logprobs, LogprobsMode, LogprobsRequest
+from ._settings import SETTINGS, Setting
+from ._threads import Guarded, holding, workspace
+from ._trace import Trace, read_trace
+
+HISTORY_FULL = f"a history holds at most {MAX_HISTORY} tokens"
+
+
+class Sampler(Guarded):
+    """Turns rows of `vocab` logits into the tokens of one sequence.
+
+    Every setting is a keyword here and an attribute afterwards. `preset` is a name or a list of
+    names, applied before the keywords. Without a `seed`, the system gives a random one.
+
+    Threads that share a sampler take turns. A call that fails leaves it as it was.
+    """
+
+    def __init__(
+        self,
+        vocab: int,
+        *,
+        seed: int | None = None,
+        stream: int = 0,
+        preset: str | Iterable[str] = (),
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        self._vocab = whole("vocab", vocab, 1, MAX_VOCAB)
+        made = ffi.new("lk_sampler **")
+        check(lib.lk_sampler_create(self._vocab, 0, made))
+        self._c = ffi.gc(made[0], lib.lk_sampler_destroy)
+        self._token = ffi.new("int32_t *")
+        self._remembered: dict[str, Any] = {}
+        self.reseed(seed, stream)
+        for name in [preset] if isinstance(preset, str) else preset or ():
+            self.preset(name)
+        self.set(**settings)
+
+    # ---- Settings
+
+    @property
+    def vocab(self) -> int:
+        return self._vocab
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings that differ from a new sampler's, as keywords for another."""
+        with self._lock:
+            values = {name: setting.read(self) for name, setting in SETTINGS.items()}
+        return {
+            name: dict(value) if isinstance(value, Mapping) else value
+            for name, value in values.items()
+            if value != SETTINGS[name].default
+        }
+
+    def set(self, **settings: Any) -> None:
+        """Changes several settings, all or none. None gives a setting its default."""
+        for name in settings:
+            if name not in SETTINGS:
+                raise TypeError(unknown("setting", name, SETTINGS))
+        with self._lock:
+            replaced = {}
+            try:
+                for name, value in settings.items():
+                    setting = SETTINGS[name]
+                    old = setting.read(self)
+                    setting.write(self, setting.default if value is None else value)
+                    replaced[name] = old
+            except BaseException:
+                for name, old in replaced.items():
+                    SETTINGS[name].write(self, old)
+                raise
+
+    def preset(self, name: str) -> None:
+        """Applies one of PRESETS: an engine's order and counting, or a task's starting point."""
+        choice("preset", name, PRESETS)
+        with self._lock:
+            check(lib.lk_sampler_preset(self._c, name.encode()))
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    @seed.setter
+    def seed(self, seed: int) -> None:
+        self.reseed(seed, self._stream)
+
+    @property
+    def stream(self) -> int:
+        """Samplers with one seed and different streams draw independently."""
+        return self._stream
+
+    @stream.setter
+    def stream(self, stream: int) -> None:
+        self.reseed(self._seed, stream)
+
+    def reseed(self, seed: int | None = None, stream: int = 0) -> None:
+        """Restarts the random numbers."""
+        seed = secrets.randbits(64) if seed is None else whole("seed", seed, 0, 2**64 - 1)
+        stream = whole("stream", stream, 0, 2**32 - 1)
+        with self._lock:
+            check(lib.lk_sampler_seed(self._c, seed, stream))
+            self._seed: int = seed
+            self._stream: int = stream
+
+    @property
+    def mu(self) -> float:
+        """Mirostat's running state. Save and restore it to rebuild a sampler."""
+        mu = ffi.new("double *")
+        with self._lock:
+            check(lib.lk_sampler_get_mu(self._c, mu))
+        return float(mu[0])
+
+    @mu.setter
+    def mu(self, mu: float) -> None:
+        with self._lock:
+            check(lib.lk_sampler_set_mu(self._c, real("mu", mu)), f"mu must be finite, not {mu}")
+
+    # ---- History
+
+    @property
+    def length(self) -> int:
+        """The number of tokens of prompt and output."""
+        with self._lock:
+            return int(lib.lk_sampler_length(self._c))
+
+    def prompt(self, tokens: Array) -> None:
+        """Appends tokens, and makes all history so far the prompt. Padding ids are fine."""
+        ids = from_buffer(INT32, token_ids(tokens, "the prompt"))
+        with self._lock:
+            check(lib.lk_sampler_prompt(self._c, ids, len(ids)), HISTORY_FULL)
+
+    def accept(self, tokens: int | Array) -> None:
+        """Appends one token of output, or several: all or none."""
+        if type(tokens) is int and 0 <= tokens < self._vocab:
+            with self._lock:
+                status = lib.lk_sampler_accept(self._c, tokens)
+        else:
+            ids = from_buffer(INT32, token_ids(tokens, "a token", self._vocab))
+            with self._lock:
+                status = lib.lk_sampler_accept_n(self._c, ids, len(ids))
+        if status:
+            raise failure(status, HISTORY_FULL)
+
+    def rewind(self, n: int = 1) -> None:
+        """Forgets the last n tokens, of the prompt too."""
+        with self._lock:
+            check(lib.lk_sampler_rewind(self._c, whole("n", n, 0, self.length)))
+
+    def reserve(self, tokens: int) -> None:
+        """Makes room for a history of this many tokens in all."""
+        with self._lock:
+            check(lib.lk_sampler_reserve(self._c, whole("tokens", tokens, 0, MAX_HISTORY)))
+
+    def reset(self) -> None:
+        """Back to default settings and no history. The seed, the stream and the memory stay."""
+        with self._lock:
+            check(lib.lk_sampler_reset(self._c))
+            self._remembered = {}
+
+    def copy(self, *, stream: int | None = None) -> "Sampler":
+        """A sampler that draws what this one would, unless it is given another stream."""
+        clone = Sampler(self._vocab, seed=0)
+        clone.copy_from(self)
+        if stream is not None:
+            clone.stream = stream
+        return clone
+
+    def copy_from(self, other: "Sampler") -> None:
+        """Becomes a copy of another sampler, reusing this one's memory."""
+        with holding(samplers_in([self, other])):
+            status = lib.lk_sampler_copy(self._c, other._c)
+            check(status, f"the vocabularies differ: {self._vocab} and {other._vocab}")
+            self._seed, self._stream = other._seed, other._stream
+            self._remembered = dict(other._remembered)
+
+    # ---- The step. Each takes a row of at least `vocab` logits, and an optional bitmask.
+
+    def sample(self, logits: Array, bitmask: Array | None = None, *, accept: bool = False) -> int:
+        """Draws a token. With `accept`, it is also appended to the output."""
+        row = read_row(logits, bitmask)
+        with self._lock:
+            status = lib.lk_sample(self._c, row, workspace(self._vocab), self._token)
+            token: int = self._token[0]
+            if status:
+                raise self._failure(status, row)
+            if accept and (status := lib.lk_sampler_accept(self._c, token)):
+                raise failure(status, HISTORY_FULL)
+        return token
+
+    def sample_at(self, logits: Array, u: float, bitmask: Array | None = None) -> int:
+        """Draws with the caller's random number, along the survivors in id order."""
+        if not 0 <= real("u", u) < 1:
+            raise ArgumentError(f"u must be at least 0 and below 1, not {u!r}")
+        token = ffi.new("int32_t *")
+        self._step(lib.lk_sample_at, read_row(logits, bitmask), float(u), token)
+        return int(token[0])
+
+    def sample_logprobs(
+        self,
+        logits: Array,
+        bitmask: Array | None = None,
+        *,
+        top_n: int = 0,
+        mode: LogprobsMode = "raw",
+        accept: bool = False,
+    ) -> Logprobs:
+        """`sample`, with logprobs of the row as given ("raw") or of the survivors ("processed")."""
+        row, request = read_row(logits, bitmask), LogprobsRequest(top_n, mode, self._vocab)
+        with self._lock:
+            self._step(lib.lk_sample_logprobs, row, self._token, request.c)
+            result = request.result(self._token[0])
+            if accept:
+                self.accept(result.token)
+        return result
+
+    def edited(self, logits: Array, bitmask: Array | None = None) -> Floats:
+        """The logits after bans (-inf) and edits."""
+        out = np.empty(self._vocab, np.float32)
+        self._step(lib.lk_edited, read_row(logits, bitmask), from_buffer(FLOAT, out))
+        return out
+
+    def distribution(self, logits: Array, bitmask: Array | None = None) -> Floats:
+        """The probabilities that the draw would use, exactly 0 for dropped tokens."""
+        out = np.empty(self._vocab, np.float32)
+        self._step(lib.lk_distribution, read_row(logits, bitmask), from_buffer(FLOAT, out))
+        return out
+
+    def survivors(
+        self, logits: Array, bitmask: Array | None = None, *, limit: int | None = None
+    ) -> tuple[Ids, Floats]:
+        """The ids and probabilities of all survivors, or of the best `limit`, in rank order."""
+        room = self._vocab if limit is None else min(whole("limit", limit), self._vocab)
+        ids, probs = np.empty(room, np.int32), np.empty(room, np.float32)
+        count = ffi.new("size_t *")
+        outputs = from_buffer(INT32, ids), from_buffer(FLOAT, probs), room, count
+        self._step(lib.lk_survivors, read_row(logits, bitmask), *outputs)
+        return ids[: count[0]].copy(), probs[: count[0]].copy()
+
+    def entropy(self, logits: Array, bitmask: Array | None = None) -> float:
+        """The entropy of the distribution that the draw would use, in nats."""
+        entropy = ffi.new("double *")
+        self._step(lib.lk_entropy, read_row(logits, bitmask), entropy)
+        return float(entropy[0])
+
+    def trace(
+        self,
+        logits: Array,
+        bitmask: Array | None = None,
+        *,
+        top_n: int = 10,
+        ids: Array | None = None,
+    ) -> Trace:
+        """What each ban, edit and stage does to the raw row's best `top_n` tokens, or to `ids`."""
+        if ids is None:
+            chosen, n = ffi.NULL, min(whole("top_n", top_n), self._vocab)
+        else:
+            chosen = from_buffer(INT32, token_ids(ids, "ids", self._vocab))
+            n = len(chosen)
+        tokens = ffi.new("lk_trace_token[]", n)
+        trace = ffi.new("lk_trace *", (ffi.sizeof("lk_trace"), chosen, n, tokens))
+        self._step(lib.lk_sample_trace, read_row(logits, bitmask), trace)
+        return read_trace(trace)
+
+    def _step(self, function: Any, row: Row, *outputs: Any) -> None:
+        with self._lock:
+            if status := function(self._c, row, workspace(self._vocab), *outputs):
+                raise self._failure(status, row)
+
+    def _failure(self, status: int, row: Row) -> Exception:
+        return failure(status, too_short(count_of(row), self._vocab))
+
+    # ---- Python's protocols
+
+    def __copy__(self) -> "Sampler":
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> "Sampler":
+        return self.copy()
+
+    def __repr__(self) -> str:
+        shorten = reprlib.Repr()
+        shorten.maxtuple, shorten.maxother = 10, 200
+        keywords = {"seed": self._seed, **({"stream": self._stream} if self._stream else {})}
+        pairs = (f"{name}={shorten.repr(x)}" for name, x in (keywords | self.settings).items())
+        return f"Sampler({self._vocab}, {', '.join(pairs)})"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A misspelt setting would otherwise be stored, and silently do nothing.
+        if type(self) is Sampler and not name.startswith("_") and not hasattr(Sampler, name):
+            raise AttributeError(unknown("setting", name, SETTINGS))
+        super().__setattr__(name, value)
+
+    if TYPE_CHECKING:
+        # The settings become attributes below, from the library's own table.
+        def __getattr__(self, name: str) -> Any: ...
+
+
+def too_short(count: int, vocab: int) -> str:
+    """Why a row was refused, if its length is the reason."""
+    return f"a row of {count} logits is shorter than the vocab of {vocab}" if count < vocab else ""
+
+
+def samplers_in(samplers: Iterable[Any]) -> list[Sampler]:
+    found = list(samplers)
+    for each in found:
+        if not isinstance(each, Sampler):
+            raise TypeError(f"a Sampler is needed, not {type(each).__name__}")
+    return found
+
+
+def _attribute(name: str, setting: Setting) -> property:
+    def read(sampler: Sampler) -> Any:
+        with sampler._lock:
+            return setting.read(sampler)
+
+    return property(read, lambda sampler, value: sampler.set(**{name: value}), doc=setting.meaning)
+
+
+def _publish_settings() -> None:
+    """Makes each setting an attribute, and a keyword that help() and notebooks can show."""
+    keywords = []
+    for name, setting in SETTINGS.items():
+        setattr(Sampler, name, _attribute(name, setting))
+        keywords.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=setting.default)
+        )
+    signature = inspect.signature(Sampler)
+    fixed = list(signature.parameters.values())[:-1]
+    Sampler.__signature__ = inspect.Signature([*fixed, *keywords])  # type: ignore[attr-defined]
+
+
+_publish_settings()

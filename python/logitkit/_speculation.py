@@ -1,0 +1,74 @@
+"""Speculative decoding."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from logitkit._core import ffi, lib
+
+from ._arrays import (
+    INT32,
+    Array,
+    Bitmasks,
+    Rows,
+    from_buffer,
+    token_ids,
+)
+from ._errors import ArgumentError, check
+from ._sampler import Sampler, samplers_in, too_short
+from ._threads import holding, second_workspace, workspace
+
+
+class Verdict(NamedTuple):
+    accepted: int
+    """How many of the draft's tokens were accepted."""
+    token: int
+    """The token that follows them."""
+
+
+def verify_draft(
+    target: Sampler,
+    logits: Array | Sequence[Array],
+    draft_tokens: Array,
+    bitmasks: Bitmasks = None,
+    *,
+    draft_logits: Array | Sequence[Array] | None = None,
+    draft_bitmasks: Bitmasks = None,
+    draft_sampler: Sampler | None = None,
+) -> Verdict:
+    """Verifies n draft tokens, so that the output follows the target's distribution exactly.
+
+    `target` has not seen the draft, and `logits` is its n + 1 rows. `draft_logits` is the n rows
+    that the tokens were drawn from, or None for a deterministic draft. `draft_sampler` drew the
+    tokens and has accepted all n. Both samplers end with the accepted tokens and the next one.
+    """
+    samplers = samplers_in([target] if draft_sampler is None else [target, draft_sampler])
+    vocab = target.vocab
+    tokens = from_buffer(INT32, token_ids(draft_tokens, "draft_tokens", vocab))
+    rows = _rows(logits, bitmasks, "logits", len(tokens), len(tokens) + 1)
+    shortest = rows.shortest
+    draft = ffi.new("lk_draft *", (ffi.sizeof("lk_draft"), tokens, len(tokens)))
+    if draft_logits is not None:
+        draft_rows = _rows(draft_logits, draft_bitmasks, "draft_logits", len(tokens), len(tokens))
+        shortest = min(shortest, draft_rows.shortest)
+        draft.rows, draft.ws = draft_rows.c, second_workspace(vocab)
+    elif draft_bitmasks is not None:
+        raise ArgumentError("draft_bitmasks needs draft_logits")
+    if draft_sampler is not None:
+        draft.sampler = draft_sampler._c
+    accepted, token = ffi.new("size_t *"), ffi.new("int32_t *")
+    with holding(samplers):
+        status = lib.lk_verify_draft(target._c, rows.c, workspace(vocab), draft, accepted, token)
+    rule = "draft_sampler must be another sampler of the same vocab, which has accepted the draft"
+    check(status, too_short(shortest, vocab) or (rule if draft_sampler else ""))
+    return Verdict(accepted[0], token[0])
+
+
+def _rows(
+    logits: Array | Sequence[Array], bitmasks: Bitmasks, name: str, tokens: int, needed: int
+) -> Rows:
+    rows = Rows(logits, bitmasks, name)
+    if len(rows.each) != needed:
+        raise ArgumentError(
+            f"{tokens} draft tokens need {needed} rows of {name}, not {len(rows.each)}"
+        )
+    return rows

@@ -1,0 +1,110 @@
+"""A transformers model and its prompt, for the optional extra `model`."""
+
+import importlib
+from typing import Any
+
+from .. import ArgumentError, Sampler, UnsupportedError
+
+
+def optional(module: str, extra: str) -> Any:
+    """Imports what only an extra installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UnsupportedError(f"{error}; install the extra: logitkit[{extra}]") from error
+
+
+class Model:
+    """`prompt` is what it reads. `history` is what a sampler sees before the output."""
+
+    def __init__(self, name: str, prompt: str) -> None:
+        self._torch = optional("torch", "model")
+        transformers = optional("transformers", "model")
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+            self._has_encoder = config.is_encoder_decoder
+            kind = "AutoModelForSeq2SeqLM" if self._has_encoder else "AutoModelForCausalLM"
+            self._model = getattr(transformers, kind).from_pretrained(name, trust_remote_code=False)
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(
+                name, trust_remote_code=False
+            )
+        except (OSError, ValueError) as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise ArgumentError(f"cannot load the model {name}: {reason}") from error
+
+        # Only the command's own settings count, so all but the special tokens are forgotten.
+        special = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
+        ids = {key: getattr(self._model.generation_config, key) for key in special}
+        self._model.generation_config = transformers.GenerationConfig(**ids)
+        stops = ids["eos_token_id"]
+        self.stop_tokens: list[int] = [stops] if isinstance(stops, int) else stops or []
+
+        self.vocab: int = config.get_text_config(decoder=True).vocab_size
+        self._positions = getattr(config.get_text_config(), "max_position_embeddings", None)
+        self.prompt = self._encode(prompt, special=True)
+        if not self.prompt:
+            raise ArgumentError("the prompt is empty")
+        start = ids["decoder_start_token_id"]
+        start = ids["bos_token_id"] if start is None else start
+        self.history: list[int] = [start] if self._has_encoder else self.prompt
+
+    def _encode(self, text: str, special: bool) -> list[int]:
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise ArgumentError("the text is not valid UTF-8") from None
+        return list(self._tokenizer.encode(text, add_special_tokens=special))
+
+    def encode_output(self, text: str) -> list[int]:
+        return self._encode(text, special=False)
+
+    def decode(self, tokens: list[int]) -> str:
+        """Some tokenizers drop a text's leading space, so this decodes after another token."""
+        anchor = self._encode("a", special=False)
+        before, after = (
+            self._tokenizer.decode(ids, clean_up_tokenization_spaces=False)
+            for ids in (anchor, anchor + tokens)
+        )
+        return str(after.removeprefix(before))
+
+    def text_of(self, token: int) -> str | None:
+        """None for a row's padding. A part of a character is shown as its vocabulary entry."""
+        if token >= len(self._tokenizer):
+            return None
+        text = self.decode([token])
+        broken = "\N{REPLACEMENT CHARACTER}" in text
+        return str(self._tokenizer.convert_ids_to_tokens(token)) if broken else text
+
+    def _check_room(self, output: int) -> None:
+        needed = max(len(self.prompt), len(self.history) + output)
+        if self._positions and needed > self._positions:
+            raise ArgumentError(f"the model reads {self._positions} tokens at most, not {needed}")
+
+    def logits_after(self, output: list[int]) -> Any:
+        self._check_room(len(output))
+        tensor = self._torch.tensor
+        inputs = {"input_ids": tensor([self.prompt])}
+        inputs["decoder_input_ids" if self._has_encoder else "input_ids"] = tensor(
+            [self.history + output]
+        )
+        with self._torch.inference_mode():
+            return self._model(**inputs).logits[0, -1]
+
+    def generate(self, sampler: Sampler, max_tokens: int) -> list[int]:
+        """The output under a sampler's settings and seed."""
+        from ..transformers import generate
+
+        self._check_room(max_tokens)
+        prompt = self._torch.tensor([self.prompt])
+        output = generate(
+            self._model,
+            prompt,
+            attention_mask=self._torch.ones_like(prompt),
+            max_new_tokens=max_tokens,
+            do_sample=True,
+            seed=sampler.seed,
+            **({"top_k": 0} | sampler.settings),
+        )
+        return list(output[0, len(self.history) :].tolist())

@@ -1,0 +1,120 @@
+"""The step that `sample` and `explain` look at: a row, a history and a sampler."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import ArgumentError, Sampler
+from .._arrays import floats
+from . import settings, values
+from .model import Model
+
+USAGE = "(LOGITS... | FILE.npy | --model NAME --prompt TEXT) [options]"
+
+
+@dataclass(frozen=True)
+class Step:
+    logits: Any
+    sampler: Sampler
+    text_of: Callable[[int], str | None]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("logits and history")
+    add = group.add_argument
+    add("logits", nargs="*", metavar="LOGITS", help="numbers, a .npy file, or - to read numbers")
+    add("--row", type=int, metavar="N", help="which row of a .npy matrix; -1 is the last")
+    add("--names", type=values.words, metavar="A,B,C", help="a name for each logit's token")
+    add("--prompt-ids", type=values.ids, metavar="IDS", help="the prompt that led to the logits")
+    add("--output-ids", type=values.ids, metavar="IDS", help="the output so far")
+    add("--model", metavar="NAME", help="take the logits from a transformers model or folder")
+    add("--prompt", metavar="TEXT", help="the model's prompt")
+    add("--output", metavar="TEXT", help="the model's output so far")
+    settings.add_arguments(parser)
+
+
+def read(arguments: argparse.Namespace) -> Step:
+    if arguments.model is not None:
+        return _from_model(arguments)
+    _refuse(arguments, ("prompt", "output"), "needs --model; with logits, give --{}-ids")
+    logits = np.ascontiguousarray(floats(_logits(arguments), "logits", 1)[0])
+    if len(logits) == 0:
+        raise ArgumentError("there are no logits; give numbers, a .npy file, or --model")
+    names = arguments.names
+    if names is not None and len(names) != len(logits):
+        raise ArgumentError(f"there are {len(logits)} logits, but {len(names)} names")
+    sampler = _sampler(arguments, len(logits), arguments.prompt_ids, arguments.output_ids)
+    return Step(logits, sampler, lambda token: names[token] if names else None)
+
+
+def _from_model(arguments: argparse.Namespace) -> Step:
+    if arguments.logits:
+        raise ArgumentError("give logits or --model, not both; put a prompt in quotes")
+    _refuse(arguments, ("row", "names", "prompt_ids", "output_ids"), "does not go with --model")
+    if arguments.prompt is None:
+        raise ArgumentError("--model needs --prompt")
+    model = Model(arguments.model, arguments.prompt)
+    output = model.encode_output(arguments.output or "")
+    sampler = _sampler(arguments, model.vocab, model.history, output)
+    if sampler.source_ngram_size and sampler.source is None:
+        sampler.source = model.prompt
+    if sampler.min_tokens and sampler.stop_tokens is None:
+        sampler.stop_tokens = model.stop_tokens
+    return Step(model.logits_after(output), sampler, model.text_of)
+
+
+def _sampler(
+    arguments: argparse.Namespace, vocab: int, prompt: list[int] | None, output: list[int] | None
+) -> Sampler:
+    sampler = settings.make_sampler(arguments, vocab, len(prompt or ()))
+    # The library lets a prompt hold padding, but here an id out of range is a slip.
+    check_ids("--prompt-ids", prompt or [], vocab)
+    check_ids("--output-ids", output or [], vocab)
+    sampler.prompt(prompt or ())
+    sampler.accept(output or ())
+    return sampler
+
+
+def check_ids(flag: str, ids: list[int], vocab: int) -> None:
+    if wrong := [token for token in ids if not 0 <= token < vocab]:
+        raise ArgumentError(f"{flag} must be from 0 to {vocab - 1}, not {wrong[0]}")
+
+
+def _refuse(arguments: argparse.Namespace, names: tuple[str, ...], why: str) -> None:
+    for name in names:
+        if getattr(arguments, name) is not None:
+            raise ArgumentError(f"--{name.replace('_', '-')} {why.format(name)}")
+
+
+def _logits(arguments: argparse.Namespace) -> Any:
+    given = arguments.logits
+    if len(given) == 1 and given[0].lower().endswith(".npy"):
+        return _row_of(Path(given[0]), arguments.row)
+    _refuse(arguments, ("row",), "needs a .npy file")
+    try:
+        text = sys.stdin.buffer.read().decode("utf-8-sig") if given == ["-"] else " ".join(given)
+        return values.numbers(text)
+    except (argparse.ArgumentTypeError, UnicodeDecodeError) as error:
+        raise ArgumentError(f"{error} (logits are numbers or one .npy file)") from error
+
+
+def _row_of(path: Path, row: int | None) -> Any:
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, SyntaxError) as error:
+        raise ArgumentError(f"{path} is not an array that numpy.save wrote: {error}") from error
+    if array.dtype.kind not in "fiu" or array.ndim == 0 or array.size == 0:
+        raise ArgumentError(f"{path} must hold rows of floats, not {array.dtype} {array.shape}")
+    if array.dtype.kind != "f":
+        raise ArgumentError(f"{path} holds {array.dtype}; if those are logits, save them as floats")
+    rows = array.size // array.shape[-1]
+    if row is None and rows > 1:
+        raise ArgumentError(f"{path} has the shape {array.shape}; choose a row with --row")
+    if not -rows <= (row or 0) < rows:
+        raise ArgumentError(f"--row must be from {-rows} to {rows - 1}, not {row}")
+    return array[np.unravel_index((row or 0) % rows, array.shape[:-1])] if array.ndim > 1 else array

@@ -1,0 +1,96 @@
+import array
+import tracemalloc
+
+import numpy as np
+import pytest
+from reference import A, noise
+
+import logitkit as lk
+
+
+def unaligned(values):
+    return np.frombuffer(b"\0" + values.tobytes(), np.float32, offset=1)
+
+
+FORMS = {
+    "list": A.tolist(),
+    "float64": A.astype(np.float64),
+    "big-endian": A.astype(">f4"),
+    "strided": np.repeat(A, 2)[::2],
+    "reversed": A[::-1].copy()[::-1],
+    "column": np.stack([A, -A], axis=1)[:, 0],
+    "unaligned": unaligned(A),
+    "read-only": np.frombuffer(A.tobytes(), np.float32),
+    "batch of one": A[None, None],
+    "array.array": array.array("f", A),
+    "memoryview": memoryview(A),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_other_forms_of_a_row_give_the_same_logits(form):
+    assert np.array_equal(lk.Sampler(8).edited(FORMS[form]), A)
+
+
+@pytest.mark.parametrize(
+    ("logits", "error", "words"),
+    [
+        (np.zeros((2, 8), np.float32), ValueError, r"shape \(2, 8\); index it"),
+        (np.float32(1), ValueError, "one row"),
+        (np.arange(8), TypeError, "not of int64; convert it"),
+        (np.zeros(8, np.uint16), TypeError, "convert it"),
+        (A.astype(np.complex64), TypeError, "complex64"),
+        (["1"] * 8, TypeError, "array of floats"),
+        ([[1.0], [1.0, 2.0]], ValueError, "rectangular"),
+        (None, TypeError, "not of NoneType"),
+        (np.full(8, 1e300), ValueError, "too large for float32"),
+        (np.ma.array(A, mask=A > 1), TypeError, "filled"),
+        (np.broadcast_to(np.float64(0), 2**40), ValueError, "at most 4194304"),
+    ],
+)
+def test_what_is_no_row_says_what_to_do(logits, error, words):
+    with pytest.raises(error, match=words):
+        lk.Sampler(8).sample(logits)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_rows_and_matrices_are_read_in_place(dtype):
+    logits = noise(2, 3, 100_000).astype(dtype)
+    samplers, pool = [lk.Sampler(100_000, temperature=0) for _ in range(2)], lk.Pool(100_000)
+    tracemalloc.start()
+    tokens = [samplers[0].sample(logits[0, -1]), lk.argmax(logits[1:, -1])]
+    batch = pool.sample(samplers, logits[:, -1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert tokens == batch.tolist() == logits[:, -1].argmax(axis=1).tolist()
+    assert peak < 50_000
+
+
+def test_bitmasks_are_words_or_booleans():
+    allowed = np.isin(np.arange(40), [2, 31, 35])
+    words = np.array([1 << 2 | 1 << 31, 1 << 3], np.uint32)
+    for bitmask in (allowed, allowed.tolist(), words, words.view(np.int32)[None]):
+        row = lk.apply_bitmask(np.zeros(40), bitmask)
+        assert np.flatnonzero(row == 0).tolist() == [2, 31, 35]
+    assert lk.argmax(np.arange(40.0), words[:1]) == 31
+    with pytest.raises(lk.EmptyError):
+        lk.argmax(A, words[:0])
+    with pytest.raises(TypeError, match="int32 or uint32 words"):
+        lk.argmax(A, [2, 3])
+
+
+def test_out_may_be_the_input_but_not_overlap_it():
+    row = A.copy()
+    assert lk.softmax(row, out=row) is row
+    assert np.array_equal(row, lk.softmax(A))
+    with pytest.raises(lk.ArgumentError, match="overlap"):
+        lk.softmax(row[:7], out=row[1:])
+    with pytest.raises(lk.ArgumentError, match="overlap"):
+        lk.softmax(row.view(np.float16)[:8], out=row)
+    with pytest.raises(lk.ArgumentError, match="overlap"):
+        lk.softmax(A, row.view(np.int32), out=row)
+    with pytest.raises(lk.ArgumentError, match="hold 8 floats, not 7"):
+        lk.softmax(A, out=row[:7])
+    for out in ("list", "float64", "strided", "read-only", "unaligned"):
+        with pytest.raises(TypeError, match="contiguous, writable"):
+            lk.softmax(A, out=FORMS[out])

@@ -1,0 +1,55 @@
+import json
+
+import pytest
+import torch
+from test_generate import GPT2, T5, load
+
+from logitkit.command import main
+
+PROMPT = "Repeat after me: the cat sat on the mat. The cat sat on the"
+
+
+def run(capfd, *argv):
+    assert main([*argv, "--json"]) == 0
+    return json.loads(capfd.readouterr().out)
+
+
+@pytest.mark.parametrize("name", [GPT2, T5])
+def test_explain_shows_the_models_probabilities_and_text(capfd, name):
+    model, tokenizer, _ = load(name)
+    inputs = tokenizer(PROMPT, return_tensors="pt")
+    asked = {"max_new_tokens": 1, "output_logits": True, "return_dict_in_generate": True}
+    best = model.generate(**inputs, **asked).logits[0][0].softmax(0).topk(5)
+    result = run(capfd, "explain", "--model", name, "--prompt", PROMPT, "--top=5", "--top-k=2")
+    tokens = result["tokens"]
+    assert [token["id"] for token in tokens] == best.indices.tolist()
+    found = torch.tensor([token["after"]["raw"]["prob"] for token in tokens])
+    torch.testing.assert_close(found, best.values, rtol=1e-3, atol=0)
+    assert [token["dropped_by"] for token in tokens] == [None, None, "top_k", "top_k", "top_k"]
+    pieces = tokenizer.convert_ids_to_tokens(best.indices)
+    assert [token["text"] for token in tokens] == [
+        p.replace("Ġ", " ").replace("▁", " ") for p in pieces
+    ]
+
+
+@pytest.mark.parametrize("name", [GPT2, T5])
+def test_compare_generates_stocks_text_and_measures_it(capfd, name):
+    model, tokenizer, _ = load(name)
+    argv = ["--model", name, "--prompt", PROMPT, "--max-tokens=30", "--temperature=0"]
+    variants = ["--with=repetition_penalty=0.5", "--with=no_repeat_ngram_size=2"]
+    looping, blocked = run(capfd, "compare", *argv, *variants, "--min-tokens=30")["columns"]
+    inputs = tokenizer(PROMPT, return_tensors="pt")
+    stock = model.generate(**inputs, max_new_tokens=30, min_new_tokens=30, no_repeat_ngram_size=2)
+    assert blocked["tokens"] == stock[0, -30:].tolist()
+    assert blocked["repeated_4grams"] == 0 < looping["repeated_4grams"]
+    assert blocked["longest_repeat"] <= 1 < looping["longest_repeat"]
+
+
+@pytest.mark.parametrize(
+    ("model", "prompt", "words"),
+    [(GPT2, "", "empty"), (GPT2, "a " * 2000, "1024 tokens at most"), (None, "a", "cannot load")],
+    ids=["empty", "long", "no model"],
+)
+def test_a_bad_prompt_or_model_gets_a_message(capfd, tmp_path, model, prompt, words):
+    assert main(["sample", "--model", model or str(tmp_path), "--prompt", prompt]) == 1
+    assert words in capfd.readouterr().err

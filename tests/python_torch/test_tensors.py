@@ -1,0 +1,99 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import logitkit as lk
+from logitkit._arrays import Matrix, read_row
+from logitkit._core import ffi
+
+V = 1000
+LOGITS = 3 * torch.randn(4, 2, V, generator=torch.Generator().manual_seed(0))
+IN_PLACE = [torch.float32, torch.float16, torch.bfloat16]
+
+
+@pytest.mark.parametrize("dtype", [*IN_PLACE, torch.float64])
+def test_a_tensor_gives_the_bits_of_its_float32_copy(dtype):
+    logits = LOGITS.to(dtype).requires_grad_()[:, -1]
+    copy = logits.detach().float().numpy()
+    samplers = [lk.Sampler(V, seed=row, top_p=0.9) for row in range(4)]
+    assert np.array_equal(samplers[0].distribution(logits[:1]), samplers[0].distribution(copy[0]))
+    assert np.array_equal(lk.softmax(logits[:, 5]), lk.softmax(copy[:, 5]))
+    expected = [each.copy().sample(row) for each, row in zip(samplers, copy, strict=True)]
+    assert lk.Pool(V).sample(samplers, logits).tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", IN_PLACE)
+def test_tensors_are_read_in_place(dtype):
+    with torch.inference_mode():
+        logits = LOGITS.to(dtype)[1:, -1]
+    assert int(ffi.cast("uintptr_t", read_row(logits[0])[0][0])) == logits.data_ptr()
+    assert Matrix(logits, "logits").array.ctypes.data == logits.data_ptr()
+
+
+def test_tensors_serve_as_ids_bitmasks_and_outputs():
+    sampler = lk.Sampler(4, temperature=0, no_repeat_ngram_size=1)
+    sampler.prompt(torch.tensor([[3]]))
+    sampler.accept(torch.tensor(2))
+    assert sampler.sample(torch.arange(4.0)) == 1
+    assert sampler.sample(torch.arange(4.0), torch.tensor([[0b1101]], dtype=torch.int32)) == 0
+    row = LOGITS[0, 0].clone()
+    lk.log_softmax(row, out=row)
+    torch.testing.assert_close(row, LOGITS[0, 0].log_softmax(0))
+
+
+@pytest.mark.parametrize(
+    ("tensor", "words"),
+    [
+        (torch.empty(V, device="meta"), r"on the device meta; pass logits\.cpu\(\)"),
+        (LOGITS[0, 0].to_sparse(), "pass a dense tensor"),
+        (LOGITS[0, 0].to(torch.float8_e4m3fn), "float8"),
+        (torch.arange(V), "convert it to float32"),
+        (torch.zeros(V, dtype=torch.int16), "convert it to float32"),
+    ],
+)
+def test_another_tensor_says_what_to_do(tensor, words):
+    with pytest.raises(TypeError, match=words):
+        lk.Sampler(V).sample(tensor)
+
+
+def test_bfloat16_is_no_output():
+    with pytest.raises(TypeError, match="float32"):
+        lk.softmax(LOGITS[0, 0], out=torch.empty(V, dtype=torch.bfloat16))
+
+
+BESIDE_TORCH = """
+import os, re, signal
+{imports}
+torch.set_num_threads(2)
+logits = torch.randn(16, 100_000)
+total = logits.exp().sum()  # starts torch's threads, which a child does not inherit
+
+def batch_is_right():
+    samplers = [logitkit.Sampler(100_000, seed=row, top_p=0.9) for row in range(16)]
+    alone = [each.copy().sample(row) for each, row in zip(samplers, logits)]
+    return logitkit.Pool(100_000, threads=2).sample(samplers, logits).tolist() == alone
+
+for _ in range(2):
+    if (pid := os.fork()) == 0:
+        signal.alarm(120)
+        os._exit(not batch_is_right())
+    assert os.waitpid(pid, 0)[1] == 0
+    assert batch_is_right() and logits.exp().sum() == total and torch.get_num_threads() == 2
+runtimes = set(re.findall(r"/\\S*/lib[gi]?omp[^/\\s]*", open("/proc/self/maps").read()))
+assert len(runtimes) == 1, runtimes
+"""
+
+
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import logitkit, torch",
+        "import torch, logitkit",
+        "import logitkit; logitkit.Pool(2); import torch",
+    ],
+)
+def test_it_shares_one_openmp_runtime_with_torch_and_survives_a_fork(imports):
+    subprocess.run([sys.executable, "-c", BESIDE_TORCH.format(imports=imports)], check=True)

@@ -1,0 +1,27 @@
+"""The wheel, installed in a clean environment: its tests, and the pages' Python snippets."""
+
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from .. import pytests, snippets, wheel
+from ..outcomes import Outcome, expect
+
+PACKAGES = wheel.PACKAGES
+
+
+def check() -> Iterator[Outcome]:
+    built = wheel.build()
+    with zipfile.ZipFile(built) as archive:
+        names = "\n".join(archive.namelist())
+    inside = all(name in names for name in ("libsleef", "libhwloc", "py.typed"))
+    yield expect(
+        "the wheel holds SLEEF and hwloc, and no OpenMP", inside and "libgomp" not in names, names
+    )
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        python = wheel.clean_environment(folder / "venv", f"{built}[plot]", "pytest")
+        yield from pytests.run(python, "tests/python", folder)
+        yield from snippets.run_python(python, folder, needs_model=False)
