@@ -46,20 +46,21 @@ static inline lk_scale lk_scale_of(float best, double temperature, float depth)
 
 static inline float lk_scaled_gap(const lk_scale *scale, float logit)
 {
-    return lk_max(fmaf(logit, scale->gain, scale->shift), scale->floor);
+    float gap = scale->gain == 1 ? logit + scale->shift : lk_fma(logit, scale->gain, scale->shift);
+    return lk_max(gap, scale->floor);
 }
 
 /* At most 1, and exactly 1 for the best logit. */
 static inline float lk_scaled_exp(const lk_scale *scale, float logit)
 {
     float gap = lk_scaled_gap(scale, logit);
-    float rounded = fmaf(gap, scale->factor, LK_ROUNDER);
-    float f = fmaf(gap, scale->factor, LK_ROUNDER - rounded);
-    float p = fmaf(LK_EXP2_C5, f, LK_EXP2_C4);
-    p = fmaf(p, f, LK_EXP2_C3);
-    p = fmaf(p, f, LK_EXP2_C2);
-    p = fmaf(p, f, LK_EXP2_C1);
-    p = fmaf(p, f, 1.0f);
+    float rounded = lk_fma(gap, scale->factor, LK_ROUNDER);
+    float f = lk_fma(gap, scale->factor, LK_ROUNDER - rounded);
+    float p = lk_fma(LK_EXP2_C5, f, LK_EXP2_C4);
+    p = lk_fma(p, f, LK_EXP2_C3);
+    p = lk_fma(p, f, LK_EXP2_C2);
+    p = lk_fma(p, f, LK_EXP2_C1);
+    p = lk_fma(p, f, 1.0f);
     return lk_from_bits(lk_bits(p) + (lk_bits(rounded) << 23));
 }
 
@@ -100,12 +101,12 @@ static inline float lk_rough_floor(const lk_scale *scale)
 
 static inline float lk_rough_bias(const lk_scale *scale)
 {
-    return fmaf(scale->shift, scale->factor, 512 + 127);
+    return lk_fma(scale->shift, scale->factor, 512 + 127);
 }
 
 static inline float lk_rough_exp(const lk_scale *scale, float logit)
 {
-    float power = fmaf(lk_max(logit, lk_rough_floor(scale)), scale->factor, lk_rough_bias(scale));
+    float power = lk_fma(lk_max(logit, lk_rough_floor(scale)), scale->factor, lk_rough_bias(scale));
     return lk_from_bits(lk_bits(power) << LK_ROUGH_SHIFT);
 }
 

@@ -95,6 +95,20 @@ static inline float lk_max(float a, float b)
     return a > b ? a : b;
 }
 
+/* fmaf, which without an instruction for it is a slow call. The product is exact in double, so
+ * rounding twice can go wrong only from a point halfway between floats, or among the subnormals. */
+static inline float lk_fma(float a, float b, float c)
+{
+#if !defined(FP_FAST_FMAF)
+    double sum = (double)a * b + c;
+    uint64_t bits;
+    memcpy(&bits, &sum, sizeof bits);
+    if ((bits & 0x1fffffff) != 0x10000000 && (fabs(sum) >= FLT_MIN || sum == 0))
+        return (float)sum;
+#endif
+    return fmaf(a, b, c);
+}
+
 static inline float lk_saturate(float x)
 {
     return x > FLT_MAX ? FLT_MAX : x < -FLT_MAX ? -FLT_MAX : x;

@@ -55,10 +55,27 @@ TEST(the_double_exp_and_log_agree_with_libm)
     assert_true(lk_double_log(1) == 0 && lk_double_log(0) == -INFINITY);
 }
 
+TEST(a_multiply_and_add_in_double_rounds_as_one_fused)
+{
+    /* Just under a halfway point, onto which a double rounds it; then the same, subnormal. */
+    assert_true(lk_fma(0x1.000002p-24f, 0x1.fffffcp-1f, 0x1.000002p0f) == 0x1.000002p0f);
+    assert_true(lk_fma(0x1.000002p-75f, 0x1.fffffcp-76f, 0x1.000004p-127f) == 0x1.000004p-127f);
+    uint32_t bits = 1;
+    for (int i = 0; i < 200000; i++) {
+        float x[3];
+        for (int j = 0; j < 3; j++) {
+            bits = bits * 1664525U + 1013904223U;
+            x[j] = lk_from_bits((bits & 0x87ffffffU & UINT32_MAX << i % 16) + 0x38000000U);
+        }
+        assert_int_equal(lk_bits(lk_fma(x[0], x[1], x[2])), lk_bits(fmaf(x[0], x[1], x[2])));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_exp_of_weights_is_within_its_bounds),
+        cmocka_unit_test(a_multiply_and_add_in_double_rounds_as_one_fused),
         cmocka_unit_test(the_rough_exp_stays_in_its_band),
         cmocka_unit_test(exp_and_log_are_within_one_ulp_or_unsupported_without_sleef),
         cmocka_unit_test(the_double_exp_and_log_agree_with_libm),
