@@ -38,6 +38,7 @@ if with_batch
   subdir('batch')
   subdir('server')
 endif
+subdir('faults')
 subdir('fuzz')
 subdir('conform')
 if get_option('llama') != ''

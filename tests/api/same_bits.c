@@ -87,18 +87,6 @@ TEST(a_bitmask_equals_minus_infinity)
     }
 }
 
-/* The promise leaves out subnormal edits, which only such settings can make. */
-static void avoid_subnormal_edits(twin *t)
-{
-    static const lk_param edits[] = {LK_REPETITION_PENALTY, LK_FREQUENCY_PENALTY,
-                                     LK_PRESENCE_PENALTY, LK_DRY_MULTIPLIER};
-    for (size_t i = 0; i < COUNT(edits); i++) {
-        double size = fabs(t->m.param[edits[i]]);
-        if (size < 1e-20 || size > 1e20)
-            twin_set(t, edits[i], param_specs[edits[i]].initial);
-    }
-}
-
 TEST(flush_to_zero_changes_nothing)
 {
     if (!set_flush_to_zero(false)) {

@@ -5,23 +5,12 @@
 #include "support/digest.h"
 #include "support/runner.h"
 
-static test_row choose_row(rng *r)
-{
-    test_row row = row_random(r, rng_one_in(r, 8) ? rng_between(r, 2040, 6000) : rng_below(r, 160));
-    for (size_t runs = row.row.count ? rng_below(r, 32) : 0; runs > 0; runs--) {
-        size_t id = rng_below(r, row.row.count);
-        size_t end = id + (rng_one_in(r, 8) ? rng_below(r, row.row.count - id) : 0);
-        uint32_t bits = rng_u32(r);
-        for (; id <= end; id++)
-            row_set_bits(&row, id, bits);
-    }
-    return row;
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     rng r = rng_from_bytes(bytes, size);
-    test_row row = choose_row(&r);
+    size_t count = rng_one_in(&r, 8) ? rng_between(&r, 2040, 6000) : rng_below(&r, 160);
+    test_row row = row_random(&r, count);
+    row_scribble(&r, &row);
     uint64_t scalar = 0;
     for (size_t i = 0; lk_backend_available(i); i++) {
         OK(lk_backend_select(lk_backend_available(i)));

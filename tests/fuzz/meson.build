@@ -1,8 +1,8 @@
-foreach name : ['calls', 'kernels']
+foreach name : ['calls', 'kernels', 'methods']
   replay = executable(
     'replay_' + name,
     [name + '.c', 'replay.c'],
-    dependencies: [oracle_dep, logitkit_dep],
+    dependencies: [tour_dep, logitkit_dep],
   )
   test('fuzz/' + name, replay, args: meson.current_source_dir() / 'corpus' / name, timeout: 600)
 
@@ -11,7 +11,7 @@ foreach name : ['calls', 'kernels']
       'fuzz_' + name,
       name + '.c',
       link_args: '-fsanitize=fuzzer',
-      dependencies: [oracle_dep, logitkit_internal_dep],
+      dependencies: [tour_dep, logitkit_internal_dep],
     )
   endif
 endforeach

@@ -246,3 +246,14 @@ void choose_edits(rng *r, twin *t, const palette *p)
     choose_text(r, p, &t->m, tokens, n);
     twin_accept(t, tokens, n);
 }
+
+void avoid_subnormal_edits(twin *t)
+{
+    static const lk_param edits[] = {LK_REPETITION_PENALTY, LK_FREQUENCY_PENALTY,
+                                     LK_PRESENCE_PENALTY, LK_DRY_MULTIPLIER};
+    for (size_t i = 0; i < COUNT(edits); i++) {
+        double size = fabs(t->m.param[edits[i]]);
+        if (size < 1e-20 || size > 1e20)
+            twin_set(t, edits[i], param_specs[edits[i]].initial);
+    }
+}

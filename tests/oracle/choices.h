@@ -34,4 +34,8 @@ void choose_stages(rng *r, twin *t);
 /* Turns on some bans and edits, and gives them a history. */
 void choose_edits(rng *r, twin *t, const palette *p);
 
+/* The promise about flush-to-zero leaves out subnormal edits. This undoes the settings that
+ * can make one. */
+void avoid_subnormal_edits(twin *t);
+
 #endif

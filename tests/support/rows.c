@@ -212,3 +212,14 @@ test_row row_random(rng *r, size_t count)
         scatter(r, &t, NAN);
     return t;
 }
+
+void row_scribble(rng *r, test_row *t)
+{
+    for (size_t runs = t->row.count ? rng_below(r, 32) : 0; runs > 0; runs--) {
+        size_t id = rng_below(r, t->row.count);
+        size_t end = id + (rng_one_in(r, 8) ? rng_below(r, t->row.count - id) : 0);
+        uint32_t bits = rng_u32(r);
+        for (; id <= end; id++)
+            row_set_bits(t, id, bits);
+    }
+}

@@ -55,4 +55,7 @@ bool row_allows(const lk_row *row, size_t id);
 /* Any shape and type; at times with a bitmask, -inf, +inf or NaN. */
 test_row row_random(rng *r, size_t count);
 
+/* Overwrites some runs of the row with any bits. */
+void row_scribble(rng *r, test_row *t);
+
 #endif
