@@ -4,7 +4,8 @@
 
 #define vf32_sleef_exp Sleef_cinz_expf8_u10avx
 #define vf32_sleef_log Sleef_cinz_logf8_u10avx
+#define vf32_sleef_quick_log Sleef_cinz_logf8_u35avx
 
 #include "simd/sleef.h"
 
-const lk_sleef_kernels lk_avx2_sleef = {.exp = exps, .log = logs};
+const lk_sleef_kernels lk_avx2_sleef = {.exp = exps, .log = logs, .quick_log = quick_logs};

@@ -4,7 +4,8 @@
 
 #define vf32_sleef_exp Sleef_cinz_expf16_u10avx512fnofma
 #define vf32_sleef_log Sleef_cinz_logf16_u10avx512fnofma
+#define vf32_sleef_quick_log Sleef_cinz_logf16_u35avx512fnofma
 
 #include "simd/sleef.h"
 
-const lk_sleef_kernels lk_avx512_sleef = {.exp = exps, .log = logs};
+const lk_sleef_kernels lk_avx512_sleef = {.exp = exps, .log = logs, .quick_log = quick_logs};

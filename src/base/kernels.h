@@ -104,6 +104,9 @@ typedef struct {
 typedef struct {
     void (*exp)(const float *values, size_t n, float *out);
     void (*log)(const float *values, size_t n, float *out);
+
+    /* Within 3.5 ULP, not 1, in half the time: for a sum, whose own rounding is greater. */
+    void (*quick_log)(const float *values, size_t n, float *out);
 } lk_sleef_kernels;
 
 extern const lk_kernels lk_scalar_kernels, lk_avx2_kernels, lk_avx512_kernels, lk_neon_kernels;

@@ -58,7 +58,7 @@ static double mixture_entropy(const reference *p, const lk_run *q)
         weigh_chunk(q, &span, mixture);
         methods->mix(p->e + start, mixture, span.n, half_share(p->total), half_share(q->total),
                      mixture);
-        p->sleef->log(mixture, span.n, logs);
+        p->sleef->quick_log(mixture, span.n, logs);
         float sum;
         methods->dots(mixture, LK_F32, span.n, logs, 1, &sum);
         entropy -= sum;

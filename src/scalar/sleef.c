@@ -21,4 +21,10 @@ static void logs(const float *values, size_t n, float *out)
         out[i] = plain_nan(Sleef_cinz_logf1_u10purec(values[i]));
 }
 
-const lk_sleef_kernels lk_scalar_sleef = {.exp = exps, .log = logs};
+static void quick_logs(const float *values, size_t n, float *out)
+{
+    for (size_t i = 0; i < n; i++)
+        out[i] = plain_nan(Sleef_cinz_logf1_u35purec(values[i]));
+}
+
+const lk_sleef_kernels lk_scalar_sleef = {.exp = exps, .log = logs, .quick_log = quick_logs};

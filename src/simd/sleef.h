@@ -1,4 +1,4 @@
-/* The 1-ULP kernels, over a backend's vf32_sleef_exp and vf32_sleef_log. */
+/* SLEEF's kernels, over a backend's vf32_sleef_exp, vf32_sleef_log and vf32_sleef_quick_log. */
 #ifndef LK_SIMD_SLEEF_H
 #define LK_SIMD_SLEEF_H
 
@@ -17,6 +17,11 @@ static void exps(const float *values, size_t n, float *out)
 static void logs(const float *values, size_t n, float *out)
 {
     FOR_EACH_VECTOR(i, v, values, n, vf32_store(out + i, plain_nan(vf32_sleef_log(v))););
+}
+
+static void quick_logs(const float *values, size_t n, float *out)
+{
+    FOR_EACH_VECTOR(i, v, values, n, vf32_store(out + i, plain_nan(vf32_sleef_quick_log(v))););
 }
 
 #endif

@@ -275,6 +275,13 @@ static void sleef_log(trial *t)
     RESULTS(out, t->n);
 }
 
+static void sleef_quick_log(trial *t)
+{
+    float *values = any_floats(t), *out = output_for(t, values);
+    lk_active_sleef()->quick_log(values, t->n, out);
+    RESULTS(out, t->n);
+}
+
 /* The widest backend scans this many tokens at once, and then there is a tail. */
 #define SCAN_SPAN (16 * LK_BLOCK + 83)
 
@@ -298,6 +305,7 @@ HOLD(normalize_matches_scalar, .body = normalize)
 HOLD(logprobs_matches_scalar, .body = logprobs)
 HOLD(sleef_exp_matches_scalar, .body = sleef_exp)
 HOLD(sleef_log_matches_scalar, .body = sleef_log)
+HOLD(sleef_quick_log_matches_scalar, .body = sleef_quick_log)
 
 static const struct CMUnitTest own[] = {
     cmocka_unit_test(decode_matches_scalar),   cmocka_unit_test(scan_matches_scalar),
@@ -314,6 +322,7 @@ static const struct CMUnitTest own[] = {
 static const struct CMUnitTest sleef[] = {
     cmocka_unit_test(sleef_exp_matches_scalar),
     cmocka_unit_test(sleef_log_matches_scalar),
+    cmocka_unit_test(sleef_quick_log_matches_scalar),
 };
 
 TEST(each_entry_of_the_tables_has_a_test)

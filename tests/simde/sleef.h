@@ -16,5 +16,6 @@
 
 SHIM_BY_HALVES(Sleef_cinz_expf16_u10avx512fnofma, Sleef_cinz_expf8_u10avx)
 SHIM_BY_HALVES(Sleef_cinz_logf16_u10avx512fnofma, Sleef_cinz_logf8_u10avx)
+SHIM_BY_HALVES(Sleef_cinz_logf16_u35avx512fnofma, Sleef_cinz_logf8_u35avx)
 
 #endif
