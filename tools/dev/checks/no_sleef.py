@@ -7,5 +7,5 @@ PACKAGES = cmocka.PACKAGES
 
 
 def check() -> list[Outcome]:
-    only = ["api/stages", "kernels/accuracy"]
+    only = ["api/stages", "kernels/accuracy", "methods/contrast"]
     return cmocka.run(cmocka.build("no-sleef", {"sleef": "disabled"}, only=only))
