@@ -1,6 +1,9 @@
 demo = executable('demo', 'demo.c', dependencies: logitkit_dep)
 test('demo', demo, args: files('data/gpt2.bin'), suite: 'plain')
 
+methods = executable('methods', 'methods.c', dependencies: logitkit_dep)
+test('methods', methods, suite: 'plain')
+
 # macOS has no pthread barriers.
 if cc.has_header_symbol('pthread.h', 'pthread_barrier_init', args: '-D_POSIX_C_SOURCE=200809L')
   own_threads = executable(
