@@ -43,6 +43,7 @@ bench_sources = files(
   'rivals/baseline.c',
   'workloads/history.c',
   'workloads/kernels.c',
+  'workloads/methods.c',
   'workloads/steps.c',
 )
 

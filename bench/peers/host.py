@@ -60,7 +60,7 @@ class Case:
 
     def __init__(self, library: ct.CDLL, address: int) -> None:
         facts = library.foreign_describe(address)
-        self._library, self._address = library, address
+        self.library, self._address = library, address
         self.workload: str = facts.workload.decode()
         self.history: int = facts.history
         self.turns: int = facts.turns
@@ -70,13 +70,13 @@ class Case:
             self.bitmask = np.ctypeslib.as_array(facts.allowed, (facts.allowed_words,))
 
     def setting(self, name: str) -> float:
-        return float(self._library.foreign_setting(self._address, name.encode()))
+        return float(self.library.foreign_setting(self._address, name.encode()))
 
     def tokens(self, count: int) -> list[int]:
-        return [self._library.bench_token(self._address, index) for index in range(count)]
+        return [self.library.bench_token(self._address, index) for index in range(count)]
 
     def could_draw(self, turn: int, token: int) -> bool:
-        return bool(self._library.bench_could_draw(self._address, turn, token))
+        return bool(self.library.bench_could_draw(self._address, turn, token))
 
 
 @dataclass(frozen=True)

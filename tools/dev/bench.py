@@ -98,7 +98,8 @@ def main(argv: list[str]) -> int:
         listed = [[w, kind, catalogue.settings[w]] for w, kind in catalogue.usual_rows.items()]
         print(table(("workload", "usual rows", "settings"), listed))
         return 0
-    if args.peers and not args.quick and len(rows.saved()) < _ENOUGH_MODELS:
+    enough = rows.GROUPS in rows.saved(groups=True) and len(rows.saved()) >= _ENOUGH_MODELS
+    if args.peers and not args.quick and not enough:
         rows.fetch()
     plan, seconds = _plan(args, catalogue)
     command = _peers_command(args.llama) if args.peers else [program]

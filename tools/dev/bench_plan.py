@@ -71,9 +71,11 @@ def _varied(cases: Iterable[Case], **axes: Sequence[str | int]) -> Iterator[Case
 
 def _on_real_rows(cases: Iterable[Case], models: Iterable[str]) -> Iterator[Case]:
     """A target that names a nucleus gets the real rows that are like it. Others get them all."""
-    sizes = real.saved()
+    sizes = real.saved(groups=True)
     by_nucleus = {target.workload for target in TARGETS if target.nucleus}
     for case, model in itertools.product(cases, models):
+        if (model == real.GROUPS) != case.workload.startswith("method_"):
+            continue
         if case.workload not in by_nucleus:
             yield case._replace(rows=model, vocab=sizes[model])
         elif case.rows in REAL_RANGES:
@@ -113,6 +115,7 @@ def suite(catalogue: Catalogue, *, full: bool) -> Plan:
             dtype=["bf16"],
         ),
         *_on_real_rows(targeted, real.saved()),
+        *_on_real_rows(every, real.saved(groups=True).keys() & {real.GROUPS}),
     ]
     without = [
         *_varied(every, backend=catalogue.backends),
@@ -130,7 +133,7 @@ def suite(catalogue: Catalogue, *, full: bool) -> Plan:
 
 
 def _on_rows(cases: list[Case], name: str, sizes: Sequence[int]) -> Iterable[Case]:
-    models = real.saved()
+    models = real.saved(groups=True)
     groups = {"ordinary": ORDINARY, "hostile": HOSTILE}
     if name == "usual":
         return _varied(cases, vocab=sizes)

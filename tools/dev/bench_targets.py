@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .bench_cases import HOSTILE, ORDINARY, SIZES, TENFOLD_SIZE, Case, Result, Run
+from .rows import GROUPS
 
 
 class Target(NamedTuple):
@@ -49,6 +50,18 @@ RACES = {
     "batch_chat": ("one-core", 1.8),
     "batch_top_p": ("one-core", 1.8),
     "batch_uneven": ("one-core", 1.8),
+}
+
+# How many times faster than PyTorch each method must be, on its real rows.
+METHODS = {
+    "method_contrast_logits": 15,
+    "method_contrast": 6,
+    "method_beams": 6,
+    "method_beams_penalty": 6,
+    "method_speculation": 20,
+    "method_dola": 2,
+    "method_guidance": 2,
+    "method_diversity": 2,
 }
 
 # A workload, the same with a tenth of the history, and how many times slower it may be.
@@ -112,6 +125,9 @@ def against_peer(case: Case, result: Result) -> Verdict | None:
     elif case.workload in RACES:
         peer, times = RACES[case.workload]
         binding = case.backend != "scalar"
+    elif case.workload in METHODS:
+        peer, times = "torch", METHODS[case.workload]
+        binding = case.backend != "scalar" and case.rows == GROUPS and case.cache == "warm"
     else:
         return None
     try:

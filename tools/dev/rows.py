@@ -11,11 +11,13 @@ from . import shell, venvs
 from .paths import CACHE, ROOT
 
 FOLDER = CACHE / "rows"
+GROUPS = "gpt2+methods"  # for the methods with several rows, and for nothing else
 
 
-def saved() -> dict[str, int]:
+def saved(*, groups: bool = False) -> dict[str, int]:
     """The vocabulary size of each model whose rows are in the cache, smallest first."""
-    sizes = {path.stem: _width(path) for path in FOLDER.glob("*.npy")}
+    paths = [path for path in FOLDER.glob("*.npy") if groups or path.stem != GROUPS]
+    sizes = {path.stem: _width(path) for path in paths}
     return dict(sorted(sizes.items(), key=lambda item: item[1]))
 
 
@@ -30,6 +32,8 @@ def fetch() -> None:
     with shell.locked(FOLDER):
         shell.say(f"Fetching real rows into {FOLDER}")
         shell.attempt([python, ROOT / "tools/real_rows.py", FOLDER], capture=False)
+        if GROUPS not in saved(groups=True):
+            shell.attempt([python, "-m", "tools.method_rows", FOLDER / GROUPS], capture=False)
     if not saved():
         raise shell.DevError("no model could be loaded")
 
