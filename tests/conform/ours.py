@@ -11,7 +11,7 @@ _ID_LISTS = ("allowed", "stop_tokens", "source")
 _SEQUENCE_LISTS = ("banned_sequences", "dry_breakers")
 
 
-class _Row(ctypes.Structure):
+class Row(ctypes.Structure):
     _fields_ = (
         ("logits", c_void_p),
         ("count", c_size_t),
@@ -40,8 +40,8 @@ class Sampler:
     def __init__(self, library, case, seed=0):
         self._library = library
         self._vocab = len(case.row)
-        self._handle = c_void_p()
-        library.lk_sampler_create(c_size_t(self._vocab), c_uint64(seed), byref(self._handle))
+        self.handle = c_void_p()
+        library.lk_sampler_create(c_size_t(self._vocab), c_uint64(seed), byref(self.handle))
         self._call("lk_sampler_preset", case.preset.encode())
         for name, value in case.params.items():
             self._set(name, value)
@@ -57,13 +57,13 @@ class Sampler:
         return self
 
     def __exit__(self, *_):
-        self._library.lk_sampler_destroy(self._handle)
+        self._library.lk_sampler_destroy(self.handle)
 
     def read(self, logits, bitmask=None):
         """Sets the row that the next steps read."""
         self._arrays = logits, bitmask
         mask = (None, 0) if bitmask is None else (pointer(bitmask), bitmask.size)
-        self._row = _Row(pointer(logits), logits.size, _DTYPES[logits.dtype], *mask)
+        self._row = Row(pointer(logits), logits.size, _DTYPES[logits.dtype], *mask)
 
     def edited(self):
         """The row after bans and edits, which may leave no token."""
@@ -126,7 +126,7 @@ class Sampler:
         self._call(function, byref(self._row), None, *arguments)
 
     def _call(self, function, *arguments):
-        status = getattr(self._library, function)(self._handle, *arguments)
+        status = getattr(self._library, function)(self.handle, *arguments)
         if status == _EMPTY:
             raise EmptyError
         if status != 0:
