@@ -32,8 +32,8 @@ static void lay_out(lk_beams *b, lk_arena *arena, size_t vocab)
 {
     size_t width = b->settings.width;
     lk_carve(arena, 1, sizeof *b);
-    b->samplers = lk_carve(arena, width, sizeof *b->samplers);
-    b->heirs = lk_carve(arena, width, sizeof *b->heirs);
+    b->samplers = lk_carve(arena, width, sizeof(lk_sampler *));
+    b->heirs = lk_carve(arena, width, sizeof(lk_sampler *));
     b->logprobs = lk_carve(arena, width, sizeof *b->logprobs);
     b->hypotheses = lk_carve(arena, width, sizeof *b->hypotheses);
     b->stops = lk_carve(arena, lk_words(vocab), sizeof *b->stops);

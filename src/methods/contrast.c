@@ -3,7 +3,7 @@
 #include "methods/contrast.h"
 
 #include "kernels/open.h"
-#include "methods/beside.h"
+#include "methods/rows.h"
 #include "select/cuts.h"
 
 #define LOG_FLT_MIN (-126 * LK_LN2)
@@ -43,9 +43,7 @@ static void write_listed(const lk_run *run, const lk_view *other, const lk_term 
     lk_span list = lk_list_items(&run->list);
     float *scores = run->ws->e;
     methods->contrast(list.values, lk_read_beside(other, &list, scores), list.n, terms, scores);
-    methods->ban(run->view->vocab, out);
-    for (size_t i = 0; i < list.n; i++)
-        out[run->list.ids[i]] = scores[i];
+    lk_write_list(&(lk_list){scores, run->list.ids, list.n}, run->view->vocab, out);
 }
 
 static void write_chunks(const lk_run *run, const lk_view *other, const lk_term terms[2],

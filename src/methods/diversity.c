@@ -1,6 +1,7 @@
 /* The penalty on tokens that resemble recent output, as a sampler's edit and as a kernel. */
 #include "kernels/open.h"
 #include "methods/cosines.h"
+#include "methods/rows.h"
 #include "sampler/step.h"
 
 static bool diversity_valid(const lk_diversity *diversity, size_t vocab)
@@ -103,8 +104,6 @@ lk_status lk_diversify(const lk_row *row, lk_workspace *ws, const lk_diversity *
     status = penalize(&run, diversity, output, n, &list);
     if (status != LK_OK)
         return status;
-    lk_active_methods()->ban(row->count, out);
-    for (size_t i = 0; i < list.n; i++)
-        out[list.ids[i]] = list.logits[i];
+    lk_write_list(&list, row->count, out);
     return LK_OK;
 }

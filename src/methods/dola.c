@@ -3,8 +3,8 @@
  * The divergence is H(M) - (H(P) + H(Q)) / 2 with M = (P + Q) / 2. The rows' own entropies come
  * from their logits, so a token costs one log. */
 #include "kernels/open.h"
-#include "methods/beside.h"
 #include "methods/contrast.h"
+#include "methods/rows.h"
 #include "select/sums.h"
 
 /* The final layer, as every comparison needs it. */

@@ -2,7 +2,7 @@
 #include "methods/residual.h"
 
 #include "cpu/backend.h"
-#include "methods/beside.h"
+#include "methods/rows.h"
 #include "select/sums.h"
 
 typedef struct {

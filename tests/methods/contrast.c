@@ -7,6 +7,7 @@
 #include "methods/inputs.h"
 
 #define UNTOUCHED 12345.0f
+#define LOG_FLOOR log((double)FLT_MIN)
 
 typedef enum { ON_LOGPROBS, ON_LOGITS, GUIDANCE, FORMS } form;
 
@@ -36,10 +37,10 @@ static method choose_method(rng *r, form f)
 /* The two terms whose sum is a token's score. */
 static void terms_of(method m, const oracle_row *p, const oracle_row *q, size_t id, double terms[2])
 {
-    double log_p = fmax(p->logprobs[id], -FLT_MAX), log_q = fmax(q->logprobs[id], log(FLT_MIN));
+    double log_p = fmax(p->logprobs[id], -FLT_MAX), log_q = fmax(q->logprobs[id], LOG_FLOOR);
     if (m.form == ON_LOGITS) {
         terms[0] = (1 + m.setting) * p->logits[id];
-        terms[1] = -m.setting * fmax(q->logits[id], q->best + q->log_sum + log(FLT_MIN));
+        terms[1] = -m.setting * fmax(q->logits[id], q->best + q->log_sum + LOG_FLOOR);
     } else {
         terms[0] = m.form == GUIDANCE ? m.setting * log_p : log_p;
         terms[1] = m.form == GUIDANCE ? (1 - m.setting) * log_q : -log_q;
@@ -131,7 +132,7 @@ TEST(guidance_agrees_with_the_oracle)
 TEST(a_token_that_only_the_other_row_bans_has_a_finite_score)
 {
     lk_row row = ROW(0, 0, -INFINITY), other = ROW(3, -INFINITY, 3);
-    const double half = log(0.5), floor = log(FLT_MIN);
+    const double half = log(0.5), floor = LOG_FLOOR;
     const double scores[FORMS] = {half - floor, -(3 - half + floor), half};
     for (int f = 0; f < FORMS; f++) {
         float out[3];

@@ -1,4 +1,6 @@
-#include "methods/beside.h"
+#include "methods/rows.h"
+
+#include "cpu/backend.h"
 
 const float *lk_read_beside(const lk_view *view, const lk_span *span, float *scratch)
 {
@@ -13,4 +15,11 @@ const float *lk_read_beside(const lk_view *view, const lk_span *span, float *scr
     for (size_t i = 0; i < span->n; i++)
         scratch[i] = lk_view_at(view, (size_t)lk_span_id(span, i));
     return scratch;
+}
+
+void lk_write_list(const lk_list *list, size_t vocab, float *out)
+{
+    lk_active_methods()->ban(vocab, out);
+    for (size_t i = 0; i < list->n; i++)
+        out[list->ids[i]] = list->logits[i];
 }
