@@ -60,6 +60,8 @@ def generate_arguments(
     ours = {key: kwargs.pop(key) for key in [*kwargs] if key in SETTINGS}
     config = known | named
     settings_from_config(config)  # refuses a setting before the model has run
+    if config.get("cache_implementation") == "paged":  # that loop would skip our processor
+        raise UnsupportedError("logitkit cannot sample with cache_implementation='paged'")
 
     if inputs is not None:
         kwargs["inputs"] = inputs
@@ -141,6 +143,10 @@ class _Draw(LogitsProcessor):
             config = config | {"min_tokens": self._overrides["min_tokens"]}
         settings = settings_from_config(config, input_ids.shape[1] + self._embedded)
         template = Sampler(vocab, seed=self._seed, **(settings | self._overrides))
+        # The config's suppress_tokens and bad_words_ids hold beside the caller's own lists.
+        template.bias = {**settings.get("bias", {}), **(template.bias or {})}
+        own_bans = self._overrides.get("banned_sequences") or ()
+        template.banned_sequences = [*settings.get("banned_sequences", ()), *own_bans]
         needs_source = template.source_ngram_size and template.source is None
         if needs_source and (self._source is None or self._source.is_floating_point()):
             raise UnsupportedError("encoder_no_repeat_ngram_size needs input_ids")

@@ -128,6 +128,15 @@ def test_torchs_seed_streamers_and_processors_work_as_usual():
     assert not any(token % 2 for token in first[2:])
 
 
+def test_our_lists_add_to_the_configs():
+    model, _, inputs = load(GPT2)
+    asked = {"max_new_tokens": 1, "output_logits": True, "return_dict_in_generate": True}
+    a, b, c, d, e = model.generate(**inputs, **asked).logits[0][0].topk(5).indices.tolist()
+    stock = {"suppress_tokens": [a], "bad_words_ids": [[b]]}
+    ours = {"bias": {c: -100}, "banned_sequences": [[d]]}
+    assert generate(model, **inputs, **stock, **ours, max_new_tokens=1)[0, -1] == e
+
+
 def test_embeddings_may_stand_for_the_prompt():
     model, _, inputs = load(GPT2)
     embedded = model.get_input_embeddings()(inputs["input_ids"][:1])
@@ -137,7 +146,13 @@ def test_embeddings_may_stand_for_the_prompt():
 
 @pytest.mark.parametrize(
     "settings",
-    [{"num_beams": 2}, {"guidance_scale": 1.5}, {"output_scores": True}, {"assistant_model": 1}],
+    [
+        {"num_beams": 2},
+        {"guidance_scale": 1.5},
+        {"output_scores": True},
+        {"assistant_model": 1},
+        {"cache_implementation": "paged"},
+    ],
     ids=lambda settings: next(iter(settings)),
 )
 def test_a_setting_that_we_lack_is_an_error(settings):

@@ -18,16 +18,19 @@ _HAS_HEADERS = Path(sysconfig.get_path("include"), "Python.h").exists()
 PACKAGES = (*apt.LIBRARY, "libhwloc-dev", *(() if _HAS_HEADERS else ("python3-dev",)))
 
 _FOLDER = BUILD / "wheel"
+_VERSION = sysconfig.get_python_version()
 
 
 def build() -> Path:
     """Builds the wheel and returns its path."""
     apt.install(*PACKAGES)
-    python = venvs.ensure("wheel-venv", "meson-python", "cffi", "build", "auditwheel", "patchelf")
+    python = venvs.ensure(
+        f"wheel-venv-{_VERSION}", "meson-python", "cffi", "build", "auditwheel", "patchelf"
+    )
     env = {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
     with shell.locked(_FOLDER), tempfile.TemporaryDirectory() as scratch:
         shutil.rmtree(_FOLDER, ignore_errors=True)
-        options = [f"-Cbuild-dir={BUILD / 'python'}"]
+        options = [f"-Cbuild-dir={BUILD / f'python-{_VERSION}'}"]
         options += [f"-Csetup-args=-D{feature}=enabled" for feature in ("sleef", "batch")]
         flags = ["--wheel", "--no-isolation", "--outdir", scratch]
         shell.output([python, "-m", "build", *flags, *options, ROOT], env=env)
@@ -48,7 +51,7 @@ def install(wheel: Path, python: Path, folder: Path) -> shell.Environment:
 
 def clean_environment(folder: Path, *requirements: str | Path) -> Path:
     """The Python of a new environment that has only these and what they require."""
-    pip = venvs.ensure("wheel-venv")
+    pip = venvs.ensure(f"wheel-venv-{_VERSION}")
     shell.output([sys.executable, "-m", "venv", "--without-pip", folder])
     python = folder / "bin" / "python"
     install = [pip, "-m", "pip", "--python", python, "install", "--no-compile", *requirements]

@@ -18,8 +18,8 @@ def check() -> Iterator[Outcome]:
         return
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        url = f"logitkit[plot] @ git+{ROOT.as_uri()}"
-        python = wheel.clean_environment(folder / "venv", url, "pytest")
+        url = f"git+{ROOT.as_uri()}"
+        python = wheel.clean_environment(folder / "venv", url, "matplotlib", "pytest")
         outcomes = pytests.run(python, "tests/python", folder)
         others = [outcome for outcome in outcomes if outcome.status != "passed"]
         yield from others or [Outcome(name, "passed", f"{len(outcomes)} tests")]
