@@ -17,6 +17,9 @@ typedef struct {
 
 typedef struct {
     const bench_case *c;
+    const char *source;
+    char *matrix;
+    size_t row_bytes;
     lk_pool *pool;
     lk_batch batch;
     lk_sampler *samplers[MOST_ROWS];
@@ -29,17 +32,15 @@ typedef struct {
 static batch_state *open_matrix(const bench_case *c, const void *rows, size_t element_size)
 {
     const shape *wanted = c->workload->detail;
-    size_t row_bytes = c->vocab * element_size;
-    char *matrix = bench_alloc(wanted->rows, row_bytes);
-    for (size_t i = 0; i < wanted->rows; i++)
-        memcpy(matrix + i * row_bytes, (const char *)rows + i % c->rows->count * row_bytes,
-               row_bytes);
     batch_state *b = bench_alloc(1, sizeof *b);
     b->c = c;
+    b->source = rows;
+    b->row_bytes = c->vocab * element_size;
+    b->matrix = bench_alloc(wanted->rows, b->row_bytes);
     b->batch = (lk_batch){.size = sizeof(lk_batch),
                           .rows = wanted->rows,
                           .samplers = b->samplers,
-                          .logits = matrix,
+                          .logits = b->matrix,
                           .count = c->vocab,
                           .stride = c->vocab,
                           .dtype = c->row.dtype,
@@ -49,10 +50,22 @@ static batch_state *open_matrix(const bench_case *c, const void *rows, size_t el
     return b;
 }
 
-static void forget_tokens(void *state, size_t turn)
+/* Before every call and on both cores, as a model would. Otherwise the faster contestant, which
+ * makes more calls in a burst, would more often find its matrix in the cache. */
+static void write_matrix(void *state, size_t turn)
 {
     (void)turn;
     batch_state *b = state;
+#pragma omp parallel for num_threads(CORES)
+    for (size_t i = 0; i < b->batch.rows; i++)
+        memcpy(b->matrix + i * b->row_bytes, b->source + i % b->c->rows->count * b->row_bytes,
+               b->row_bytes);
+}
+
+static void prepare_batch(void *state, size_t turn)
+{
+    batch_state *b = state;
+    write_matrix(b, turn);
     for (size_t i = 0; i < b->batch.rows; i++)
         BENCH_MUST(lk_sampler_rewind(b->samplers[i], lk_sampler_length(b->samplers[i])));
 }
@@ -91,6 +104,7 @@ static void *open_on(const bench_case *c, size_t threads)
         if (i >= wanted->first_greedy)
             BENCH_MUST(lk_sampler_set(b->samplers[i], LK_TEMPERATURE, 0));
     }
+    write_matrix(b, 0);
     BENCH_MUST(lk_backend_select("scalar"));
     BENCH_MUST(run_batch(b));
     b->right_digest = digest_of(b);
@@ -114,7 +128,7 @@ static void close_batch(void *state)
     for (size_t i = 0; i < b->batch.rows; i++)
         lk_sampler_destroy(b->samplers[i]);
     lk_pool_destroy(b->pool);
-    free((void *)b->batch.logits);
+    free(b->matrix);
     free(b);
 }
 
@@ -144,14 +158,14 @@ static bool check_maxima(void *state, size_t turn)
     return true;
 }
 
-static const bench_contestant team = {"logitkit", open_team,   forget_tokens, run_batch,
+static const bench_contestant team = {"logitkit", open_team,   prepare_batch, run_batch,
                                       NULL,       check_batch, close_batch};
 
-static const bench_contestant one_core = {"one-core", open_one_core, forget_tokens, run_batch,
+static const bench_contestant one_core = {"one-core", open_one_core, prepare_batch, run_batch,
                                           NULL,       check_batch,   close_batch};
 BENCH_RIVAL(one_core)
 
-static const bench_contestant bandwidth = {"bandwidth", open_bandwidth, NULL,       run_bandwidth,
+static const bench_contestant bandwidth = {"bandwidth", open_bandwidth, write_matrix, run_bandwidth,
                                            NULL,        check_maxima,   close_batch};
 BENCH_RIVAL(bandwidth)
 
