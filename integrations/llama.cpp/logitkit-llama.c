@@ -40,17 +40,19 @@ static void note(adapter *a, lk_status status)
 }
 
 /* Copies the usual array, which nothing has filtered or sorted. False for any other. */
-static bool copy_whole(const llama_token_data_array *candidates, float *restrict row, size_t vocab)
+static bool copy_whole(const llama_token_data_array *candidates, float *row, size_t vocab)
 {
     if (candidates->size < vocab)
         return false;
     const llama_token_data *data = candidates->data;
-    llama_token misplaced = 0; /* with no early exit, the compiler can use vectors */
+    /* Keep the early exit: without it gcc tries SSE2 on this stride, at five times the cost. */
+#pragma GCC unroll 8
     for (llama_token id = 0; id < (llama_token)vocab; id++) {
-        misplaced |= data[id].id ^ id;
+        if (data[id].id != id)
+            return false;
         row[id] = data[id].logit;
     }
-    return !misplaced;
+    return true;
 }
 
 /* Ids past the sampler's vocabulary are padding, which is never drawn. */
