@@ -1,12 +1,14 @@
 """Builds the stand-in engine of tests/package/engine/ outside the checkout, as a user would."""
 
+import re
 import shutil
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import apt, shell
-from .outcomes import Outcome, expect
+from .outcomes import Outcome, expect, succeeds
 from .paths import ROOT
 
 PACKAGES = (*apt.LIBRARY, "libhwloc-dev", "g++", "clang", "libomp-dev", "git")
@@ -49,6 +51,17 @@ def works(
     except shell.DevError as error:
         return Outcome(name, "failed", str(error))
     return expect(name, printed == programs, f"printed {printed}")
+
+
+def snippets_compile(page: str, *includes: Path) -> Outcome:
+    """Each block of C in a page of docs/ must compile as a file of its own."""
+    blocks = re.findall(r"(?ms)^```c\n(.*?)^```", (ROOT / "docs" / page).read_text())
+    with tempfile.TemporaryDirectory() as scratch:
+        files = [Path(scratch, f"block{number}.c") for number in range(len(blocks))]
+        for file, block in zip(files, blocks, strict=True):
+            file.write_text(block)
+        flags = ["-std=c99", "-Wall", "-Werror", *(f"-I{folder}" for folder in includes)]
+        return succeeds(f"the C in docs/{page} compiles", ["cc", "-fsyntax-only", *flags, *files])
 
 
 def repository(folder: Path) -> Path:

@@ -23,6 +23,7 @@ def check() -> Iterator[Outcome]:
 
         prefix = _install(source, folder / "gcc", GCC, "--libdir=lib")
         yield from _exports(prefix)
+        yield engine.snippets_compile("embedding.md", prefix / "include")
         for compiler in (GCC, CLANG):
             yield from _headers(prefix, compiler)
             yield from _routes("shared", prefix, compiler, static=False)

@@ -31,5 +31,5 @@ def _builds(source: Path, url: str, compiler: engine.Compiler) -> Iterator[Outco
     wrap.unlink()
     for program in engine.PROGRAMS:
         (build / program).unlink(missing_ok=True)
-    steps = [[*setup, "--reconfigure"], compile_all]
+    steps: list[shell.Command] = [[*setup, "--reconfigure"], compile_all]
     yield engine.works(f"a folder, {compiler.c}", build, steps, env=compiler.env)

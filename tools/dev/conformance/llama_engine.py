@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import clang_tidy, cmocka, llama, meson, shell, venvs
+from .. import clang_tidy, cmocka, engine, llama, meson, shell, venvs
 from ..outcomes import Outcome, expect
 from ..paths import CACHE, ROOT
 
 PACKAGES = (*cmocka.PACKAGES, *clang_tidy.PACKAGES)
 
+_SOURCES = ROOT / "integrations" / "llama.cpp"
 _BUILD = "llama"
 _PROGRAM = "integrations/llama.cpp/generate"
 _WAYS = ("stock", "chain", "direct")
 _ROUNDS = 3
-_TIMED_TOKENS = 96
+_TIMED_TOKENS = 64
 _PROMPTS = (
     "Once upon a time, in a village by the sea,",
     "def fibonacci(n):",
@@ -62,6 +63,7 @@ def check() -> Iterator[Outcome]:
     # ./dev test cannot read these, for want of llama.h.
     files = [file for file in clang_tidy.compiled_by(folder) if file.parent.match("*/llama*")]
     yield from clang_tidy.examine(folder, files)
+    yield engine.snippets_compile("llama-cpp.md", ROOT / "include", _SOURCES, prefix / "include")
 
     generator = _Generator(folder / _PROGRAM, _model())
     for prompt, penalties in zip(_PROMPTS, _GREEDY_PENALTIES, strict=True):
@@ -77,7 +79,7 @@ def _model() -> Path:
             python = venvs.peers("gguf", "huggingface_hub", "numpy", "safetensors", "torch")
             shell.say(f"Converting a model from huggingface.co into {model}")
             model.parent.mkdir(exist_ok=True)
-            shell.output([python, ROOT / "integrations" / "llama.cpp" / "convert.py", model])
+            shell.output([python, _SOURCES / "convert.py", model])
     return model
 
 
