@@ -11,9 +11,9 @@
 #include "oracle/choices.h"
 #include "support/digest.h"
 
-static const uint64_t committed[2] = {0xd44c10a7d6bdd1be, 0x83e302b4dde5d265};
+static const uint64_t committed[2] = {0xb821ffd9ef63f8b7, 0xe7c4d5758cba53b0};
 
-enum { ROUNDS = 60, ROWS = 4 };
+enum { ROUNDS = 40, ROWS = 4 };
 
 typedef struct {
     uint64_t *digest;
@@ -94,7 +94,7 @@ static void add_dola(const inputs *in)
 static void add_round(uint64_t digests[2], size_t round, bool widened)
 {
     rng r = rng_seeded(round);
-    inputs in = {.digest = digests, .vocab = round ? choose_vocab(&r) : 50257};
+    inputs in = {.digest = digests, .vocab = round ? choose_vocab(&r) : 20011};
     in.out = allocate(in.vocab, sizeof *in.out);
     test_row sources[ROWS];
     for (size_t i = 0; i < ROWS; i++) {

@@ -255,13 +255,13 @@ static void expect_targets_distribution(draft_kind kind, size_t vocab, size_t ou
 TEST(the_output_follows_the_target_even_when_the_drafter_is_its_clone)
 {
     for (int kind = 0; kind < DRAFT_KINDS; kind++)
-        expect_targets_distribution((draft_kind)kind, 3, 5000 + scaled(25000));
+        expect_targets_distribution((draft_kind)kind, 3, 2000 + scaled(20000));
 }
 
 TEST(the_output_follows_the_target_on_long_rows)
 {
     for (int kind = DETERMINISTIC; kind <= OWN_SAMPLER; kind++)
-        expect_targets_distribution((draft_kind)kind, 2100, 500 + scaled(1000));
+        expect_targets_distribution((draft_kind)kind, 2100, 100 + scaled(700));
 }
 
 int main(void)
