@@ -142,6 +142,14 @@ TEST(a_token_that_only_the_other_row_bans_has_a_finite_score)
     }
 }
 
+TEST(the_floor_on_logits_is_measured_from_the_normaliser_not_from_the_best)
+{
+    lk_row row = ROW(0, 0, 0, 0), other = ROW(0, 0, 0, -87);
+    float out[4];
+    OK(lk_contrast_logits(&row, &other, workspace(0), 0.1, 1, out));
+    EXPECT_NEAR(out[3], -(log(3) + LOG_FLOOR), 1e-5);
+}
+
 TEST(a_decimal_boundary_is_plausible)
 {
     lk_row row = ROW(logf(0.5f), logf(0.05f), logf(0.049f)), other = ROW(0, 0, 0);
@@ -298,6 +306,7 @@ int main(void)
         cmocka_unit_test(contrast_of_logits_agrees_with_the_oracle),
         cmocka_unit_test(guidance_agrees_with_the_oracle),
         cmocka_unit_test(a_token_that_only_the_other_row_bans_has_a_finite_score),
+        cmocka_unit_test(the_floor_on_logits_is_measured_from_the_normaliser_not_from_the_best),
         cmocka_unit_test(a_decimal_boundary_is_plausible),
         cmocka_unit_test(plausibility_is_among_the_tokens_that_the_grammar_allows),
         cmocka_unit_test(bad_arguments_are_refused_and_write_nothing),
