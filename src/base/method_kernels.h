@@ -6,6 +6,7 @@
 #include "base/kernels.h"
 
 #define LK_TILE ((size_t)3) /* vectors that meet another at once: their sums fill the registers */
+#define LK_TILE_LENGTH ((size_t)1024) /* elements of each, so that a tile stays in L1 */
 
 /* Turns a logit into max((z * gain + shift) * slope + offset, floor), and then weights it. */
 typedef struct {
@@ -24,8 +25,8 @@ typedef struct {
     /* Writes exactly n times -inf. */
     void (*ban)(size_t n, float *out);
 
-    /* The dot products of exactly n <= LK_CHUNK of a caller's elements with `count` arrays, which
-     * start LK_CHUNK apart. `count` is 1 or LK_TILE. */
+    /* The dot products of exactly n <= LK_TILE_LENGTH of a caller's elements with `count` arrays,
+     * which start LK_TILE_LENGTH apart. `count` is 1 or LK_TILE. */
     void (*dots)(const void *vector, lk_dtype dtype, size_t n, const float *tile, size_t count,
                  float *out);
 } lk_method_kernels;

@@ -44,10 +44,10 @@ static double wide_dot(const lk_subset *a, size_t i, const lk_subset *b, size_t 
 static float measure_of(const lk_subset *set, size_t i)
 {
     const lk_vectors *vectors = set->vectors;
-    _Alignas(64) float decoded[LK_CHUNK];
+    _Alignas(64) float decoded[LK_TILE_LENGTH];
     double squares = 0;
-    for (size_t start = 0; start < vectors->dimension; start += LK_CHUNK) {
-        size_t n = lk_least(LK_CHUNK, vectors->dimension - start);
+    for (size_t start = 0; start < vectors->dimension; start += LK_TILE_LENGTH) {
+        size_t n = lk_least(LK_TILE_LENGTH, vectors->dimension - start);
         const void *values = element(set, i, start);
         if (vectors->dtype != LK_F32) {
             lk_active_kernels()->decode(values, vectors->dtype, NULL, n, decoded);
@@ -86,12 +86,13 @@ static void add_dots(const lk_subset *these, size_t first, size_t n, const tile 
 {
     const lk_method_kernels *methods = lk_active_methods();
     const size_t dimension = these->vectors->dimension, count = t->n == 1 ? 1 : LK_TILE;
-    _Alignas(64) float decoded[LK_TILE * LK_CHUNK];
-    for (size_t start = 0; start < dimension; start += LK_CHUNK) {
-        size_t some = lk_least(LK_CHUNK, dimension - start);
+    _Alignas(64) float decoded[LK_TILE * LK_TILE_LENGTH];
+    for (size_t start = 0; start < dimension; start += LK_TILE_LENGTH) {
+        size_t some = lk_least(LK_TILE_LENGTH, dimension - start);
         for (size_t j = 0; j < count; j++)
             lk_active_kernels()->decode(element(t->set, t->first + lk_least(j, t->n - 1), start),
-                                        t->set->vectors->dtype, NULL, some, decoded + j * LK_CHUNK);
+                                        t->set->vectors->dtype, NULL, some,
+                                        decoded + j * LK_TILE_LENGTH);
         for (size_t i = 0; i < n; i++) {
             float sums[LK_TILE];
             methods->dots(element(these, first + i, start), these->vectors->dtype, some, decoded,

@@ -105,13 +105,17 @@ static lk_bracket bracket_count(const lk_run *run, const lk_walk *walk, double d
  * it. Each sampled weight adds its square to the variance of its side. */
 static double deviation_at(const model *row, float key, double lean)
 {
-    const float sides[2] = {(float)lean, (float)(1 - lean)};
-    double variance = 0;
-    for (size_t i = row->first_sample; i < row->n; i++) {
-        double error = row->e[i] * sides[row->keys[i] >= key];
-        variance += error * error;
+    /* Scaled up, to keep the squares from the slow subnormals. */
+    const float after = (float)(lean * LK_WEIGHT_ONE), before = (float)((1 - lean) * LK_WEIGHT_ONE);
+    float lanes[LK_LANES] = {0};
+    for (size_t start = row->first_sample; start < row->n; start += LK_LANES) {
+        for (size_t i = 0; i < lk_least(LK_LANES, row->n - start); i++) {
+            float error = row->e[start + i] * (row->keys[start + i] >= key ? before : after);
+            lanes[i] += error * error;
+        }
     }
-    return sqrt(variance) * LK_WEIGHT_ONE;
+    LK_SUM_LANES(lanes);
+    return sqrtf(lanes[0]);
 }
 
 static lk_bracket bracket_mass(const lk_run *run, const lk_walk *walk, lk_head *head,

@@ -48,8 +48,8 @@ static double rough_list(const lk_run *run, const lk_list *list)
     return sum * LK_WEIGHT_ONE;
 }
 
-/* What two rough sums may be off by, beyond the exp's own band: each is 37 additions deep. */
-#define ROUGH_DOUBT 0x1p-17
+/* What two rough sums may be off by, beyond the exp's own band: each is 69 additions deep. */
+#define ROUGH_DOUBT 0x1p-16
 
 /* The most that the tokens outside the head can weigh, if each is as high as its block allows. */
 static double heaviest_tail(const lk_run *run, const lk_head *head)

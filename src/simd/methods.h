@@ -100,14 +100,14 @@ SPECIALIZED void dots_as(const void *vector, lk_dtype dtype, size_t n, const flo
         memset(tails, 0, sizeof tails);
         memcpy(tails[0], lk_advance(vector, dtype, whole), (n - whole) * lk_dtype_size(dtype));
         for (size_t t = 0; t < count; t++)
-            memcpy(tails[1 + t], tile + t * LK_CHUNK + whole, (n - whole) * sizeof *tile);
+            memcpy(tails[1 + t], tile + t * LK_TILE_LENGTH + whole, (n - whole) * sizeof *tile);
     }
     vf32 sums[LK_TILE][PARTS];
     UNROLLED
     for (size_t i = 0; i < count * PARTS; i++)
         sums[i / PARTS][i % PARTS] = vf32_splat(0);
     for (size_t i = 0; i < whole; i += LK_LANES)
-        add_products(lk_advance(vector, dtype, i), dtype, tile + i, LK_CHUNK, count, sums);
+        add_products(lk_advance(vector, dtype, i), dtype, tile + i, LK_TILE_LENGTH, count, sums);
     if (whole < n)
         add_products(tails, dtype, (const float *)tails + LK_LANES, LK_LANES, count, sums);
     UNROLLED

@@ -48,7 +48,9 @@ static inline vf32 scaled_exp(const vscale *scale, vf32 logit)
 
 /* Sums 40-bit weights in 32-bit lanes, with no conversion. Adding 2 rounds e to a multiple of
  * 2^-22, which the float's low bits then count. What that rounding lost, added to LOW_BASE,
- * rounds to a multiple of 2^-40 in the same way. The lanes have room for 256 vectors. */
+ * rounds to a multiple of 2^-40 in the same way. The high lanes start at -HEADROOM, so that
+ * the 512 vectors of a chunk at the least width cannot overflow them. */
+#define HEADROOM (1U << 30)
 #define HIGH_BASE 2.0f
 #define LOW_BASE 0x1.8p-17f
 
@@ -60,7 +62,7 @@ typedef struct {
 static inline vweights weights_for(size_t n)
 {
     uint32_t vectors = (uint32_t)lk_div_up(n, WIDTH);
-    return (vweights){vi32_splat(0 - vectors * lk_bits(HIGH_BASE)),
+    return (vweights){vi32_splat(0 - HEADROOM - vectors * lk_bits(HIGH_BASE)),
                       vi32_splat(0 - vectors * lk_bits(LOW_BASE))};
 }
 
@@ -74,7 +76,8 @@ static inline void add_weights(vweights *sum, vf32 e)
 
 static inline uint64_t total_of(vweights sum)
 {
-    return ((uint64_t)vi32_sum_of_lanes(sum.high) << 18) + (uint64_t)vi32_sum_of_lanes(sum.low);
+    uint64_t high = (uint64_t)vi32_sum_of_lanes(sum.high) + (uint64_t)WIDTH * HEADROOM;
+    return (high << 18) + (uint64_t)vi32_sum_of_lanes(sum.low);
 }
 
 static uint64_t weigh(const float *logits, size_t n, const lk_scale *scale, float *e)

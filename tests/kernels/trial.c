@@ -173,7 +173,8 @@ static void every_length(const subject *kernel, rng *r, lk_dtype dtype)
 
 static void large_lengths(const subject *kernel, rng *r, lk_dtype dtype)
 {
-    static const size_t lengths[] = {511, 513, 1023, 1024, 1025, 2047, 4099, 32003, LONGEST_TRIAL};
+    static const size_t lengths[] = {511,  513,  1023, 1024,  1025,
+                                     2047, 2048, 4099, 32003, LONGEST_TRIAL};
     for (size_t i = 0; i < COUNT(lengths); i++) {
         size_t n = kernel->longest ? lk_least(lengths[i], kernel->longest) : lengths[i];
         for (size_t round = 0; round < scaled(2 + 30000 / lengths[i]); round++)
