@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from logitkit._core import ffi, lib
 
-from ._errors import ArgumentError
+from ._errors import ArgumentError, listed
 from ._library import MAX_HISTORY, MAX_VOCAB
 
 Array: TypeAlias = ArrayLike
@@ -168,9 +168,10 @@ def each_bitmask(bitmasks: Any, rows: int) -> list[Any]:
     """One bitmask, or None, for each row."""
     if bitmasks is None:
         return [None] * rows
-    if len(bitmasks) != rows:
-        raise ArgumentError(f"there are {rows} rows, but {len(bitmasks)} bitmasks")
-    return list(bitmasks)
+    masks = listed("bitmasks", bitmasks, "bitmasks")
+    if len(masks) != rows:
+        raise ArgumentError(f"there are {rows} rows, but {len(masks)} bitmasks")
+    return masks
 
 
 def read_row(logits: Any, bitmask: Any = None, name: str = "logits") -> Row:
@@ -229,6 +230,7 @@ class Rows:
             if logits.ndim != 2:
                 shape = tuple(logits.shape)
                 raise ArgumentError(f"{name} must be a matrix, but has the shape {shape}")
+        logits = listed(name, logits, "rows")
         masks = each_bitmask(bitmasks, len(logits))
         self.each = [read_row(row, mask, name) for row, mask in zip(logits, masks, strict=True)]
         self.shortest = min(map(count_of, self.each), default=MAX_VOCAB)

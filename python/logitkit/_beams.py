@@ -17,7 +17,7 @@ from ._arrays import (
     Rows,
     from_buffer,
 )
-from ._errors import ArgumentError, check, real, whole, within
+from ._errors import ArgumentError, check, listed, real, whole, within
 from ._library import MAX_HISTORY, MAX_VOCAB
 from ._sampler import Sampler, samplers_in, too_short
 from ._threads import Guarded, holding, workspace
@@ -54,7 +54,7 @@ def beam_step(
 ) -> list[Continuation]:
     """The best n continuations of beams that each have a sampler, a row and a score."""
     beams, rows = samplers_in(samplers), Rows(logits, bitmasks)
-    totals = [real("a score", score) for score in np.asarray(list(scores)).tolist()]
+    totals = [real("a score", x) for x in np.asarray(listed("scores", scores, "numbers")).tolist()]
     whole("the number of beams", len(beams), 1, lib.LK_MAX_BEAMS)
     if not len(beams) == len(rows.each) == len(totals):
         counts = f"{len(beams)} samplers, {len(rows.each)} rows and {len(totals)} scores"

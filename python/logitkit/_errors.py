@@ -93,6 +93,14 @@ def divisor(name: str, value: Any) -> float:
     return number
 
 
+def listed(name: str, value: Any, of: str) -> list[Any]:
+    try:
+        items = iter(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a list of {of}, not {type(value).__name__}") from None
+    return list(items)
+
+
 def nearest(name: object, known: Iterable[str]) -> str:
     """A question that offers the known name that was likely meant, if there is one."""
     near = difflib.get_close_matches(str(name).lower(), list(known), n=1, cutoff=0.75)

@@ -19,7 +19,7 @@ from ._arrays import (
     each_bitmask,
     from_buffer,
 )
-from ._errors import ArgumentError, Error, UnsupportedError, check, failure, whole
+from ._errors import ArgumentError, Error, UnsupportedError, check, failure, listed, whole
 from ._library import MAX_VOCAB
 from ._logprobs import Logprobs, LogprobsMode, LogprobsRequest
 from ._sampler import HISTORY_FULL, Sampler, samplers_in, too_short
@@ -77,7 +77,7 @@ class Pool(Guarded):
 
         Raises BatchError, which holds the other rows' tokens, if a row fails.
         """
-        return self._run(list(samplers), logits, bitmasks, accept, None)[0]
+        return self._run(samplers, logits, bitmasks, accept, None)[0]
 
     def sample_logprobs(
         self,
@@ -90,16 +90,17 @@ class Pool(Guarded):
         accept: bool = False,
     ) -> list[Logprobs | None]:
         """`sample`, with each token's logprobs; None for an idle slot."""
-        return self._run(list(samplers), logits, bitmasks, accept, (top_n, mode))[1]
+        return self._run(samplers, logits, bitmasks, accept, (top_n, mode))[1]
 
     def _run(
         self,
-        slots: list[Sampler | None],
+        given: Iterable[Sampler | None],
         logits: Array,
         bitmasks: Any,
         accept: bool,
         wanted: tuple[int, LogprobsMode] | None,
     ) -> tuple[Ids, list[Logprobs | None]]:
+        slots = listed("samplers", given, "samplers")
         matrix, null = Matrix(logits, "logits"), core_ffi.NULL
         if matrix.rows != len(slots):
             raise ArgumentError(f"there are {len(slots)} samplers, but {matrix.rows} rows")

@@ -22,7 +22,7 @@ from ._arrays import (
     read_row,
     token_ids,
 )
-from ._errors import ArgumentError, check, choice, failure, real, unknown, whole
+from ._errors import ArgumentError, check, choice, failure, listed, real, unknown, whole
 from ._library import MAX_HISTORY, MAX_VOCAB, PRESETS
 from ._logprobs import Logprobs, LogprobsMode, LogprobsRequest
 from ._settings import SETTINGS, Setting
@@ -47,7 +47,7 @@ class Sampler(Guarded):
         *,
         seed: int | None = None,
         stream: int = 0,
-        preset: str | Iterable[str] = (),
+        preset: str | Iterable[str] | None = None,
         **settings: Any,
     ) -> None:
         super().__init__()
@@ -58,7 +58,8 @@ class Sampler(Guarded):
         self._token = ffi.new("int32_t *")
         self._remembered: dict[str, Any] = {}
         self.reseed(seed, stream)
-        for name in [preset] if isinstance(preset, str) else preset or ():
+        presets = [preset] if isinstance(preset, str) else () if preset is None else preset
+        for name in listed("preset", presets, "names"):
             self.preset(name)
         self.set(**settings)
 
@@ -328,7 +329,7 @@ def too_short(count: int, vocab: int) -> str:
 
 
 def samplers_in(samplers: Iterable[Any]) -> list[Sampler]:
-    found = list(samplers)
+    found = listed("samplers", samplers, "samplers")
     for each in found:
         if not isinstance(each, Sampler):
             raise TypeError(f"a Sampler is needed, not {type(each).__name__}")

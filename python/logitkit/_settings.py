@@ -18,7 +18,7 @@ from ._arrays import (
     token_ids,
 )
 from ._diversity import store_diversity
-from ._errors import ArgumentError, check, choice, real
+from ._errors import ArgumentError, check, choice, listed, real
 from ._library import MAX_HISTORY, PARAMETERS, STAGES, Parameter, as_typed
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def _number(index: int, parameter: Parameter) -> Setting:
 def _write_order(sampler: "Sampler", names: Any) -> None:
     if isinstance(names, str):
         raise TypeError(f"order must be a list of stages, such as [{names!r}]")
-    stages = [choice("stage", name, STAGES) for name in names or ()]
+    stages = [choice("stage", name, STAGES) for name in listed("order", names, "stages")]
     check(lib.lk_sampler_set_order(sampler._c, stages, len(stages)), "order lists a stage twice")
 
 
@@ -97,7 +97,7 @@ def _store_sequences(
     function: Any, sampler: "Sampler", name: str, value: Any
 ) -> tuple[tuple[int, ...], ...] | None:
     sequences = []
-    for sequence in () if value is None else value:
+    for sequence in () if value is None else listed(name, value, "lists of token ids"):
         if not hasattr(sequence, "__len__") or getattr(sequence, "ndim", 1) == 0:
             raise TypeError(f"{name} must be a list of lists of token ids, as in [[7], [8, 9]]")
         sequences.append(token_ids(sequence, name, sampler.vocab))

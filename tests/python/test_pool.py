@@ -64,4 +64,6 @@ def test_a_bad_batch_says_what_is_wrong():
             pool.sample(*arguments)
     with pytest.raises(TypeError, match="a Sampler is needed"):
         pool.sample([1], LOGITS[:1])
+    with pytest.raises(TypeError, match="samplers must be a list of samplers, not Sampler"):
+        pool.sample(slots[0], LOGITS[:1])
     assert pool.sample([], LOGITS[:0]).tolist() == []

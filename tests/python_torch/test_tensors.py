@@ -59,6 +59,22 @@ def test_another_tensor_says_what_to_do(tensor, words):
         lk.Sampler(V).sample(tensor)
 
 
+def test_bfloat16_serves_the_methods_with_several_rows():
+    def results(logits, embeddings):
+        sampler = lk.Sampler(V, seed=1, diversity=lk.Diversity(embeddings, strength=2))
+        sampler.accept([1, 2])
+        return [
+            sampler.edited(logits[0]).tolist(),
+            lk.dola(logits[0], logits[1:]).logits.tolist(),
+            lk.mmr(embeddings, logits[0], 3)[1].tolist(),
+            lk.beam_step([sampler] * 4, logits, torch.zeros(4), 5),
+            lk.verify_draft(sampler, logits, torch.tensor([5, 6, 7]), draft_logits=logits[1:]),
+        ]
+
+    logits, embeddings = LOGITS.bfloat16()[:, -1], torch.nn.Embedding(V, 16).bfloat16().weight
+    assert results(logits, embeddings) == results(logits.float(), embeddings.float())
+
+
 def test_bfloat16_is_no_output():
     with pytest.raises(TypeError, match="float32"):
         lk.softmax(LOGITS[0, 0], out=torch.empty(V, dtype=torch.bfloat16))
