@@ -139,6 +139,15 @@ static void set_stop_tokens(step *s)
     BENCH_MUST(lk_sampler_set_stop_tokens(s->sampler, ids, 8));
 }
 
+/* Only the stop tokens are allowed, so that every step runs twice. */
+static void set_dead_end(step *s)
+{
+    int32_t ids[LIST_LENGTH];
+    random_ids(s, ids);
+    BENCH_MUST(lk_sampler_set_stop_tokens(s->sampler, ids, 8));
+    BENCH_MUST(lk_sampler_set_allowed(s->sampler, ids, 8));
+}
+
 static void set_source(step *s)
 {
     BENCH_MUST(lk_sampler_set_source(s->sampler, s->c->rows->text, 8192));
@@ -162,6 +171,7 @@ static const step_kind sample = {.call = call_sample}, raw_logprobs = {.call = c
                        bias = {call_sample, .set_lists = set_bias},
                        allowed_ids = {call_sample, .set_lists = set_allowed},
                        stop_tokens = {call_sample, .set_lists = set_stop_tokens},
+                       dead_end = {call_sample, .set_lists = set_dead_end},
                        source = {call_sample, .set_lists = set_source},
                        banned_sequences = {call_sample, .set_lists = set_banned_sequences};
 
@@ -265,6 +275,7 @@ static const bench_workload steps[] = {
     {"banned_sequences", "medium", CHAT, NULL, 64, AS(banned_sequences)},
     {"allowed_ids", "medium", CHAT, AS(allowed_ids)},
     {"min_tokens", "medium", CHAT "min_tokens=1000", AS(stop_tokens)},
+    {"bans_yield", "medium", CHAT "min_tokens=1000 bans_yield=1", AS(dead_end)},
     {"bitmask_1", "medium", CHAT, "baseline xgrammar llama.cpp", .allowed = 0.01, AS(sample)},
     {"bitmask_99", "medium", CHAT, "baseline xgrammar llama.cpp", .allowed = 0.99, AS(sample)},
 

@@ -82,13 +82,14 @@ typedef enum { LK_F32, LK_F16, LK_BF16 } lk_dtype;
  * those tokens count as equal logits of 0 and all others as banned.
  *
  * The bitmask has the layout of xgrammar and llguidance: token i is allowed
- * when bit i % 32 of word i / 32 is 1. Tokens past the last word are banned. */
+ * when bit i % 32 of word i / 32 is 1. Tokens past the last word are banned, so
+ * a bitmask of 0 words bans all. A row without one has NULL and 0. */
 typedef struct {
     const void *logits; /* never written; aligned to its element only */
     size_t count;       /* at least V; a sampler never reads past V */
     lk_dtype dtype;
     const uint32_t *allowed; /* optional grammar bitmask */
-    size_t allowed_words;    /* 0 when there is no bitmask */
+    size_t allowed_words;
 } lk_row;
 
 /* Scratch memory for one thread. It carries nothing from call to call. */
@@ -107,7 +108,8 @@ typedef struct lk_sampler lk_sampler;
 LK_API lk_status lk_sampler_create(size_t vocab, uint64_t seed, lk_sampler **out);
 LK_API void lk_sampler_destroy(lk_sampler *s); /* NULL is fine */
 
-/* A clone draws what its original would, until it is given another stream. */
+/* A clone draws what its original would, until it is given another stream. It
+ * has room for its history, not for all that the original had reserved. */
 LK_API lk_status lk_sampler_clone(const lk_sampler *s, lk_sampler **out);
 
 /* Makes `to` a clone of `from`, reusing its memory. Both have the same vocabulary. */
@@ -198,7 +200,7 @@ LK_API lk_status lk_sampler_preset(lk_sampler *s, const char *name);
 /* Each preset's name; then NULL. */
 LK_API const char *lk_preset_name(size_t index);
 
-/* In default order. */
+/* docs/parameters.md gives their default order. */
 typedef enum {
     LK_STAGE_TEMPERATURE,
     LK_STAGE_TOP_N_SIGMA,
@@ -273,13 +275,15 @@ LK_API size_t lk_sampler_length(const lk_sampler *s);
 
 /* All of these run the same step, and fail alike: LK_ERR_NAN, LK_ERR_EMPTY, or
  * LK_ERR_ARGUMENT for a row or a workspace smaller than the vocabulary. `ws` may
- * be NULL: the sampler then makes its own on first use, the only allocation in
- * a step. None accepts its token. Only lk_sample and lk_sample_logprobs use up
- * a random number, so that a retry is an independent draw. */
+ * be NULL: the sampler then makes its own on first use, which is the only
+ * allocation in a step and may give LK_ERR_MEMORY. None accepts its token. Only
+ * lk_sample and lk_sample_logprobs use up a random number, so that a retry is an
+ * independent draw. */
 
 LK_API lk_status lk_sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32_t *token);
 
-/* Draws with the caller's u in [0, 1), along the survivors in id order. */
+/* Draws with the caller's u in [0, 1), along the survivors in id order. For
+ * mirostat, this too is the token last drawn. */
 LK_API lk_status lk_sample_at(lk_sampler *s, const lk_row *row, lk_workspace *ws, double u,
                               int32_t *token);
 
@@ -346,7 +350,7 @@ typedef struct {
 
 typedef struct {
     int32_t id;
-    const char *dropped_by; /* a phase's name, or NULL for a survivor */
+    const char *dropped_by; /* a phase's name, "raw" too; NULL for a survivor */
     lk_trace_cell after[LK_TRACE_PHASES];
 } lk_trace_token;
 
@@ -359,9 +363,11 @@ typedef struct {
     size_t token_count; /* out: n, or fewer when the raw row has fewer that are not banned */
     size_t phase_count; /* out */
     lk_trace_phase phases[LK_TRACE_PHASES]; /* out */
+    bool bans_yielded; /* out: bans_yield lifted bans, whose phases are then left out */
 } lk_trace;
 
-/* Runs the step and reports what each ban, edit and stage did. */
+/* Runs the step, draws nothing, and reports what each ban, edit and stage did.
+ * Ranking a followed token takes up to one pass over the row for each phase. */
 LK_API lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws,
                                  lk_trace *trace);
 
@@ -411,6 +417,8 @@ LK_API lk_status lk_log_softmax(const lk_row *row, double temperature, float *lo
 
 /* ln of the sum of exp(z / temperature). +inf if a token is +inf. */
 LK_API lk_status lk_logsumexp(const lk_row *row, double temperature, double *out);
+
+/* The last three need a workspace that serves the row's count. */
 
 /* The first k tokens in rank, in rank order if `sorted` and otherwise in id order.
  * `ids` and the optional `logits` have room for k or for the row's count, whichever

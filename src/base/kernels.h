@@ -1,9 +1,9 @@
 /* What a backend provides. src/scalar is the definition; the others match it bit for bit.
  *
- * Only `decode`, `scan` and `mark` see a caller's row, and they touch no other tokens of it. All
- * other kernels take float32 arrays, which they may read, and write with junk, up to the next
- * multiple of LK_SLACK. An output may be the very array of an input. -inf marks a token that is
- * out. */
+ * `decode`, `scan` and `mark` take a row in its own type, and touch only the tokens that they are
+ * asked for. All other kernels take float32 arrays, which they may read, and write with junk, up to
+ * the next multiple of LK_SLACK: so a caller's own array only in such multiples. An output may be
+ * the very array of an input. -inf marks a token that is out. */
 #ifndef LK_BASE_KERNELS_H
 #define LK_BASE_KERNELS_H
 

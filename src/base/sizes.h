@@ -8,9 +8,7 @@
 
 #define LK_BLOCK ((size_t)64)   /* tokens that share a maximum */
 #define LK_CHUNK ((size_t)2048) /* tokens worked on at once: they stay in L1 between kernels */
-#define LK_SLACK                                                                    \
-    ((size_t)32) /* spare items after an array, so that no kernel needs a tail loop \
-                  */
+#define LK_SLACK ((size_t)32)   /* spare items after an array, in place of a tail loop */
 
 static inline size_t lk_least(size_t a, size_t b)
 {

@@ -17,7 +17,7 @@ static bool breaker_ends_at(const lk_breakers *breakers, const int32_t *tokens, 
 }
 
 /* A sparse set: `index_of` is believed only where `ids` agrees, so it needs no clearing. */
-static size_t note(const lk_repeats *out, size_t n, int32_t token, size_t length)
+static size_t note(const lk_dry_matches *out, size_t n, int32_t token, size_t length)
 {
     size_t index = out->index_of[token];
     if (index >= n || out->ids[index] != token) {
@@ -34,7 +34,7 @@ static size_t note(const lk_repeats *out, size_t n, int32_t token, size_t length
  * the furthest-reaching match so far, the text equals the history's end, so the match at a distance
  * starts from the one already found at the same offset from the end. */
 static size_t match_places(lk_history *history, size_t begin, size_t shortest,
-                           const lk_repeats *out)
+                           const lk_dry_matches *out)
 {
     const int32_t *tokens = history->tokens;
     const size_t last = history->length - 1;
@@ -60,8 +60,8 @@ static size_t match_places(lk_history *history, size_t begin, size_t shortest,
     return n;
 }
 
-size_t lk_find_repeats(lk_history *history, size_t window, size_t shortest,
-                       const lk_breakers *breakers, const lk_repeats *out)
+size_t lk_find_dry_matches(lk_history *history, size_t window, size_t shortest,
+                           const lk_breakers *breakers, const lk_dry_matches *out)
 {
     window = lk_least(window, history->length);
     if (window <= shortest)

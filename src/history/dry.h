@@ -16,11 +16,13 @@ typedef struct {
     int32_t *ids;
     uint32_t *lengths;
     uint32_t *index_of; /* scratch */
-} lk_repeats;
+} lk_dry_matches;
 
 /* Lists each token once, with its longest repeat, if that has at least `shortest` tokens. Returns
- * their number. It visits the earlier places of the last token, and is linear at worst. */
-size_t lk_find_repeats(lk_history *history, size_t window, size_t shortest,
-                       const lk_breakers *breakers, const lk_repeats *out);
+ * their number. It visits the earlier places of the last token, and is linear in the history
+ * at worst. Each token of the longest repeat that ends a longer breaker costs a look at them all.
+ */
+size_t lk_find_dry_matches(lk_history *history, size_t window, size_t shortest,
+                           const lk_breakers *breakers, const lk_dry_matches *out);
 
 #endif

@@ -69,16 +69,22 @@ lk_status lk_history_reserve(lk_history *history, size_t capacity,
     return LK_OK;
 }
 
+size_t lk_history_capacity_for(const lk_history *history, size_t length)
+{
+    if (length <= history->capacity)
+        return history->capacity;
+    /* A sixth more keeps the memory under 64 bytes a token. */
+    return lk_least(length + length / 6 + FIRST_CAPACITY, LK_MAX_HISTORY);
+}
+
 lk_status lk_history_make_room(lk_history *history, size_t n)
 {
     if (n > LK_MAX_HISTORY - history->length)
         return LK_ERR_ARGUMENT;
-    size_t length = history->length + n;
-    if (length <= history->capacity)
-        return LK_OK;
-    /* A sixth more keeps the memory under 64 bytes a token. */
-    size_t capacity = lk_least(length + length / 6 + FIRST_CAPACITY, LK_MAX_HISTORY);
-    return lk_history_reserve(history, capacity, &history->settings);
+    size_t capacity = lk_history_capacity_for(history, history->length + n);
+    return capacity == history->capacity
+               ? LK_OK
+               : lk_history_reserve(history, capacity, &history->settings);
 }
 
 static void recount(lk_history *history)

@@ -39,7 +39,10 @@ void lk_history_free(lk_history *history);
 lk_status lk_history_reserve(lk_history *history, size_t capacity,
                              const lk_history_settings *settings);
 
-/* The same for n more tokens, with room to grow. Refuses to pass LK_MAX_HISTORY. */
+/* The present capacity if it holds `length` tokens, and otherwise one with room to grow. */
+size_t lk_history_capacity_for(const lk_history *history, size_t length);
+
+/* Reserves that for n more tokens. Refuses to pass LK_MAX_HISTORY. */
 lk_status lk_history_make_room(lk_history *history, size_t n);
 
 /* These cannot fail, but need their room. */

@@ -27,7 +27,7 @@ void lk_ngrams_build(lk_ngrams *ngrams, size_t n, const int32_t *tokens, size_t 
         return;
     lk_chains_clear(&ngrams->by_context);
     lk_chains_clear(&ngrams->by_gram);
-    ngrams->context = ngrams->echo = 0;
+    ngrams->context = ngrams->echo = ngrams->last_link = 0;
     ngrams->oldest_factor = 1;
     for (uint64_t square = BASE, exponent = n - 1; exponent; square *= square, exponent >>= 1)
         ngrams->oldest_factor *= exponent & 1 ? square : 1;
@@ -35,17 +35,20 @@ void lk_ngrams_build(lk_ngrams *ngrams, size_t n, const int32_t *tokens, size_t 
         lk_ngrams_push(ngrams, tokens, position);
 }
 
-/* The position just after an earlier copy of the n-gram that ends at `position`, or 0. Following
- * the echo makes a long repeat cost one comparison a token, whatever n is. */
-static size_t find_copy(const lk_ngrams *ngrams, const int32_t *tokens, size_t position,
-                        uint64_t hash)
+/* The position just after an earlier copy of the n-gram that ends at `position`, or 0. A repeat
+ * costs up to n comparisons where it starts, and then one a token, by following the echo. */
+static size_t find_copy(lk_ngrams *ngrams, const int32_t *tokens, size_t position, uint64_t hash)
 {
     if (ngrams->echo && tokens[ngrams->echo] == tokens[position])
         return ngrams->echo + 1;
     uint32_t link = *lk_chains_head(&ngrams->by_gram, hash);
     while (link && !lk_ends_with(tokens, link, tokens + position + 1 - ngrams->n, ngrams->n))
         link = ngrams->by_gram.next[link - 1];
-    return link;
+    /* Back at the same first copy, the text is in a cycle which that copy does not follow. */
+    size_t copy = link && link == ngrams->last_link ? ngrams->last_found : link;
+    ngrams->last_link = link;
+    ngrams->last_found = position + 1;
+    return copy;
 }
 
 /* What the oldest token adds to the hash of the n-gram that ends at `position`. */
@@ -73,7 +76,7 @@ void lk_ngrams_pop(lk_ngrams *ngrams, const int32_t *tokens, size_t position)
 {
     uint64_t hash = ngrams->context + oldest_term(ngrams, tokens, position);
     ngrams->context = (hash - (uint32_t)tokens[position]) * BASE_INVERSE;
-    ngrams->echo = 0;
+    ngrams->echo = ngrams->last_link = 0;
     lk_chains_unlink(&ngrams->by_context, ngrams->context, position);
     lk_chains_unlink(&ngrams->by_gram, hash, position);
 }

@@ -11,6 +11,7 @@ typedef struct {
     uint64_t context;              /* rolling hash of the last n - 1 tokens */
     uint64_t oldest_factor;        /* what an n-gram's hash multiplies its first token by */
     size_t echo; /* if not 0, the last n-gram also ends just before this position */
+    size_t last_link, last_found; /* the last look-up's first copy, and its own end */
 } lk_ngrams;
 
 /* 12 bytes a position. */

@@ -43,7 +43,7 @@ static void ban_early_stops(lk_step *step)
     lk_step_report(step, LK_PHASE_BAN, "min_tokens");
 }
 
-void lk_step_ban(lk_step *step, bool yielding)
+void lk_step_ban(lk_step *step)
 {
     const lk_sampler *s = step->s;
     step->view = step->row;
@@ -54,7 +54,7 @@ void lk_step_ban(lk_step *step, bool yielding)
         lk_view_allow_only(&step->view, step->ws, s->lists[LK_ALLOWED].data);
         lk_step_report(step, LK_PHASE_BAN, "allowed_ids");
     }
-    if (yielding)
+    if (step->yielded)
         return;
     ban_ngrams(step, &s->history.ngrams, s->history.tokens, "no_repeat_ngram_size");
     ban_ngrams(step, &s->source.ngrams, s->source.tokens, "source_ngram_size");

@@ -71,11 +71,11 @@ static void apply_dry(lk_step *step)
         return;
     size_t allowed = lk_size_of(s, LK_DRY_ALLOWED_LENGTH);
     lk_breakers breakers = lk_breakers_of(s);
-    lk_repeats repeats = {.ids = (void *)ws->keys,
-                          .lengths = (void *)ws->e,
-                          .index_of = (void *)ws->candidates.logits};
-    size_t n =
-        lk_find_repeats(&s->history, lk_size_of(s, LK_DRY_WINDOW), allowed, &breakers, &repeats);
+    lk_dry_matches repeats = {.ids = (void *)ws->keys,
+                              .lengths = (void *)ws->e,
+                              .index_of = (void *)ws->candidates.logits};
+    size_t n = lk_find_dry_matches(&s->history, lk_size_of(s, LK_DRY_WINDOW), allowed, &breakers,
+                                   &repeats);
 
     float *logits = ws->candidates.logits;
     lk_view_gather(&step->view, repeats.ids, n, logits);

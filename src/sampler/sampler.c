@@ -60,7 +60,8 @@ static lk_status reserve_for_copy(lk_sampler *to, const lk_sampler *from)
     /* A log of mu outlives mirostat being turned off, for a later rewind. */
     lk_history_settings needs = from->history.settings;
     needs.mirostat = from->history.old_mu != NULL;
-    lk_status status = lk_history_reserve(&to->history, from->history.length, &needs);
+    size_t capacity = lk_history_capacity_for(&to->history, from->history.length);
+    lk_status status = lk_history_reserve(&to->history, capacity, &needs);
     if (status == LK_OK)
         status = lk_source_reserve(&to->source, from->source.length);
     for (int list = 0; list < LK_LISTS && status == LK_OK; list++)

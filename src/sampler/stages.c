@@ -82,7 +82,7 @@ static void eta(lk_step *step, double value)
 static void xtc(lk_step *step, double value)
 {
     if (lk_uniform(step->s, LK_FOR_XTC) < value)
-        lk_cut_top_choices(&step->run, lk_param_of(step->s, LK_XTC_THRESHOLD), min_keep(step));
+        lk_cut_xtc(&step->run, lk_param_of(step->s, LK_XTC_THRESHOLD), min_keep(step));
 }
 
 /* A stage is off while its parameter is `off`, or less than 0. */

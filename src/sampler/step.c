@@ -16,7 +16,8 @@ lk_status lk_step_scan(lk_step *step)
 
 static lk_status prepare(lk_step *step, bool yielding)
 {
-    lk_step_ban(step, yielding);
+    step->yielded = yielding;
+    lk_step_ban(step);
     lk_step_edit(step);
     return lk_step_scan(step);
 }

@@ -29,6 +29,7 @@ struct lk_step {
     lk_run whole;          /* the tokens that are not banned */
     lk_run run;            /* the survivors */
     bool greedy;           /* the temperature stage has kept one token */
+    bool yielded;          /* bans_yield has lifted the bans */
     float origin;          /* the logit that the repetition penalty takes for 0 */
 };
 
@@ -47,8 +48,8 @@ lk_status lk_step_open(lk_step *step, lk_sampler *s, const lk_row *row, lk_works
 lk_status lk_step_open_about(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws,
                              float origin);
 
-/* The parts of lk_step_open. With `yielding`, only the bans that never yield apply. */
-void lk_step_ban(lk_step *step, bool yielding);
+/* The parts of lk_step_open. Once they have yielded, only the bans that never yield apply. */
+void lk_step_ban(lk_step *step);
 void lk_step_edit(lk_step *step);
 lk_status lk_step_scan(lk_step *step);
 

@@ -77,8 +77,10 @@ static void record(lk_observer *observer, const lk_step *step, lk_phase_kind kin
         before = lk_view_raw(&view);
         before.forced = t->forced;
     }
-    if (kind == LK_PHASE_START)
+    if (kind == LK_PHASE_START) {
         choose_tokens(t->trace, &run);
+        t->trace->bans_yielded = step->yielded;
+    }
     if (kind == LK_PHASE_SEQUEL)
         t->trace->phase_count--;
 

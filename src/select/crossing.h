@@ -43,7 +43,7 @@ lk_crossing lk_cross_list(const lk_run *run, const lk_walk *walk, const lk_list 
 
 typedef struct {
     lk_crossing crossing;
-    lk_list near; /* holds every tie at the crossing */
+    lk_list near; /* holds the ties at the crossing, as far as the goal needs them */
     /* Either `near` holds all survivors before the crossing too, or the row was swept and
      * ws->chunk_mass has the sum of the rest. */
     bool complete;

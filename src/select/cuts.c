@@ -198,7 +198,7 @@ void lk_cut_typical(lk_run *run, double p, size_t min_keep)
         lk_reuse_sweep(run, &search);
 }
 
-void lk_cut_top_choices(lk_run *run, double threshold, size_t min_keep)
+void lk_cut_xtc(lk_run *run, double threshold, size_t min_keep)
 {
     size_t likely = lk_run_count_from(run, logit_at_probability(run, lk_double_log(threshold)));
     if (likely < 2 || (min_keep > 1 && lk_run_count(run) - (likely - 1) < min_keep))

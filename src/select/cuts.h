@@ -26,6 +26,6 @@ void lk_cut_sigma(lk_run *run, double deviations);
 
 /* These may drop the best tokens, so a reach from the top means nothing to them. */
 void lk_cut_typical(lk_run *run, double p, size_t min_keep); /* p < 1 */
-void lk_cut_top_choices(lk_run *run, double threshold, size_t min_keep);
+void lk_cut_xtc(lk_run *run, double threshold, size_t min_keep);
 
 #endif

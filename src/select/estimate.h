@@ -1,5 +1,5 @@
-/* Cheap guesses at where a crossing lies in a long row. They steer the search and never decide
- * it: a wrong guess costs time only. */
+/* Cheap knowledge of a long row. A floor and a head are exact. A sample and a bracket only steer
+ * the search: a wrong guess costs time alone. */
 #ifndef LK_SELECT_ESTIMATE_H
 #define LK_SELECT_ESTIMATE_H
 
@@ -23,7 +23,7 @@ typedef struct {
     uint64_t sample_mass;
 } lk_head;
 
-/* A logit that k tokens of the row reach, and not many more; or -FLT_MAX. Needs 2k blocks. */
+/* A logit that k tokens of the row reach, and not many more; or -FLT_MAX. */
 float lk_floor_by_maxima(const lk_run *run, size_t k);
 
 lk_head lk_find_head(const lk_run *run);

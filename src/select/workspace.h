@@ -1,5 +1,5 @@
-/* One thread's scratch arrays. Each has LK_SLACK spare items, and none is read before the same
- * call has written it. */
+/* One thread's scratch arrays, each with LK_SLACK spare items. What an earlier call left in them
+ * may be read, and never affects a result. */
 #ifndef LK_SELECT_WORKSPACE_H
 #define LK_SELECT_WORKSPACE_H
 

@@ -403,9 +403,23 @@ TEST(penalty_kernels_refuse_bad_penalties_and_ids)
     OK(lk_penalize_dense(&(lk_row){0}, NULL, &penalties, NULL));
 }
 
+TEST(a_row_with_no_tokens_and_no_array_is_empty)
+{
+    const lk_row nothing = {0};
+    lk_workspace *ws;
+    int32_t id;
+    size_t count;
+    OK(lk_workspace_create(1, &ws));
+    EXPECT_STATUS(lk_argmax(&nothing, &id), LK_ERR_EMPTY);
+    EXPECT_STATUS(lk_top_k(&nothing, ws, 1, true, &id, NULL, &count), LK_ERR_EMPTY);
+    EXPECT_STATUS(lk_top_p(&nothing, ws, 0.5, 1, &id, 1, &count), LK_ERR_EMPTY);
+    lk_workspace_destroy(ws);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_row_with_no_tokens_and_no_array_is_empty),
         cmocka_unit_test(a_missing_sampler_is_refused),
         cmocka_unit_test(a_missing_output_or_a_bad_value_is_refused),
         cmocka_unit_test(a_copy_needs_the_same_vocabulary_and_may_be_of_itself),

@@ -267,6 +267,20 @@ TEST(a_slot_that_is_reset_reuses_its_memory)
     scene_finish(&c);
 }
 
+TEST(a_snapshot_of_a_growing_sampler_has_room_to_grow)
+{
+    scene c = scene_create(true);
+    OK(lk_sampler_reserve(c.larger, lk_sampler_length(c.larger) + 100));
+    OK(lk_sampler_copy(c.s, c.larger));
+    size_t before = heap.requests;
+    for (int i = 0; i < 100; i++) {
+        OK(lk_sampler_accept(c.larger, 1));
+        OK(lk_sampler_copy(c.s, c.larger));
+    }
+    assert_int_equal(heap.requests, before);
+    scene_finish(&c);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -274,6 +288,7 @@ int main(void)
         cmocka_unit_test(a_new_sampler_fails_cleanly),
         cmocka_unit_test(a_clone_fails_cleanly),
         cmocka_unit_test(a_new_search_fails_cleanly),
+        cmocka_unit_test(a_snapshot_of_a_growing_sampler_has_room_to_grow),
         cmocka_unit_test(a_copy_fails_cleanly),
         cmocka_unit_test(reserve_fails_cleanly),
         cmocka_unit_test(a_prompt_fails_cleanly),

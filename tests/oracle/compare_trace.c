@@ -171,6 +171,7 @@ void compare_trace(const oracle_step *step, rng *r)
     choose_ids(step, r, ids, p.trace.n);
     p.trace.ids = rng_one_in(r, 2) ? ids : NULL;
     OK(lk_sample_trace(step->t->sampler, &step->row->row, step->ws, &p.trace));
+    assert_int_equal(p.trace.bans_yielded, step->lifted);
 
     ranking raw = rank_row(step->row->values, step->t->m.vocab);
     expect_followed_tokens(&p, &raw);
