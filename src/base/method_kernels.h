@@ -25,8 +25,8 @@ typedef struct {
     /* Writes exactly n times -inf. */
     void (*ban)(size_t n, float *out);
 
-    /* The dot products of exactly n <= LK_TILE_LENGTH of a caller's elements with `count` arrays,
-     * which start LK_TILE_LENGTH apart. `count` is 1 or LK_TILE. */
+    /* The dot products of exactly n of a caller's elements with `count` arrays, which start
+     * LK_TILE_LENGTH apart. `count` is 1 or LK_TILE. */
     void (*dots)(const void *vector, lk_dtype dtype, size_t n, const float *tile, size_t count,
                  float *out);
 } lk_method_kernels;

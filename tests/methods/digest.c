@@ -11,7 +11,7 @@
 #include "oracle/choices.h"
 #include "support/digest.h"
 
-static const uint64_t committed[2] = {0xb821ffd9ef63f8b7, 0xe7c4d5758cba53b0};
+static const uint64_t committed[2] = {0xb821ffd9ef63f8b7, 0x6dc2f6586b74a13e};
 
 enum { ROUNDS = 40, ROWS = 4 };
 

@@ -62,10 +62,10 @@ static void ban(trial *t)
 static void dots(trial *t)
 {
     lk_row row = trial_row(t);
-    size_t count = rng_one_in(&t->r, 2) ? 1 : LK_TILE;
-    float *tile = trial_array(t, (count - 1) * LK_CHUNK + t->n, sizeof *tile), out[LK_TILE];
+    size_t count = t->n > LK_TILE_LENGTH || rng_one_in(&t->r, 2) ? 1 : LK_TILE;
+    float *tile = trial_array(t, (count - 1) * LK_TILE_LENGTH + t->n, sizeof *tile), out[LK_TILE];
     for (size_t i = 0; i < count; i++)
-        small_values(t, tile + i * LK_CHUNK, t->n);
+        small_values(t, tile + i * LK_TILE_LENGTH, t->n);
     lk_active_methods()->dots(row.logits, row.dtype, t->n, tile, count, out);
     for (size_t i = 0; i < count; i++)
         out[i] = isnan(out[i]) ? NAN : out[i];
