@@ -7,9 +7,9 @@ It uses public hooks only: transformers runs its greedy loop with its own proces
 the last processor leaves it one token to choose, which is the one that we drew.
 """
 
-import math
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
 
@@ -119,23 +119,26 @@ class _Draw(LogitsProcessor):
             self._start(input_ids, scores.shape[-1])
             appended = self._drawn
         elif input_ids.shape == (len(self._samplers), self._length + 1):
-            appended = input_ids[:, -1].tolist()
+            appended = input_ids.numpy(force=True)[:, -1].tolist()
         else:
             raise ArgumentError("the result of generate_arguments serves one call of generate")
         self._length = input_ids.shape[1]
 
         # Once a row has finished, generate appends padding and not what we drew.
-        rows = scores.detach().to("cpu", torch.float32).numpy()
+        rows = scores.float().numpy(force=True)
         self._drawn = [
             sampler.sample(row, accept=True) if drawn == last else -1
             for sampler, row, drawn, last in zip(
                 self._samplers, rows, self._drawn, appended, strict=True
             )
         ]
-        # Only an argmax reads this, and it is quicker the sooner the row ends.
-        tokens = torch.tensor(self._drawn, device=scores.device).clamp_(min=0)
-        chosen = scores.new_full((len(rows), max(*self._drawn, 0) + 1), -math.inf)
-        return chosen.scatter_(1, tokens[:, None], 0.0)
+        # Only an argmax reads this, and it is quicker the sooner the row ends. NumPy builds it
+        # because torch's calls cost more, once the model has pushed them out of the caches.
+        chosen = np.zeros((len(rows), max(*self._drawn, 0) + 1), np.float32)
+        for row, token in enumerate(self._drawn):
+            chosen[row, token] = 1  # generate pads a finished row, whatever this picks
+        result = torch.from_numpy(chosen)
+        return result if scores.is_cpu else result.to(scores.device)
 
     def _start(self, input_ids: torch.Tensor, vocab: int) -> None:
         config = self._config
