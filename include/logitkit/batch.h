@@ -3,8 +3,9 @@
  * This is a library of its own, because it links OpenMP and hwloc. An engine that
  * has a thread pool needs neither: it calls lk_sample with a workspace for each thread.
  *
- * The rules at the top of logitkit.h hold here too, with one exception that is not
- * ours to lift: an OpenMP runtime ends the process if the system refuses it a thread.
+ * The rules at the top of logitkit.h hold here too, with two exceptions that are not
+ * ours to lift. An OpenMP runtime ends the process if the system refuses it a thread,
+ * and hwloc may crash if memory runs out while it counts cores for a pool of `threads` 0.
  *
  * SPDX-License-Identifier: MIT */
 #ifndef LOGITKIT_BATCH_H

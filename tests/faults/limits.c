@@ -11,7 +11,7 @@
 #include "faults/loaded.h"
 #include "support/runner.h"
 
-#define CAP ((rlim_t)3 << 29)
+#define CAP ((rlim_t)1 << 30)
 
 enum { VOCAB = 8 };
 

@@ -33,6 +33,20 @@ class Program:
     plain: bool
 
 
+def listed(folder: Path) -> dict[str, Program]:
+    """The test programs of a configured build, by name."""
+    return {
+        test["name"]: Program(
+            test["name"],
+            test["cmd"],
+            test["env"],
+            Path(test["workdir"] or folder),
+            any(suite.endswith(":plain") for suite in test["suite"]),
+        )
+        for test in json.loads((folder / "meson-info" / "intro-tests.json").read_text())
+    }
+
+
 def build(
     name: str,
     options: Mapping[str, str] | None = None,
@@ -44,16 +58,7 @@ def build(
     """Builds the test programs in build/<name>/: all of them, or `only` those named."""
     settings = {**OPTIONS, **(options or {})}
     folder = meson.build(name, settings, targets=["build.ninja"], env=env, cross_file=cross_file)
-    programs = {
-        test["name"]: Program(
-            test["name"],
-            test["cmd"],
-            test["env"],
-            Path(test["workdir"] or folder),
-            any(suite.endswith(":plain") for suite in test["suite"]),
-        )
-        for test in json.loads((folder / "meson-info" / "intro-tests.json").read_text())
-    }
+    programs = listed(folder)
     if unknown := set(only) - set(programs):
         raise shell.DevError(f"meson lists no test named {', '.join(sorted(unknown))}")
     targets = [str(Path(programs[test].command[0]).relative_to(folder)) for test in only]

@@ -2,12 +2,8 @@
 
 import argparse
 import os
-import textwrap
-from collections.abc import Iterator
-from types import ModuleType
 
-from . import apt, cli, llama, shell
-from .outcomes import Outcome, summary
+from . import cli, in_turn, llama
 
 
 def main(argv: list[str]) -> int:
@@ -26,30 +22,4 @@ def main(argv: list[str]) -> int:
     if arguments.llama:
         os.environ["LOGITKIT_LLAMA"] = str(llama.prefix(arguments.llama))
 
-    everything: list[Outcome] = []
-    for name in arguments.parts or parts:
-        shell.say(f"Running: {name}")
-        outcomes = []
-        for outcome in _outcomes(parts[name]):
-            _report(name, outcome)
-            outcomes.append(outcome)
-        if not outcomes:
-            raise shell.DevError(f"the part {name} compared nothing")
-        everything += outcomes
-    print(summary(everything))
-    return int(any(outcome.status == "failed" for outcome in everything))
-
-
-def _outcomes(part: ModuleType) -> Iterator[Outcome]:
-    """A part that breaks off has failed, and the others go on."""
-    try:
-        apt.install(*getattr(part, "PACKAGES", ()))
-        yield from part.check()
-    except shell.DevError as error:
-        yield Outcome("could not finish", "failed", str(error))
-
-
-def _report(part: str, outcome: Outcome) -> None:
-    print(f"{outcome.status.upper()} {part}: {outcome.name}", flush=True)
-    if outcome.detail:
-        print(textwrap.indent(outcome.detail.rstrip(), "    "), flush=True)
+    return in_turn.run({name: parts[name] for name in arguments.parts or parts})

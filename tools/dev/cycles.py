@@ -4,7 +4,7 @@ import argparse
 import re
 from collections.abc import Callable
 
-from . import apt, arm64, shell
+from . import apt, cross, shell
 from .paths import BUILD
 
 _CPUS = ("neoverse-n1", "neoverse-v2", "apple-m4")
@@ -44,10 +44,10 @@ def _cycles_per_token(loop: str, cpu: str) -> float:
 
 def main(argv: list[str]) -> int:
     argparse.ArgumentParser(prog="./dev cycles", description=__doc__).parse_args(argv)
-    apt.install(*arm64.PACKAGES, "llvm-19")
+    apt.install(*cross.ARM64.packages, "llvm-19")
     BUILD.mkdir(exist_ok=True)
     flags = ("-std=c11", "-O3", "-ffp-contract=off", "-Iinclude", "-Isrc", "-S", "-o", "-")
-    assembly = shell.output([f"{arm64.TRIPLET}-gcc", *flags, "bench/neon_loops.c"])
+    assembly = shell.output([f"{cross.ARM64.triplet}-gcc", *flags, "bench/neon_loops.c"])
     print("| loop |", " | ".join(_CPUS), "|")
     print("|---" * (1 + len(_CPUS)) + "|")
     for title, function, wanted in _LOOPS:

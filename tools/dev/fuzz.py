@@ -1,4 +1,4 @@
-"""Fuzz the kernels and the sampler against the oracle, under ASan and UBSan."""
+"""Fuzz the kernels, the sampler and the several-row methods, under ASan and UBSan."""
 
 import argparse
 import re
@@ -9,7 +9,7 @@ from . import apt, cmocka, meson, shell
 from .checks import sanitizers
 from .paths import BUILD, ROOT
 
-_TARGETS = ("calls", "kernels")
+TARGETS = ("calls", "kernels", "methods")
 _CORPUS = ROOT / "tests" / "fuzz" / "corpus"
 _FINDINGS = BUILD / "fuzz-findings"
 _LONGEST_INPUT = 1024
@@ -22,12 +22,12 @@ tests/fuzz/corpus/TARGET/, which ./dev test replays."""
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__, epilog=_EPILOG)
     parser.add_argument("--minutes", type=float, default=1, help="how long (default: 1)")
-    parser.add_argument("--target", choices=_TARGETS, help="only this one")
+    parser.add_argument("--target", choices=TARGETS, help="only this one")
     arguments = parser.parse_args(argv)
     # libFuzzer takes 0 seconds to mean for ever, and its limit is an int.
     if not 1 <= arguments.minutes * 60 < 2**31:
         parser.error("--minutes must come to at least a second, and be finite")
-    targets = [arguments.target] if arguments.target else _TARGETS
+    targets = [arguments.target] if arguments.target else TARGETS
 
     folder = _build()
     shell.say(f"Fuzzing for {arguments.minutes:g} min: {' '.join(targets)}")
@@ -45,7 +45,7 @@ def _build() -> Path:
     apt.install(*sanitizers.PACKAGES)
     options = {**cmocka.OPTIONS, **sanitizers.OPTIONS, "fuzz": "true"}
     options["c_args"] += " -fsanitize=fuzzer-no-link"
-    programs = [_program(target) for target in _TARGETS]
+    programs = [_program(target) for target in TARGETS]
     return meson.build("fuzz", options, targets=programs, env={"CC": "clang"})
 
 

@@ -16,6 +16,7 @@ _WORKLOAD = [
     "api/kernels",
     "api/stages",
     "api/edits",
+    "faults/flags",
     "kernels/accuracy",
     "kernels/cpu",
 ]

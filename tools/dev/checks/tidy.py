@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import arm64, bench, clang_tidy, cmocka, host, meson
+from .. import bench, clang_tidy, cmocka, cross, host, meson
 from ..outcomes import Outcome, skipped
 
 PACKAGES = (
@@ -10,7 +10,7 @@ PACKAGES = (
     *bench.PACKAGES,
     *clang_tidy.PACKAGES,
     "libomp-dev",  # clang cannot read gcc's omp.h
-    *(() if host.ARM64 else arm64.PACKAGES),
+    *(() if host.ARM64 else cross.ARM64.packages),
 )
 
 
@@ -23,9 +23,9 @@ def check() -> Iterator[Outcome]:
         yield skipped("the x86 backends", "no build here compiles them")
         return
     try:
-        cross = meson.configure("neon", cmocka.OPTIONS, cross_file=arm64.cross_file())
-    except arm64.UnavailableError as error:
+        neon = meson.configure("neon", cmocka.OPTIONS, cross_file=cross.ARM64.cross_file())
+    except cross.UnavailableError as error:
         yield skipped("the NEON backend", str(error))
         return
-    unseen = clang_tidy.compiled_by(cross) - seen
-    yield from clang_tidy.examine(cross, unseen, [f"--target={arm64.TRIPLET}"])
+    unseen = clang_tidy.compiled_by(neon) - seen
+    yield from clang_tidy.examine(neon, unseen, [f"--target={cross.ARM64.triplet}"])

@@ -1,0 +1,1 @@
+"""The parts of ./dev harden, one module each, written as those of ./dev test are."""

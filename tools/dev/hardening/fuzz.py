@@ -1,0 +1,14 @@
+"""Thirty minutes of fuzzing: ten for each target, one after another."""
+
+from collections.abc import Iterator
+
+from .. import fuzz
+from ..outcomes import Outcome, expect
+
+_MINUTES = 30
+
+
+def check() -> Iterator[Outcome]:
+    for target in fuzz.TARGETS:
+        status = fuzz.main(["--target", target, "--minutes", str(_MINUTES / len(fuzz.TARGETS))])
+        yield expect(target, status == 0, "its report is above")
