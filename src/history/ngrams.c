@@ -84,7 +84,7 @@ void lk_ngrams_pop(lk_ngrams *ngrams, const int32_t *tokens, size_t position)
 void lk_ngrams_complete(const lk_ngrams *ngrams, const int32_t *tokens, const int32_t *text,
                         size_t text_length, lk_token_visitor *found, void *context)
 {
-    if (ngrams->n == 0 || text_length < ngrams->n - 1)
+    if (text_length < ngrams->n - 1)
         return;
     uint64_t hash = 0;
     for (size_t i = text_length - (ngrams->n - 1); i < text_length; i++)

@@ -24,7 +24,8 @@ void lk_ngrams_build(lk_ngrams *ngrams, size_t n, const int32_t *tokens, size_t 
 void lk_ngrams_push(lk_ngrams *ngrams, const int32_t *tokens, size_t position);
 void lk_ngrams_pop(lk_ngrams *ngrams, const int32_t *tokens, size_t position);
 
-/* Calls `found` for each token that would make the end of `text` an n-gram of `tokens`. */
+/* Calls `found` for each token that would make the end of `text` an n-gram of `tokens`.
+ * n is at least 1. */
 typedef void lk_token_visitor(void *context, int32_t token);
 void lk_ngrams_complete(const lk_ngrams *ngrams, const int32_t *tokens, const int32_t *text,
                         size_t text_length, lk_token_visitor *found, void *context);

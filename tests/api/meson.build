@@ -18,6 +18,7 @@ foreach name : [
   'rows',
   'arguments',
   'parameters',
+  'corners',
 ]
   program = executable(
     name,

@@ -19,8 +19,8 @@ _COPIED = ("include", "packaging", "src", "tests", "meson.build", "meson_options
 _OPTIONS = ("-Dtests=true", "-Dsleef=enabled", "-Dbatch=disabled", "-Doptimization=1")
 _CPU_SECONDS = 120  # a fault may make a loop endless
 
-# It notices any change, and so shows nothing about what the tests understand.
-_NO_JUDGE = "api/digest"
+# These notice any change, and so show nothing about what the tests understand.
+_NO_JUDGES = ("api/digest", "methods/digest")
 
 _ENTRY = re.compile(r"(?P<what>.+)\n(?P<file>\S+) (?P<test>\S+)\n- (?P<old>.+)\n\+ ?(?P<new>.*)")
 
@@ -65,7 +65,7 @@ def _prepare() -> dict[str, cmocka.Program]:
     _TREE.mkdir(parents=True)
     shell.output(["cp", "-R", *_COPIED, _TREE])
     shell.output(["meson", "setup", _FOLDER, _TREE, *_OPTIONS])
-    return {name: test for name, test in cmocka.listed(_FOLDER).items() if name != _NO_JUDGE}
+    return {name: test for name, test in cmocka.listed(_FOLDER).items() if name not in _NO_JUDGES}
 
 
 def _fails(program: cmocka.Program) -> bool:
