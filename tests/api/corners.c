@@ -57,6 +57,43 @@ TEST(counts_stay_right_as_many_distinct_tokens_leave_the_window)
     lk_sampler_destroy(s);
 }
 
+TEST(a_source_replaces_one_of_the_same_length)
+{
+    enum { VOCAB = 64, LENGTH = VOCAB / 2 };
+    const float zeros[VOCAB] = {0};
+    float edited[VOCAB];
+    int32_t ids[VOCAB];
+    for (int32_t id = 0; id < VOCAB; id++)
+        ids[id] = id;
+    lk_sampler *s;
+    OK(lk_sampler_create(VOCAB, 0, &s));
+    OK(lk_sampler_set(s, LK_SOURCE_NGRAM_SIZE, 2));
+    OK(lk_sampler_set_source(s, ids, LENGTH));
+    OK(lk_sampler_set_source(s, ids + LENGTH, LENGTH));
+    for (int32_t last = 0; last < VOCAB - 1; last++) {
+        OK(lk_sampler_accept(s, last));
+        OK(lk_edited(s, &(lk_row){.logits = zeros, .count = VOCAB}, NULL, edited));
+        assert_true(edited[last + 1] == (last < LENGTH ? 0 : -INFINITY));
+    }
+    lk_sampler_destroy(s);
+}
+
+/* Before the rewind, a 2 would have gone on with the repeat of 0, 1, 2. After it, 0, 2 is new. */
+TEST(an_ngram_that_follows_a_rewound_repeat_is_blocked_too)
+{
+    const float zeros[4] = {0};
+    float edited[4];
+    lk_sampler *s;
+    OK(lk_sampler_create(4, 0, &s));
+    OK(lk_sampler_set(s, LK_NO_REPEAT_NGRAM_SIZE, 2));
+    OK(lk_sampler_accept_n(s, (int32_t[]){0, 1, 2, 0, 1}, 5));
+    OK(lk_sampler_rewind(s, 1));
+    OK(lk_sampler_accept_n(s, (int32_t[]){2, 0}, 2));
+    OK(lk_edited(s, &(lk_row){.logits = zeros, .count = 4}, NULL, edited));
+    assert_memory_equal(edited, ((float[]){0, -INFINITY, -INFINITY, 0}), sizeof edited);
+    lk_sampler_destroy(s);
+}
+
 TEST(typical_keeps_all_when_fewer_than_min_keep_are_left_in_a_long_row)
 {
     enum { VOCAB = 5000 };
@@ -99,6 +136,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(top_p_counts_all_of_a_level_tail),
         cmocka_unit_test(counts_stay_right_as_many_distinct_tokens_leave_the_window),
+        cmocka_unit_test(a_source_replaces_one_of_the_same_length),
+        cmocka_unit_test(an_ngram_that_follows_a_rewound_repeat_is_blocked_too),
         cmocka_unit_test(typical_keeps_all_when_fewer_than_min_keep_are_left_in_a_long_row),
         cmocka_unit_test(an_empty_array_may_be_null),
     };
