@@ -9,6 +9,9 @@ from .paths import CACHE
 BUILD_TOOLS = ("gcc", "libc6-dev", "meson", "ninja-build", "pkg-config")
 LIBRARY = (*BUILD_TOOLS, "libsleef-dev")
 
+# Older releases, such as Ubuntu 22.04, lack these and ship their files with clang.
+_SPLIT_OFF = ("libclang-rt-dev",)
+
 # How to recognise a package on a system without apt: a header or a program that it brings.
 # Any other package is looked for as a program of its own name.
 _SIGNS = {
@@ -65,7 +68,12 @@ def install(*packages: str) -> None:
         apt_get = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
         # A broken third-party source fails the update, yet seldom matters to the install.
         shell.attempt([*apt_get, "update"])
+        needed = [package for package in needed if package not in _SPLIT_OFF or _offered(package)]
         shell.output([*apt_get, "install", "--yes", "--no-install-recommends", *needed])
+
+
+def _offered(package: str) -> bool:
+    return shell.attempt(["apt-cache", "show", package]).returncode == 0
 
 
 def _installed(package: str) -> bool:

@@ -51,7 +51,7 @@ def install(wheel: Path, python: Path, folder: Path) -> shell.Environment:
 
 def clean_environment(folder: Path, *requirements: str | Path) -> Path:
     """The Python of a new environment that has only these and what they require."""
-    pip = venvs.ensure(f"wheel-venv-{_VERSION}")
+    pip = venvs.ensure(f"wheel-venv-{_VERSION}", "pip>=22.3")  # the first with --python
     shell.output([sys.executable, "-m", "venv", "--without-pip", folder])
     python = folder / "bin" / "python"
     install = [pip, "-m", "pip", "--python", python, "install", "--no-compile", *requirements]
