@@ -26,7 +26,7 @@ class Snippet:
 
 
 def find(*languages: str) -> Iterator[Snippet]:
-    for page in (ROOT / name for name in _PAGES if (ROOT / name).exists()):
+    for page in (ROOT / name for name in _PAGES):
         text = page.read_text(encoding="utf-8")
         for block in re.finditer(r"(?ms)^```(\w*)\n(.*?)^```$", text):
             if block[1] in languages:

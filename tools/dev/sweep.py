@@ -21,7 +21,7 @@ def main(argv: list[str]) -> int:
     shell.say(f"Sweeping on {shell.CORES} cores")
     with ThreadPoolExecutor(shell.CORES) as pool:
         shares = list(pool.map(sweep, range(shell.CORES)))
-    within = True
+    within = all(shares)  # a share that printed nothing measured nothing
     for results in zip(*shares, strict=True):
         name, error, where, bound, unit = max(results, key=lambda result: float(result[1]))
         holds = float(error) <= float(bound)

@@ -58,4 +58,5 @@ def _imports(library: Path) -> Outcome:
     listed = shell.output(["nm", "--dynamic", "--undefined-only", "--portability", library])
     names = re.findall(r"^\w+", listed, re.MULTILINE)
     others = [name for name in names if not _IMPORTS.fullmatch(name)]
-    return expect("the core imports only memory and arithmetic", not others, " ".join(others))
+    holds = "free" in names and not others
+    return expect("the core imports only memory and arithmetic", holds, " ".join(others) or listed)

@@ -43,5 +43,7 @@ def _smoke_run() -> Outcome:
 
 def check() -> Iterator[Outcome]:
     unit_tests = [sys.executable, "-m", "unittest", "discover", "--start-directory", "tests/bench"]
-    yield succeeds("targets and comparison of runs", unit_tests)
+    done = shell.attempt(unit_tests, merge=True)
+    ran = done.returncode == 0 and "Ran 0 tests" not in done.stdout
+    yield expect("targets and comparison of runs", ran, done.stdout)
     yield _smoke_run()
