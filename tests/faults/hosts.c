@@ -70,6 +70,10 @@ static size_t run_on_small_stack(tour *t)
 
 TEST(every_call_fits_a_64_kib_stack)
 {
+    if (!WITH_TRUE_FRAMES) {
+        print_message("a sanitizer's or SIMDe's stack frames are not the library's\n");
+        skip();
+    }
     size_t deepest = 0;
     for (size_t round = 0; round < scaled(100); round++) {
         tour *t = tour_of_seed(seeded_round(round).state);
@@ -85,9 +89,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_forked_child_samples_as_its_parent_would),
-#if WITH_TRUE_FRAMES
         cmocka_unit_test(every_call_fits_a_64_kib_stack),
-#endif
     };
     return run_on_every_backend("hosts", tests, COUNT(tests));
 }

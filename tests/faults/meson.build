@@ -20,8 +20,9 @@ fault_deps = [
 fault_args = [
   '-D_GNU_SOURCE',
   '-DWITH_BATCH=@0@'.format(with_batch.to_int()),
-  # A sanitizer's stack frames are not the library's.
-  '-DWITH_TRUE_FRAMES=@0@'.format((get_option('b_sanitize') == 'none').to_int()),
+  '-DWITH_TRUE_FRAMES=@0@'.format(
+    (get_option('b_sanitize') == 'none' and not get_option('simde')).to_int(),
+  ),
 ]
 watched_heap = declare_dependency(
   sources: 'heap.c',
