@@ -1,6 +1,7 @@
 #include "toy.h"
 
 #include <ctype.h>
+#include <stdbool.h>
 #include <string.h>
 
 enum { CONTEXT = 5 };
@@ -33,13 +34,19 @@ void toy_grammar(const int32_t *tokens, size_t length, uint32_t allowed[MASK_WOR
             allowed[id / 32] |= 1U << id % 32;
 }
 
+/* A prompt may hold ids outside the vocabulary, which a draft must not. */
+static bool draftable(int32_t token)
+{
+    return token >= 0 && token < VOCAB && token != STOP_TOKEN;
+}
+
 /* What followed the last token when it first came up may follow it again. */
 size_t toy_draft(int32_t *tokens, size_t length, size_t most)
 {
     size_t from = 1, count = 0;
     while (tokens[from - 1] != tokens[length - 1])
         from++;
-    for (; count < most && from < length && tokens[from] != STOP_TOKEN; count++)
+    for (; count < most && from < length && draftable(tokens[from]); count++)
         tokens[length + count] = tokens[from++];
     return count;
 }

@@ -111,6 +111,22 @@ TEST(speculation_gives_greedy_text_in_fewer_steps)
     server_destroy(quick);
 }
 
+TEST(a_prompt_id_outside_the_vocabulary_is_never_drafted)
+{
+    static const request accented = {"the caf\xc3\xa9 caf", .max_tokens = 9, .n = 1,
+                                     .fields = {{"temperature", 0}, {"min_tokens", 9}}};
+    server_options speculating = ONE_AT_A_TIME;
+    speculating.speculate = true;
+    server *plain = server_create(ONE_AT_A_TIME), *quick = server_create(speculating);
+    const choice *wanted = submit(plain, &accented), *got = submit(quick, &accented);
+    drain(plain);
+    drain(quick);
+    assert_string_equal(got->finish_reason, "length");
+    assert_true(same_tokens(got, wanted));
+    server_destroy(plain);
+    server_destroy(quick);
+}
+
 TEST(the_grammar_and_the_lengths_hold_for_drafts_too)
 {
     server_options speculating = CRAMPED;
@@ -186,6 +202,7 @@ int main(void)
         cmocka_unit_test(so_does_one_that_speculates),
         cmocka_unit_test(n_choices_differ),
         cmocka_unit_test(speculation_gives_greedy_text_in_fewer_steps),
+        cmocka_unit_test(a_prompt_id_outside_the_vocabulary_is_never_drafted),
         cmocka_unit_test(the_grammar_and_the_lengths_hold_for_drafts_too),
         cmocka_unit_test(logprobs_are_the_models_own_whatever_the_bias),
         cmocka_unit_test(a_bad_request_harms_no_other),
