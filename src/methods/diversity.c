@@ -63,14 +63,15 @@ static void replace_view(lk_view *view, lk_workspace *ws, const lk_list *list)
 
 static lk_status diversify_step(lk_step *step)
 {
-    const lk_diversity *diversity = &step->s->state.diversity;
+    lk_diversity diversity;
+    memcpy(&diversity, step->s->state.last_edit.settings, sizeof diversity);
     const lk_history *history = &step->s->history;
     lk_run_list_if_short(&step->run);
-    lk_cut_top_k(&step->run, diversity->candidates);
+    lk_cut_top_k(&step->run, diversity.candidates);
     lk_step_report(step, LK_PHASE_STAGE, "diversity");
 
     lk_list list;
-    lk_status status = penalize(&step->run, diversity, history->tokens + history->prompt_length,
+    lk_status status = penalize(&step->run, &diversity, history->tokens + history->prompt_length,
                                 history->length - history->prompt_length, &list);
     if (status != LK_OK)
         return status;
@@ -83,9 +84,11 @@ lk_status lk_sampler_set_diversity(lk_sampler *s, const lk_diversity *diversity)
 {
     if (!s || (diversity && !diversity_valid(diversity, s->vocab)))
         return LK_ERR_ARGUMENT;
-    s->state.diversify = diversity ? diversify_step : NULL;
+    lk_last_edit *edit = &s->state.last_edit;
+    _Static_assert(sizeof *diversity <= sizeof edit->settings, "the sampler must have room");
+    edit->apply = diversity ? diversify_step : NULL;
     if (diversity)
-        s->state.diversity = *diversity;
+        memcpy(edit->settings, diversity, sizeof *diversity);
     return LK_OK;
 }
 

@@ -3,6 +3,8 @@
 #include "methods/residual.h"
 #include "sampler/step.h"
 
+#include <logitkit/methods.h>
+
 typedef struct {
     lk_sampler *target;
     const lk_row *rows;
@@ -86,7 +88,7 @@ static lk_status walk(const verifier *v, size_t *accepted, int32_t *token)
         lk_sampler_rewind(mark.s, draft->n);
     }
     size_t i = 0;
-    int32_t next;
+    int32_t next = -1;
     bool passed;
     lk_status status;
     for (; (status = judge(v, i, &next, &passed)) == LK_OK && passed; i++) {

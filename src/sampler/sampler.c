@@ -49,7 +49,7 @@ lk_status lk_sampler_reset(lk_sampler *s)
     lk_source_assign(&s->source, NULL, 0, s->vocab, 0);
     lk_history_rewind(&s->history, s->history.length);
     s->state.mu = LK_MU_UNSET;
-    s->state.diversify = NULL;
+    s->state.last_edit.apply = NULL;
     start_position(s);
     lk_settings_reset(s);
     return lk_settings_apply(s);

@@ -5,7 +5,7 @@
 #include "history/dry.h"
 #include "history/source.h"
 
-#include <logitkit/methods.h>
+#include <logitkit/logitkit.h>
 #include <math.h>
 
 #define LK_PARAMS (LK_MIROSTAT_ETA + 1)
@@ -30,6 +30,13 @@ typedef enum {
 
 typedef struct lk_step lk_step;
 
+/* An edit from a layer above, which follows the step's scan and ends with a scan of its own. It
+ * comes as a pointer, so only programs that use it link it. */
+typedef struct {
+    lk_status (*apply)(lk_step *step); /* or NULL */
+    unsigned char settings[72];        /* only `apply` knows their type */
+} lk_last_edit;
+
 /* What a copy can take by assignment. */
 typedef struct {
     double params[LK_PARAMS];
@@ -44,9 +51,7 @@ typedef struct {
     int32_t drawn;   /* the last token drawn since the history changed, or -1 */
     double surprise; /* -log2 of its probability */
 
-    /* The last edit, or NULL. It comes with its settings, so only programs that use it link it. */
-    lk_status (*diversify)(lk_step *step);
-    lk_diversity diversity;
+    lk_last_edit last_edit;
 } lk_sampler_state;
 
 #define LK_MU_UNSET ((double)INFINITY)

@@ -41,7 +41,7 @@ static lk_status open_step(lk_step *step, lk_sampler *s, const lk_row *row, lk_w
     status = prepare(step, false);
     if (status == LK_ERR_EMPTY && lk_param_of(s, LK_BANS_YIELD) != 0)
         status = prepare(step, true);
-    return status == LK_OK && s->state.diversify ? s->state.diversify(step) : status;
+    return status == LK_OK && s->state.last_edit.apply ? s->state.last_edit.apply(step) : status;
 }
 
 lk_status lk_step_open(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws,
