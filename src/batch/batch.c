@@ -1,4 +1,5 @@
 /* Shares a batch's rows among threads. */
+#include "base/floats.h"
 #include "batch/distinct.h"
 #include "batch/pool.h"
 #include "batch/system.h"
@@ -7,11 +8,6 @@
 
 /* The cheapest step reads this many logits in about the time that sleeping threads take to wake. */
 #define LEAST_PARALLEL_LOGITS ((size_t)1 << 19)
-
-static size_t element_size(lk_dtype dtype)
-{
-    return dtype == LK_F32 ? sizeof(float) : sizeof(uint16_t);
-}
 
 static bool batch_valid(const lk_batch *batch)
 {
@@ -22,15 +18,14 @@ static bool batch_valid(const lk_batch *batch)
         return true;
     return batch->samplers && batch->logits && batch->tokens && batch->statuses &&
            (batch->allowed || !batch->allowed_words) &&
-           batch->stride <= PTRDIFF_MAX / element_size(batch->dtype) / batch->rows &&
+           batch->stride <= PTRDIFF_MAX / lk_dtype_size(batch->dtype) / batch->rows &&
            lk_samplers_distinct(batch->samplers, batch->rows);
 }
 
 static lk_row row_at(const lk_batch *batch, size_t index)
 {
     const uint32_t *allowed = batch->allowed ? batch->allowed[index] : NULL;
-    size_t offset = index * batch->stride * element_size(batch->dtype);
-    return (lk_row){.logits = (const char *)batch->logits + offset,
+    return (lk_row){.logits = lk_advance(batch->logits, batch->dtype, index * batch->stride),
                     .count = batch->count,
                     .dtype = batch->dtype,
                     .allowed = allowed,

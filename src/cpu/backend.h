@@ -1,4 +1,4 @@
-/* The choice of backend. A call looks it up once, so a switch never lands inside a step. */
+/* The choice of backend. A switch may land inside a call, since all give the same bits. */
 #ifndef LK_CPU_BACKEND_H
 #define LK_CPU_BACKEND_H
 

@@ -7,8 +7,7 @@ const float *lk_read_beside(const lk_view *view, const lk_span *span, float *scr
     if (!span->tags && (size_t)span->first + span->n <= view->count)
         return lk_view_read(view, (size_t)span->first, span->n, scratch);
     if (!span->tags && (size_t)span->first >= view->count) {
-        for (size_t i = 0; i < span->n; i++)
-            scratch[i] = -INFINITY;
+        lk_active_methods()->ban(span->n, scratch);
         return scratch;
     }
     /* A list, or the one chunk in which a short bitmask ends. */

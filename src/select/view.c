@@ -197,8 +197,6 @@ lk_status lk_view_scan(lk_view *view, bool skip_nan, float *maxima, float *best)
     if (view->count == 0) /* there may be no logits to point into */
         return LK_ERR_EMPTY;
     view->has_nan = view->forced = false;
-    if (view->count == 0)
-        return LK_ERR_EMPTY;
     *best = scan_shown(view, 0, view->count, maxima);
     if (view->patch && !isnan(*best))
         *best = scan_patch(view, maxima);
