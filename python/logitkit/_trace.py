@@ -44,6 +44,8 @@ class TracedToken:
 class Trace:
     phases: tuple[Phase, ...]
     tokens: tuple[TracedToken, ...]
+    bans_yielded: bool
+    """bans_yield lifted the history's bans, which left no token. Their phases are left out."""
 
 
 def read_trace(trace: Any) -> Trace:
@@ -52,7 +54,8 @@ def read_trace(trace: Any) -> Trace:
         Phase(text(phase.name), phase.survivors, phase.kept, phase.entropy, phase.temperature)
         for phase in trace.phases[0 : trace.phase_count]
     )
-    return Trace(phases, tuple(_token(trace.tokens[i], phases) for i in range(trace.token_count)))
+    tokens = tuple(_token(trace.tokens[i], phases) for i in range(trace.token_count))
+    return Trace(phases, tokens, trace.bans_yielded)
 
 
 def _token(token: Any, phases: tuple[Phase, ...]) -> TracedToken:

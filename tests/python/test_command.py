@@ -213,3 +213,10 @@ def test_columns_fit_the_terminal(monkeypatch):
     shown = compare.show({"columns": [column | compare.repetition([1])] * 3})
     assert max(map(text.width, shown.splitlines())) <= 60
     assert (shown.count("猫"), shown.count("a\\nb\\x1b")) == (120, 27)
+
+
+@pytest.mark.parametrize(("output", "yielded"), [("0", False), ("0,1", True)])
+def test_explain_tells_whether_the_bans_yielded(run, output, yielded):
+    argv = ["1", "0", f"--output-ids={output}", "--no-repeat-ngram-size=1", "--bans-yield=1"]
+    assert ("bans_yield lifted" in run("explain", *argv)) == yielded
+    assert strict_json(run("explain", "--json", *argv))["bans_yielded"] is yielded

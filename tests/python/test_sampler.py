@@ -252,3 +252,12 @@ def test_every_backend_gives_the_same_bits():
         lk.select_backend("gpu")
     with pytest.raises(lk.UnsupportedError):
         lk.select_backend("avx2" if "neon" in lk.backends() else "neon")
+
+
+@pytest.mark.parametrize(("output", "yielded"), [([0], False), ([0, 1], True)])
+def test_the_trace_tells_whether_the_bans_yielded(output, yielded):
+    sampler = Sampler(2, no_repeat_ngram_size=1, bans_yield=True)
+    sampler.accept(output)
+    trace = sampler.trace([1.0, 0.0])
+    assert trace.bans_yielded is yielded
+    assert trace.phases[-1].survivors == (2 if yielded else 1)

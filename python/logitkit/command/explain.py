@@ -17,6 +17,8 @@ from .text import keywords, label, percent, table, terminal_width, wrapped
 
 USAGE = step.USAGE
 
+_YIELDED = "bans_yield lifted the history's bans, because they left no token"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -51,6 +53,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     tokens = sorted(trace.tokens, key=lambda token: (token.after["raw"].rank or last, token.id))
     result = {
         "settings": taken.sampler.settings,
+        "bans_yielded": trace.bans_yielded,
         "phases": [dataclasses.asdict(phase) for phase in trace.phases],
         "tokens": [
             {"id": token.id, "text": taken.text_of(token.id), **dataclasses.asdict(token)}
@@ -64,7 +67,9 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def show(result: dict[str, Any]) -> str:
     settings = "\n".join(wrapped(keywords(result["settings"]), terminal_width()))
-    return "\n\n".join(filter(None, [settings, _table(result), _reasons(result["tokens"])]))
+    yielded = _YIELDED if result["bans_yielded"] else ""
+    blocks = [settings, _table(result), yielded, _reasons(result["tokens"])]
+    return "\n\n".join(filter(None, blocks))
 
 
 def _table(result: dict[str, Any]) -> str:
