@@ -1,7 +1,7 @@
 """Python's arrays as the library's pointers. Everything that C trusts is checked here."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -120,7 +120,7 @@ def float32s(value: Any, name: str) -> Floats:
 
 def integers(value: Any, name: str, least: int, greatest: int) -> NDArray[Any]:
     """A list of integers in a range, or one alone, as a flat array."""
-    if isinstance(value, set | frozenset | Iterator):
+    if isinstance(value, Set | Iterator):
         value = list(value)
     if isinstance(value, range) and len(value[: MAX_HISTORY + 1]) > MAX_HISTORY:
         raise ArgumentError(f"{name} has more than {MAX_HISTORY} entries")
@@ -148,12 +148,15 @@ def token_ids(value: Any, name: str, vocab: int | None = None) -> Ids:
     return integers(value, name, least, greatest).astype(np.int32)
 
 
-def bitmask_words(value: Any, name: str = "bitmask") -> NDArray[Any]:
+def bitmask_words(value: Any, count: int, name: str = "bitmask") -> NDArray[Any]:
     """32-bit words as xgrammar and llguidance write them, or one boolean for each token."""
     array: NDArray[Any] = value
     if type(array) is not ndarray or array.ndim != 1:
         array = _with_axes(_view(value, name)[0], 1, name)
     if array.dtype in _WORDS:
+        # Read as words, these would quietly allow only tokens 0, 32, 64 and so on.
+        if len(array) == count > 1 and np.isin(array, (0, 1)).all():
+            raise TypeError(f"{name} has a 0 or 1 for each token, not packed words; pass booleans")
         return array if array.flags.carray else array.copy()
     if array.dtype.kind != "b":
         raise TypeError(
@@ -168,6 +171,8 @@ def each_bitmask(bitmasks: Any, rows: int) -> list[Any]:
     """One bitmask, or None, for each row."""
     if bitmasks is None:
         return [None] * rows
+    if getattr(bitmasks, "ndim", None) == 1 and bitmasks.dtype != object:
+        raise ArgumentError(f"each row needs a bitmask; to share one, pass [bitmask] * {rows}")
     masks = listed("bitmasks", bitmasks, "bitmasks")
     if len(masks) != rows:
         raise ArgumentError(f"there are {rows} rows, but {len(masks)} bitmasks")
@@ -187,7 +192,7 @@ def read_row(logits: Any, bitmask: Any = None, name: str = "logits") -> Row:
         logits = np.ascontiguousarray(logits)
     if bitmask is None:
         return [(from_buffer(logits), len(logits), dtype)]
-    words = bitmask_words(bitmask)
+    words = bitmask_words(bitmask, len(logits))
     return [(from_buffer(logits), len(logits), dtype, from_buffer(UINT32, words), len(words))]
 
 

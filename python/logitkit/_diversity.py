@@ -20,7 +20,7 @@ from ._arrays import (
     read_row,
     token_ids,
 )
-from ._errors import ArgumentError, NanError, check, whole, within
+from ._errors import ArgumentError, EmptyError, NanError, check, whole, within
 from ._library import MAX_HISTORY
 from ._threads import workspace
 
@@ -125,6 +125,12 @@ class _Choice:
             within("alpha", alpha, 0, 1),
         )
 
+    @staticmethod
+    def check(status: int) -> None:
+        if status == lib.LK_ERR_EMPTY:
+            raise EmptyError("there is no candidate with a relevance above -inf")
+        _check(status)
+
 
 def mmr(
     candidates: Array, relevance: Array, k: int, *, alpha: float = 0.5, chosen: Array | None = None
@@ -136,7 +142,9 @@ def mmr(
     choice = _Choice(candidates, relevance, chosen, "chosen", alpha)
     k, count = min(whole("k", k), choice.count), ffi.new("size_t *")
     picks, scores = np.empty(k, np.int32), np.empty(k, np.float32)
-    _check(lib.lk_mmr(*choice.c, k, from_buffer(INT32, picks), from_buffer(FLOAT, scores), count))
+    choice.check(
+        lib.lk_mmr(*choice.c, k, from_buffer(INT32, picks), from_buffer(FLOAT, scores), count)
+    )
     return picks[: count[0]], scores[: count[0]]
 
 
@@ -150,5 +158,5 @@ def contrastive_search(
     """
     choice = _Choice(candidates, relevance, context, "context", alpha)
     pick, scores = ffi.new("int32_t *"), np.empty(choice.count, np.float32)
-    _check(lib.lk_contrastive_search(*choice.c, pick, from_buffer(FLOAT, scores)))
+    choice.check(lib.lk_contrastive_search(*choice.c, pick, from_buffer(FLOAT, scores)))
     return int(pick[0]), scores

@@ -19,7 +19,7 @@ from ._arrays import (
     each_bitmask,
     from_buffer,
 )
-from ._errors import ArgumentError, Error, UnsupportedError, check, failure, listed, whole
+from ._errors import ArgumentError, Error, UnsupportedError, check, listed, whole
 from ._library import MAX_VOCAB
 from ._logprobs import Logprobs, LogprobsMode, LogprobsRequest
 from ._sampler import HISTORY_FULL, Sampler, samplers_in, too_short
@@ -108,7 +108,7 @@ class Pool(Guarded):
         samplers = samplers_in(slot for slot in slots if slot is not None)
         if (largest := max((each.vocab for each in samplers), default=0)) > self._vocab:
             raise ArgumentError(f"a sampler's vocab of {largest} exceeds the pool's {self._vocab}")
-        masks, words = _masks(each_bitmask(bitmasks, matrix.rows))
+        masks, words = _masks(each_bitmask(bitmasks, matrix.rows), matrix.columns)
         requests = [
             LogprobsRequest(*wanted, slot.vocab) if slot and wanted else None for slot in slots
         ]
@@ -140,7 +140,7 @@ class Pool(Guarded):
             for request, token in zip(requests, tokens.tolist(), strict=True)
         ]
         errors = {
-            row: failure(status, too_short(matrix.columns, slot.vocab) or HISTORY_FULL)
+            row: slot._failure(status, matrix.columns, HISTORY_FULL)
             for row, (slot, status) in enumerate(zip(slots, fields["statuses"], strict=True))
             if slot and status
         }
@@ -155,9 +155,11 @@ class Pool(Guarded):
         return f"Pool({self._vocab}, threads={self.threads})"
 
 
-def _masks(bitmasks: list[Any]) -> tuple[list[Any], int]:
+def _masks(bitmasks: list[Any], count: int) -> tuple[list[Any], int]:
     """A pointer for each row, and the number of words that each has."""
-    arrays = [None if each is None else bitmask_words(each, "bitmasks") for each in bitmasks]
+    arrays = [
+        None if each is None else bitmask_words(each, count, "a bitmask") for each in bitmasks
+    ]
     words = max((len(array) for array in arrays if array is not None), default=0)
     pointers = []
     for array in arrays:

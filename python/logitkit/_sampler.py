@@ -22,7 +22,7 @@ from ._arrays import (
     read_row,
     token_ids,
 )
-from ._errors import ArgumentError, check, choice, failure, listed, real, unknown, whole
+from ._errors import ArgumentError, NanError, check, choice, failure, listed, real, unknown, whole
 from ._library import MAX_HISTORY, MAX_VOCAB, PRESETS
 from ._logprobs import Logprobs, LogprobsMode, LogprobsRequest
 from ._settings import SETTINGS, Setting
@@ -210,7 +210,7 @@ class Sampler(Guarded):
             status = lib.lk_sample(self._c, row, workspace(self._vocab), self._token)
             token: int = self._token[0]
             if status:
-                raise self._failure(status, row)
+                raise self._failure(status, count_of(row))
             if accept and (status := lib.lk_sampler_accept(self._c, token)):
                 raise failure(status, HISTORY_FULL)
         return token
@@ -292,10 +292,14 @@ class Sampler(Guarded):
     def _step(self, function: Any, row: Row, *outputs: Any) -> None:
         with self._lock:
             if status := function(self._c, row, workspace(self._vocab), *outputs):
-                raise self._failure(status, row)
+                raise self._failure(status, count_of(row))
 
-    def _failure(self, status: int, row: Row) -> Exception:
-        return failure(status, too_short(count_of(row), self._vocab))
+    def _failure(self, status: int, count: int, argument: str = "") -> Exception:
+        """The exception for a step that failed on a row of `count` logits."""
+        error = failure(status, too_short(count, self._vocab) or argument)
+        if status == lib.LK_ERR_NAN and self._remembered.get("diversity"):
+            return NanError(f"an embedding of the diversity holds NaN or an infinity, or {error}")
+        return error
 
     # ---- Python's protocols
 

@@ -94,3 +94,24 @@ def test_out_may_be_the_input_but_not_overlap_it():
     for out in ("list", "float64", "strided", "read-only", "unaligned"):
         with pytest.raises(TypeError, match="contiguous, writable"):
             lk.softmax(A, out=FORMS[out])
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+def test_an_integer_for_each_token_is_not_taken_for_words(dtype):
+    flags = np.array([1, 1, 0, 0, 0, 0, 0, 0], dtype)
+    logits = np.arange(8, dtype=np.float32)
+    with pytest.raises(TypeError, match="pass booleans"):
+        lk.argmax(logits, flags)
+    with pytest.raises(TypeError, match="pass booleans"):
+        lk.Pool(8, threads=1).sample([lk.Sampler(8)], [logits], [flags])
+    assert lk.argmax(logits, flags.astype(bool)) == 1
+    assert lk.argmax(logits, np.full(8, 0b111, dtype)) == 2  # spare words are still fine
+
+
+def test_one_bitmask_for_several_rows_says_how_to_share_it():
+    with pytest.raises(lk.ArgumentError, match=r"\[bitmask\] \* 2"):
+        lk.beam_step([lk.Sampler(64)] * 2, noise(2, 64), [0, 0], 1, np.full(2, -1, np.int32))
+
+
+def test_the_keys_of_a_dict_are_ids():
+    assert lk.Sampler(8, allowed_ids={3: "a", 5: "b"}.keys()).allowed_ids == (3, 5)

@@ -166,3 +166,19 @@ SAMPLER = lk.Sampler(V)
 def test_a_bad_argument_says_what_is_wrong(call, words):
     with pytest.raises(lk.Error, match=words):
         call()
+
+
+def test_a_bad_embedding_is_not_blamed_on_the_logits_alone():
+    sampler = lk.Sampler(V, diversity=lk.Diversity(EMBEDDINGS * np.nan, strength=1))
+    sampler.accept(1)
+    with pytest.raises(lk.NanError, match="embedding"):
+        sampler.sample(P)
+    with pytest.raises(lk.BatchError, match="embedding"):
+        lk.Pool(V, threads=1).sample([sampler], [P])
+
+
+def test_a_choice_among_no_candidates_says_so():
+    with pytest.raises(lk.EmptyError, match="no candidate"):
+        lk.mmr(EMBEDDINGS[:0], [], 1)
+    with pytest.raises(lk.EmptyError, match="no candidate"):
+        lk.contrastive_search(EMBEDDINGS[:1], [-np.inf], EMBEDDINGS)
