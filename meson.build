@@ -10,6 +10,11 @@ project(
 cc = meson.get_compiler('c')
 public_include = include_directories('include')
 
+# There gcc's strict C11 computes floats as doubles, though the CPU has float arithmetic.
+if host_machine.cpu_family() == 's390x'
+  add_project_arguments(cc.get_supported_arguments('-fexcess-precision=fast'), language: 'c')
+endif
+
 subdir('src')
 
 batch_needs = [
