@@ -57,7 +57,9 @@ typedef struct {
 
     lk_logprobs *const *logprobs; /* optional; NULL for a row that wants none; none shared */
 
-    bool accept; /* accepts each token too; if that fails, so does the row, with its draw spent */
+    /* Accepts each token too. If that fails, so does the row, with its draw spent and its
+     * logprobs written. */
+    bool accept;
 
     int32_t *tokens;     /* out: -1 for a row that failed */
     lk_status *statuses; /* out */

@@ -41,8 +41,8 @@ extern const lk_method_kernels lk_scalar_methods, lk_avx2_methods, lk_avx512_met
 
 static inline float lk_term_of(const lk_term *term, float logit)
 {
-    float gap = fmaf(logit, term->gain, term->shift);
-    return lk_max(fmaf(gap, term->slope, term->offset), term->floor);
+    float gap = lk_fma(logit, term->gain, term->shift);
+    return lk_max(lk_fma(gap, term->slope, term->offset), term->floor);
 }
 
 /* The weighted sum of two tokens' terms: -inf if the first is, and otherwise finite. */
@@ -50,8 +50,8 @@ static inline float lk_contrasted(const lk_term terms[2], float logit, float oth
 {
     if (logit == -INFINITY)
         return logit;
-    float second = lk_saturate(fmaf(lk_term_of(&terms[1], other), terms[1].weight, 0));
-    return lk_saturate(fmaf(lk_term_of(&terms[0], logit), terms[0].weight, second));
+    float second = lk_saturate(lk_fma(lk_term_of(&terms[1], other), terms[1].weight, 0));
+    return lk_saturate(lk_fma(lk_term_of(&terms[0], logit), terms[0].weight, second));
 }
 
 #endif

@@ -11,7 +11,7 @@ static void contrast(const float *logits, const float *others, size_t n, const l
 static void mix(const float *x, const float *y, size_t n, float a, float b, float *out)
 {
     for (size_t i = 0; i < n; i++)
-        out[i] = lk_max(fmaf(x[i], a, y[i] * b), 0);
+        out[i] = lk_max(lk_fma(x[i], a, y[i] * b), 0);
 }
 
 static void ban(size_t n, float *out)
@@ -26,8 +26,8 @@ static void dots(const void *vector, lk_dtype dtype, size_t n, const float *tile
     for (size_t t = 0; t < count; t++) {
         float lanes[LK_LANES] = {0};
         for (size_t i = 0; i < n; i++)
-            lanes[i % LK_LANES] = fmaf(lk_logit_at(vector, dtype, i), tile[t * LK_TILE_LENGTH + i],
-                                       lanes[i % LK_LANES]);
+            lanes[i % LK_LANES] = lk_fma(lk_logit_at(vector, dtype, i),
+                                         tile[t * LK_TILE_LENGTH + i], lanes[i % LK_LANES]);
         LK_SUM_LANES(lanes);
         out[t] = lanes[0] + 0.0f; /* -0 becomes +0 */
     }
