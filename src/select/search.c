@@ -130,8 +130,10 @@ static sweep sweep_row(lk_run *run, const lk_walk *walk, lk_bracket bracket, boo
             found.total += kernels->weigh(span.values, span.n, &run->scale, e);
         const float *keys = lk_walk_keys(run, walk, span.values, span.n, ws->chunk.keys);
         uint64_t above = open ? 0 : lk_mass(kernels, keys, e, span.n, lk_above(bracket.high));
-        inside->n += kernels->collect(keys, &span, bracket.low, bracket.high,
-                                      inside->logits + inside->n, inside->ids + inside->n);
+        /* In a bracket of one key, a count has no use for more ties than its goal. */
+        if (e || bracket.low != bracket.high || inside->n < walk->goal)
+            inside->n += kernels->collect(keys, &span, bracket.low, bracket.high,
+                                          inside->logits + inside->n, inside->ids + inside->n);
         found.above += above;
         if (e && !open) {
             ws->chunk_mass[chunk] = above;
