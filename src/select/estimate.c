@@ -132,14 +132,13 @@ static lk_bracket bracket_mass(const lk_run *run, const lk_walk *walk, lk_head *
     model row = {lk_walk_keys(run, walk, logits, n, logits), e, n, head->list.n};
     double total = (double)head->mass / head->stride + (double)head->sample_mass;
     double goal = walk->share * total, lean = walk->share;
-    float key = key_at(run, &row, goal + 1);
     /* The few heavy samples are the least sure. With the true total, the goal can be measured
      * from the light end instead. */
     if (walk->share > 0.5 && run->total) {
         goal = fmax(0, total - (1 - walk->share) * (double)run->total / head->stride);
-        key = key_at(run, &row, goal + 1);
         lean = 1;
     }
+    float key = key_at(run, &row, goal + 1);
     return bracket_around(run, &row, goal, deviations * deviation_at(&row, key, lean));
 }
 
