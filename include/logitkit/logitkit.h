@@ -46,11 +46,13 @@ LK_API const char *lk_version(void);
 
 typedef enum {
     LK_OK,
-    LK_ERR_ARGUMENT,   /* a missing pointer, an unknown name, a value out of range */
-    LK_ERR_NAN,        /* a token that is not banned has a NaN logit */
-    LK_ERR_EMPTY,      /* every token is banned */
-    LK_ERR_MEMORY,     /* an allocation failed */
-    LK_ERR_UNSUPPORTED /* this CPU or this build cannot do it */
+    LK_ERR_ARGUMENT,    /* a missing pointer, an unknown name, a value out of range */
+    LK_ERR_NAN,         /* a token that is not banned has a NaN logit */
+    LK_ERR_EMPTY,       /* every token is banned */
+    LK_ERR_MEMORY,      /* an allocation failed */
+    LK_ERR_UNSUPPORTED, /* this CPU or this build cannot do it */
+    LK_ERR_INCOMPLETE,  /* a row of only the best tokens has too few to settle the result */
+    LK_ERR_CALLBACK     /* a function of the caller's has failed */
 } lk_status;
 
 /* A static sentence for any value. */
@@ -76,7 +78,12 @@ LK_API const char *lk_cpu_feature(size_t index);
 
 /* ---- Rows and workspaces ------------------------------------------------- */
 
-typedef enum { LK_F32, LK_F16, LK_BF16 } lk_dtype;
+typedef enum {
+    LK_F32,
+    LK_F16,
+    LK_BF16,
+    LK_SOURCE = 17 /* only in a row that the library has filled, as from a hidden state */
+} lk_dtype;
 
 /* A row of logits. -inf bans a token. If any token that is not banned is +inf,
  * those tokens count as equal logits of 0 and all others as banned.

@@ -23,6 +23,10 @@ const char *lk_status_string(lk_status status)
         return "out of memory";
     case LK_ERR_UNSUPPORTED:
         return "not supported by this CPU or this build";
+    case LK_ERR_INCOMPLETE:
+        return "the row's listed tokens do not settle the result";
+    case LK_ERR_CALLBACK:
+        return "a function of the caller's has failed";
     }
     return "unknown status";
 }

@@ -1,0 +1,24 @@
+/* A row that is computed on demand: what an lk_row of type LK_SOURCE points to. A step asks it for
+ * a bound on every logit, and then for the exact logits of the few tokens that can matter. */
+#ifndef LK_BASE_SOURCE_H
+#define LK_BASE_SOURCE_H
+
+#include <logitkit/logitkit.h>
+
+typedef struct lk_source lk_source;
+struct lk_source {
+    size_t count; /* tokens in the row */
+
+    /* For each token, a float that its logit does not exceed; or NULL, to be asked for the whole
+     * row. The floats stay as they are while tokens are scored. */
+    const float *(*bounds)(lk_source *source);
+
+    /* The exact logits of some tokens, whose ids ascend. A step may ask again for more. False
+     * means that the bounds are not to be trusted, and that the whole row is needed. */
+    bool (*score)(lk_source *source, const int32_t *ids, size_t n, float *logits);
+
+    /* Every exact logit. */
+    lk_status (*whole)(lk_source *source, const float **logits);
+};
+
+#endif
