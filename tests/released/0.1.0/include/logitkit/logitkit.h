@@ -1,0 +1,440 @@
+/* logitkit: a language model's logits in, the next token out.
+ *
+ * One step is bans and edits, then the ordered stages, then the draw.
+ *
+ * These rules hold for every function:
+ * - It never aborts, prints or exits. A call that fails leaves its sampler and
+ *   its outputs as they were.
+ * - A missing pointer (NULL is fine for a length of 0), an unknown name or a
+ *   value out of range is LK_ERR_ARGUMENT.
+ * - Arrays stay the caller's. The library copies what it needs to keep.
+ * - A sampler or a workspace serves one thread at a time. Everything else may
+ *   be called from any thread, with no set-up.
+ * - Results have the same bits on every backend.
+ *
+ * Tokens rank by higher logit, then by lower id. Rank 1 is the best.
+ *
+ * SPDX-License-Identifier: MIT */
+#ifndef LOGITKIT_LOGITKIT_H
+#define LOGITKIT_LOGITKIT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define LK_API __attribute__((visibility("default")))
+#else
+#define LK_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Version, limits and statuses ---------------------------------------- */
+
+#define LK_VERSION_MAJOR 0
+#define LK_VERSION_MINOR 1
+#define LK_VERSION_PATCH 0
+
+/* The linked library's version, as "major.minor.patch". */
+LK_API const char *lk_version(void);
+
+#define LK_MAX_VOCAB ((size_t)1 << 22)   /* tokens in a row */
+#define LK_MAX_HISTORY ((size_t)1 << 24) /* tokens in a history, a source or a list */
+
+typedef enum {
+    LK_OK,
+    LK_ERR_ARGUMENT,   /* a missing pointer, an unknown name, a value out of range */
+    LK_ERR_NAN,        /* a token that is not banned has a NaN logit */
+    LK_ERR_EMPTY,      /* every token is banned */
+    LK_ERR_MEMORY,     /* an allocation failed */
+    LK_ERR_UNSUPPORTED /* this CPU or this build cannot do it */
+} lk_status;
+
+/* A static sentence for any value. */
+LK_API const char *lk_status_string(lk_status status);
+
+/* ---- Backends ------------------------------------------------------------ */
+
+/* The backend in use: "scalar", "avx2", "avx512" or "neon". It starts as the
+ * one that the environment variable LOGITKIT_BACKEND names, if this CPU can run
+ * it, and otherwise as the best one. */
+LK_API const char *lk_backend(void);
+
+/* Switches the whole process to a backend, or to the best with "auto". Safe
+ * while other threads sample. LK_ERR_UNSUPPORTED if this CPU cannot run it. */
+LK_API lk_status lk_backend_select(const char *name);
+
+/* The backends that this CPU can run, from "scalar" to the best; then NULL. */
+LK_API const char *lk_backend_available(size_t index);
+
+/* The features that matter here and that both the CPU and the operating system
+ * support, such as "avx2" and "fma"; then NULL. */
+LK_API const char *lk_cpu_feature(size_t index);
+
+/* ---- Rows and workspaces ------------------------------------------------- */
+
+typedef enum { LK_F32, LK_F16, LK_BF16 } lk_dtype;
+
+/* A row of logits. -inf bans a token. If any token that is not banned is +inf,
+ * those tokens count as equal logits of 0 and all others as banned.
+ *
+ * The bitmask has the layout of xgrammar and llguidance: token i is allowed
+ * when bit i % 32 of word i / 32 is 1. Tokens past the last word are banned, so
+ * a bitmask of 0 words bans all. A row without one has NULL and 0. */
+typedef struct {
+    const void *logits; /* never written; aligned to its element only */
+    size_t count;       /* at least V; a sampler never reads past V */
+    lk_dtype dtype;
+    const uint32_t *allowed; /* optional grammar bitmask */
+    size_t allowed_words;
+} lk_row;
+
+/* Scratch memory for one thread. It carries nothing from call to call. */
+typedef struct lk_workspace lk_workspace;
+
+/* Serves any vocabulary up to `vocab`. The caller destroys it. */
+LK_API lk_status lk_workspace_create(size_t vocab, lk_workspace **out);
+LK_API void lk_workspace_destroy(lk_workspace *ws); /* NULL is fine */
+
+/* ---- Samplers ------------------------------------------------------------ */
+
+/* The settings, history and random stream of one sequence. */
+typedef struct lk_sampler lk_sampler;
+
+/* A new sampler has every stage off and a temperature of 1. The caller destroys it. */
+LK_API lk_status lk_sampler_create(size_t vocab, uint64_t seed, lk_sampler **out);
+LK_API void lk_sampler_destroy(lk_sampler *s); /* NULL is fine */
+
+/* A clone draws what its original would, until it is given another stream. It
+ * has room for its history, not for all that the original had reserved. */
+LK_API lk_status lk_sampler_clone(const lk_sampler *s, lk_sampler **out);
+
+/* Makes `to` a clone of `from`, reusing its memory. Both have the same vocabulary. */
+LK_API lk_status lk_sampler_copy(lk_sampler *to, const lk_sampler *from);
+
+/* Back to default settings and no history, for a server's slot. The seed, the
+ * stream and the memory stay. */
+LK_API lk_status lk_sampler_reset(lk_sampler *s);
+
+/* Restarts the random numbers. For n choices, give n clones one seed and n streams. */
+LK_API lk_status lk_sampler_seed(lk_sampler *s, uint64_t seed, uint32_t stream);
+
+/* Makes room for a history of `tokens` in all, so that accepting allocates nothing. */
+LK_API lk_status lk_sampler_reserve(lk_sampler *s, size_t tokens);
+
+LK_API size_t lk_sampler_vocab(const lk_sampler *s); /* 0 for NULL */
+
+/* ---- Parameters ---------------------------------------------------------- */
+
+/* A parameter's name is its constant in lower case, without LK_. Any of them
+ * may change between two steps. docs/parameters.md has the formulas. */
+typedef enum {
+    LK_TEMPERATURE,
+    LK_TOP_K,
+    LK_TOP_P,
+    LK_TOP_P_JOINT,
+    LK_MIN_P,
+    LK_MIN_KEEP,
+    LK_REPETITION_PENALTY,
+    LK_FREQUENCY_PENALTY,
+    LK_PRESENCE_PENALTY,
+    LK_PENALTY_WINDOW,
+    LK_REPETITION_COUNTS_PROMPT,
+    LK_FREQUENCY_COUNTS_PROMPT,
+    LK_PROMPT_IGNORE_LENGTH,
+    LK_SKIP_NAN,
+    LK_NO_REPEAT_NGRAM_SIZE,
+    LK_SOURCE_NGRAM_SIZE,
+    LK_MIN_TOKENS,
+    LK_BANS_YIELD,
+    LK_DRY_MULTIPLIER,
+    LK_DRY_BASE,
+    LK_DRY_ALLOWED_LENGTH,
+    LK_DRY_WINDOW,
+    LK_TYPICAL_P,
+    LK_TOP_N_SIGMA,
+    LK_EPSILON_CUTOFF,
+    LK_ETA_CUTOFF,
+    LK_XTC_PROBABILITY,
+    LK_XTC_THRESHOLD,
+    LK_DYNATEMP_RANGE,
+    LK_DYNATEMP_EXPONENT,
+    LK_MIROSTAT,
+    LK_MIROSTAT_TAU,
+    LK_MIROSTAT_ETA
+} lk_param;
+
+/* The library owns these, and later releases may add fields at the end. */
+typedef struct {
+    size_t size; /* of this struct, in the linked library */
+    const char *name;
+    const char *meaning; /* one line */
+    const char *range;   /* in words, for error messages: "from 0 to 1" */
+    double initial;
+    double least, greatest; /* both allowed */
+    bool whole;             /* fractions are refused */
+} lk_param_info;
+
+/* NULL past the last parameter, so a loop from 0 lists them all. */
+LK_API const lk_param_info *lk_param_describe(lk_param param);
+
+/* "top_p" gives LK_TOP_P. */
+LK_API lk_status lk_param_find(const char *name, lk_param *out);
+
+/* Refuses NaN, infinities and values out of range. The three penalties are
+ * rounded to float32 first. Turning on n-gram blocking, DRY or mirostat
+ * allocates, and indexes the history so far. */
+LK_API lk_status lk_sampler_set(lk_sampler *s, lk_param param, double value);
+LK_API lk_status lk_sampler_get(const lk_sampler *s, lk_param param, double *value);
+
+/* The engine presets "transformers" (the default), "vllm" and "llama.cpp" write
+ * the stage order, penalty_window and both *_counts_prompt.
+ *
+ * The task presets "tool-call", "json", "code", "query-rewrite", "support",
+ * "brainstorm" and "story" write temperature, top_p and the three penalties. */
+LK_API lk_status lk_sampler_preset(lk_sampler *s, const char *name);
+
+/* Each preset's name; then NULL. */
+LK_API const char *lk_preset_name(size_t index);
+
+/* docs/parameters.md gives their default order. */
+typedef enum {
+    LK_STAGE_TEMPERATURE,
+    LK_STAGE_TOP_N_SIGMA,
+    LK_STAGE_TOP_K,
+    LK_STAGE_TOP_P,
+    LK_STAGE_MIN_P,
+    LK_STAGE_TYPICAL,
+    LK_STAGE_EPSILON,
+    LK_STAGE_ETA,
+    LK_STAGE_XTC
+} lk_stage;
+
+/* "temperature", "top_n_sigma", "top_k", "top_p", "min_p", "typical_p",
+ * "epsilon_cutoff", "eta_cutoff" or "xtc"; NULL past the last stage. */
+LK_API const char *lk_stage_name(lk_stage stage);
+
+/* The listed stages run first, the rest after them in default order. A stage
+ * listed twice is an error. */
+LK_API lk_status lk_sampler_set_order(lk_sampler *s, const lk_stage *stages, size_t n);
+
+/* The stage that runs at `position`, from 0. LK_ERR_ARGUMENT past the last. */
+LK_API lk_status lk_sampler_get_order(const lk_sampler *s, size_t position, lk_stage *stage);
+
+/* Mirostat's running state. It is 2 * mirostat_tau until it is set or a drawn
+ * token is accepted. Save and restore it to rebuild a sampler. */
+LK_API lk_status lk_sampler_get_mu(const lk_sampler *s, double *mu);
+LK_API lk_status lk_sampler_set_mu(lk_sampler *s, double mu);
+
+/* ---- Lists --------------------------------------------------------------- */
+
+/* Each call replaces the whole list, and n = 0 removes it. An id outside
+ * 0..V-1 refuses the whole call, except in the source. */
+
+/* Added to the logits. Repeated ids add up, -inf bans, +inf forces, NaN is refused. */
+LK_API lk_status lk_sampler_set_bias(lk_sampler *s, const int32_t *ids, const float *bias,
+                                     size_t n);
+
+/* Bans all other tokens. Like the bitmask, it holds under bans_yield. */
+LK_API lk_status lk_sampler_set_allowed(lk_sampler *s, const int32_t *ids, size_t n);
+
+/* Banned while the output is shorter than min_tokens. */
+LK_API lk_status lk_sampler_set_stop_tokens(lk_sampler *s, const int32_t *ids, size_t n);
+
+/* The document whose n-grams source_ngram_size bans. Ids outside 0..V-1 match nothing. */
+LK_API lk_status lk_sampler_set_source(lk_sampler *s, const int32_t *tokens, size_t n);
+
+/* `tokens` holds n sequences end to end, and `lengths` their lengths, each at least 1.
+ * A banned sequence bans its last token when its other tokens end the history.
+ * A breaker ends DRY's matches, and a one-token breaker is never penalised. */
+LK_API lk_status lk_sampler_set_banned_sequences(lk_sampler *s, const int32_t *tokens,
+                                                 const size_t *lengths, size_t n);
+LK_API lk_status lk_sampler_set_dry_breakers(lk_sampler *s, const int32_t *tokens,
+                                             const size_t *lengths, size_t n);
+
+/* ---- History ------------------------------------------------------------- */
+
+/* Appends tokens and makes all history so far the prompt. Ids outside 0..V-1
+ * (padding, image placeholders) hold their place and match nothing. */
+LK_API lk_status lk_sampler_prompt(lk_sampler *s, const int32_t *tokens, size_t n);
+
+/* Appends output, all or none. Ids outside 0..V-1 are refused. */
+LK_API lk_status lk_sampler_accept(lk_sampler *s, int32_t token);
+LK_API lk_status lk_sampler_accept_n(lk_sampler *s, const int32_t *tokens, size_t n);
+
+/* Forgets the last n tokens, of the prompt too. More than there are is an error. */
+LK_API lk_status lk_sampler_rewind(lk_sampler *s, size_t n);
+
+/* Tokens of prompt and output; 0 for NULL. */
+LK_API size_t lk_sampler_length(const lk_sampler *s);
+
+/* ---- The step ------------------------------------------------------------ */
+
+/* All of these run the same step, and fail alike: LK_ERR_NAN, LK_ERR_EMPTY, or
+ * LK_ERR_ARGUMENT for a row or a workspace smaller than the vocabulary. `ws` may
+ * be NULL: the sampler then makes its own on first use, which is the only
+ * allocation in a step and may give LK_ERR_MEMORY. None accepts its token. Only
+ * lk_sample and lk_sample_logprobs use up a random number, so that a retry is an
+ * independent draw. */
+
+LK_API lk_status lk_sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32_t *token);
+
+/* Draws with the caller's u in [0, 1), along the survivors in id order. For
+ * mirostat, this too is the token last drawn. */
+LK_API lk_status lk_sample_at(lk_sampler *s, const lk_row *row, lk_workspace *ws, double u,
+                              int32_t *token);
+
+/* Writes the V logits after bans (-inf) and edits. */
+LK_API lk_status lk_edited(lk_sampler *s, const lk_row *row, lk_workspace *ws, float *logits);
+
+/* Writes the V probabilities that the draw would use, exactly 0 for dropped tokens. */
+LK_API lk_status lk_distribution(lk_sampler *s, const lk_row *row, lk_workspace *ws, float *probs);
+
+/* Writes the best `capacity` survivors in rank order, with their probabilities
+ * unless `probs` is NULL. `count` gets the number of all survivors, which may be
+ * more. A survivor may have probability 0. */
+LK_API lk_status lk_survivors(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32_t *ids,
+                              float *probs, size_t capacity, size_t *count);
+
+/* The entropy of the distribution that the draw would use, in nats. */
+LK_API lk_status lk_entropy(lk_sampler *s, const lk_row *row, lk_workspace *ws, double *entropy);
+
+typedef enum {
+    LK_LOGPROBS_RAW,      /* of the row as given: no ban, no edit, temperature 1 */
+    LK_LOGPROBS_PROCESSED /* of the survivors, at the final temperature */
+} lk_logprobs_mode;
+
+typedef struct {
+    size_t size; /* set to sizeof(lk_logprobs) */
+    lk_logprobs_mode mode;
+    size_t top_n;        /* how many of the best tokens to report; may be 0 */
+    int32_t *top_ids;    /* room for top_n, filled in rank order */
+    float *top_logprobs; /* room for top_n */
+
+    size_t top_count; /* out: fewer than top_n when fewer tokens are left */
+    size_t rank;      /* out: the drawn token's */
+    float logprob;    /* out: the drawn token's */
+} lk_logprobs;
+
+/* lk_sample, with logprobs. They never change the token. */
+LK_API lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                                    int32_t *token, lk_logprobs *logprobs);
+
+/* ---- The trace ----------------------------------------------------------- */
+
+#define LK_TRACE_PHASES 32 /* no step has more */
+
+/* The row after one phase of a step. The first phase is "raw". Then come those
+ * in use, in the order that they run:
+ * - bans: "bitmask", "allowed_ids", "no_repeat_ngram_size", "source_ngram_size",
+ *   "banned_sequences", "min_tokens"
+ * - edits: "bias", "repetition_penalty", "frequency_presence", "dry", "diversity"
+ * - stages: those of lk_stage_name, and "mirostat" */
+typedef struct {
+    const char *name; /* static */
+    size_t survivors;
+    double kept;    /* the survivors' share of the probability that came into this phase */
+    double entropy; /* of the survivors, in nats */
+    double temperature;
+} lk_trace_phase;
+
+/* One token after one phase. Once dropped, it has logit -inf, probability 0 and rank 0. */
+typedef struct {
+    float logit; /* edited, and not divided by the temperature */
+    float prob;
+    uint32_t rank;
+} lk_trace_cell;
+
+typedef struct {
+    int32_t id;
+    const char *dropped_by; /* a phase's name, "raw" too; NULL for a survivor */
+    lk_trace_cell after[LK_TRACE_PHASES];
+} lk_trace_token;
+
+typedef struct {
+    size_t size;            /* set to sizeof(lk_trace) */
+    const int32_t *ids;     /* n tokens to follow, or NULL for the raw row's best n */
+    size_t n;               /* may be 0 */
+    lk_trace_token *tokens; /* room for n */
+
+    size_t token_count; /* out: n, or fewer when the raw row has fewer that are not banned */
+    size_t phase_count; /* out */
+    lk_trace_phase phases[LK_TRACE_PHASES]; /* out */
+    bool bans_yielded; /* out: bans_yield lifted bans, whose phases are then left out */
+} lk_trace;
+
+/* Runs the step, draws nothing, and reports what each ban, edit and stage did.
+ * Ranking a followed token takes up to one pass over the row for each phase. */
+LK_API lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                                 lk_trace *trace);
+
+/* ---- Kernels ------------------------------------------------------------- */
+
+/* Stateless. They read all `count` logits of a row, up to LK_MAX_VOCAB, and obey
+ * its bitmask. An output may be the very array of a float32 input, and must not
+ * overlap it otherwise. */
+
+/* These work token by token, so NaN passes through and a count of 0 is fine.
+ * Each writes `count` floats. */
+
+/* Within 1 ULP, by SLEEF: LK_ERR_UNSUPPORTED in a build without it. A token that
+ * the bitmask bans is read as -inf. */
+LK_API lk_status lk_exp(const lk_row *row, float *out);
+LK_API lk_status lk_log(const lk_row *row, float *out);
+
+/* The row as float32, with -inf for the tokens that its bitmask bans. */
+LK_API lk_status lk_apply_bitmask(const lk_row *row, float *out);
+
+/* For a token counted c > 0 times: z > 0 ? z / repetition : z * repetition, less
+ * (c * frequency + presence). Finite logits stay finite and infinite ones stay as
+ * they are. `repetition` is a positive normal float; the other two are finite. */
+typedef struct {
+    float repetition, frequency, presence;
+} lk_penalties;
+
+/* `counts` has one entry for each token of the row. */
+LK_API lk_status lk_penalize_dense(const lk_row *row, const uint32_t *counts,
+                                   const lk_penalties *penalties, float *out);
+
+/* Token ids[i] is counted counts[i] times. An id listed twice is penalised twice.
+ * In place it touches only those tokens, unless the row has a bitmask. */
+LK_API lk_status lk_penalize(const lk_row *row, const int32_t *ids, const uint32_t *counts,
+                             size_t n, const lk_penalties *penalties, float *out);
+
+/* These judge the row as a whole, and fail as a step does: LK_ERR_NAN, or
+ * LK_ERR_EMPTY (a count of 0 too). A temperature is above 0 and at most 1e6. */
+
+LK_API lk_status lk_argmax(const lk_row *row, int32_t *token);
+
+/* A probability that would be subnormal is 0. */
+LK_API lk_status lk_softmax(const lk_row *row, double temperature, float *probs);
+
+/* -inf for banned tokens only; the others saturate at -FLT_MAX. */
+LK_API lk_status lk_log_softmax(const lk_row *row, double temperature, float *logprobs);
+
+/* ln of the sum of exp(z / temperature). +inf if a token is +inf. */
+LK_API lk_status lk_logsumexp(const lk_row *row, double temperature, double *out);
+
+/* The last three need a workspace that serves the row's count. */
+
+/* The first k tokens in rank, in rank order if `sorted` and otherwise in id order.
+ * `ids` and the optional `logits` have room for k or for the row's count, whichever
+ * is less. `count` gets the number written: banned tokens are never among them. */
+LK_API lk_status lk_top_k(const lk_row *row, lk_workspace *ws, size_t k, bool sorted, int32_t *ids,
+                          float *logits, size_t *count);
+
+/* The tokens that the top-p or the min-p stage keeps, in id order, for p from 0 to 1.
+ * `count` gets their number; only the first `capacity` are written. */
+LK_API lk_status lk_top_p(const lk_row *row, lk_workspace *ws, double p, double temperature,
+                          int32_t *ids, size_t capacity, size_t *count);
+LK_API lk_status lk_min_p(const lk_row *row, lk_workspace *ws, double p, double temperature,
+                          int32_t *ids, size_t capacity, size_t *count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
