@@ -31,3 +31,10 @@ endforeach
 
 philox = executable('philox', 'philox.c', dependencies: [oracle_dep, logitkit_internal_dep])
 test('api/philox', philox)
+
+exact_cuts = executable(
+  'exact_cuts',
+  'exact_cuts.c',
+  dependencies: [test_support_dep, logitkit_internal_dep],
+)
+test('api/exact_cuts', exact_cuts, timeout: 600)
