@@ -29,8 +29,8 @@ typedef struct lk_pool lk_pool;
 /* Serves any vocabulary up to `vocab`. The caller destroys it.
  *
  * With `threads` 0, it has one thread for each physical core that the calling thread
- * may run on, within the container's CPU quota. Finding them takes milliseconds, so
- * keep the pool. */
+ * may run on, within the container's CPU quota and OMP_NUM_THREADS. Finding them takes
+ * milliseconds, so keep the pool. No pool has more than OMP_THREAD_LIMIT. */
 LK_API lk_status lk_pool_create(size_t vocab, size_t threads, lk_pool **out);
 LK_API void lk_pool_destroy(lk_pool *pool); /* NULL is fine */
 

@@ -52,3 +52,12 @@ size_t lk_usable_cores(void)
     hwloc_topology_destroy(topology);
     return cores ? cores : 1;
 }
+
+lk_team_sizes lk_openmp_team_sizes(void)
+{
+    lk_affinity affinity;
+    lk_affinity_save(&affinity);
+    lk_team_sizes sizes = {(size_t)omp_get_thread_limit(), (size_t)omp_get_max_threads()};
+    lk_affinity_restore(&affinity);
+    return sizes;
+}

@@ -6,19 +6,22 @@
 
 #include <stdlib.h>
 
-static size_t default_threads(void)
+/* A team larger than OpenMP's limit would make LLVM's runtime print a warning. */
+static size_t threads_for(size_t wanted)
 {
-    return lk_least(lk_least(lk_usable_cores(), lk_cpu_quota("")), LK_MAX_THREADS);
+    if (wanted == 1 || lk_forked_since_exec())
+        return 1;
+    lk_team_sizes team = lk_openmp_team_sizes();
+    if (wanted == 0)
+        wanted = lk_least(lk_least(lk_usable_cores(), lk_cpu_quota("")), team.usual);
+    return lk_least(lk_least(wanted, team.most), LK_MAX_THREADS);
 }
 
 lk_status lk_pool_create(size_t vocab, size_t threads, lk_pool **out)
 {
     if (!out || vocab < 1 || vocab > LK_MAX_VOCAB || threads > LK_MAX_THREADS)
         return LK_ERR_ARGUMENT;
-    if (lk_forked_since_exec())
-        threads = 1;
-    else if (threads == 0)
-        threads = default_threads();
+    threads = threads_for(threads);
 
     lk_pool *pool = calloc(1, sizeof *pool + threads * sizeof(lk_workspace *));
     if (!pool)

@@ -8,6 +8,14 @@
 /* The physical cores that a team started by this thread may run on. At least 1. */
 size_t lk_usable_cores(void);
 
+/* The largest team that OpenMP allows, by OMP_THREAD_LIMIT, and the team that it would choose, by
+ * OMP_NUM_THREADS or omp_set_num_threads. */
+typedef struct {
+    size_t most, usual;
+} lk_team_sizes;
+
+lk_team_sizes lk_openmp_team_sizes(void);
+
 /* The whole CPUs that the process's cgroups allow: at least 1, and SIZE_MAX with no quota.
  * `root` goes before every path: "" for this system's own files. */
 size_t lk_cpu_quota(const char *root);

@@ -1,6 +1,9 @@
 batch_programs = {'results': []}
 if host_machine.system() == 'linux'
   batch_programs += {'quota': [], 'threads': ['-Wl,--wrap=lk_sample,--wrap=lk_cpu_quota']}
+  if not meson.is_cross_build() # it starts itself again
+    batch_programs += {'environment': []}
+  endif
   # A sanitizer has an allocator of its own.
   if get_option('b_sanitize') == 'none'
     batch_programs += {'memory': []}
