@@ -9,7 +9,7 @@ if not import('fs').is_absolute(libdir)
     up = up / '..'
   endforeach
   pc_prefix = '${pcfiledir}' / up
-  cmake_prefix = '${CMAKE_CURRENT_LIST_DIR}/..' / up
+  cmake_prefix = '${here}/..' / up
 endif
 
 kinds = get_option('default_library')

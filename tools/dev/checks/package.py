@@ -27,6 +27,7 @@ def check() -> Iterator[Outcome]:
         for compiler in (GCC, CLANG):
             yield from _headers(prefix, compiler)
             yield from _routes("shared", prefix, compiler, static=False)
+        yield from _through_links(prefix)
         for shared in prefix.glob("lib/*.so*"):
             shared.unlink()  # a linker prefers these to the archives
         for compiler in (GCC, CLANG):
@@ -96,7 +97,7 @@ def _headers(prefix: Path, compiler: Compiler) -> Iterator[Outcome]:
 
 def _routes(kind: str, prefix: Path, compiler: Compiler, *, static: bool) -> Iterator[Outcome]:
     with tempfile.TemporaryDirectory() as scratch:
-        (libdir,) = (path.parent for path in prefix.rglob("pkgconfig"))
+        (libdir,) = (path.parent for path in (prefix / "lib").rglob("pkgconfig"))
         env = {"PKG_CONFIG_PATH": str(libdir / "pkgconfig"), "LD_LIBRARY_PATH": str(libdir)}
 
         def flags(package: str) -> list[str]:
@@ -117,6 +118,14 @@ def _routes(kind: str, prefix: Path, compiler: Compiler, *, static: bool) -> Ite
         ]
         folder = engine.copy_to(Path(scratch, "cmake"))
         yield engine.works(f"CMake, {kind}, {compiler.c}", folder, steps, env=compiler.env)
+
+
+def _through_links(prefix: Path) -> Iterator[Outcome]:
+    """The root of a merged /usr has the link lib, and no include beside it."""
+    root = prefix.parent / "root"
+    root.mkdir()
+    (root / "lib").symlink_to(prefix / "lib")
+    yield from _routes("through a link", root, GCC, static=False)
 
 
 def _links_with_libm_alone(prefix: Path) -> Outcome:
