@@ -5,10 +5,12 @@ It is for the Python that runs this command, and goes to build/wheel/.
 
 import argparse
 import os
+import re
 import shutil
 import sys
 import sysconfig
 import tempfile
+import zipfile
 from pathlib import Path
 
 from . import apt, shell, venvs
@@ -19,14 +21,17 @@ PACKAGES = (*apt.LIBRARY, "libhwloc-dev", *(() if _HAS_HEADERS else ("python3-de
 
 _FOLDER = BUILD / "wheel"
 _VERSION = sysconfig.get_python_version()
+_TOOLS = ("meson-python>=0.18", "cffi", "setuptools", "build", "auditwheel", "patchelf")
+
+# A private libgomp would be a second runtime beside PyTorch's, spinning on the same cores. hwloc's
+# libudev is under the LGPL, so whoever passed the wheel on would owe its source.
+_LEFT_TO_THE_SYSTEM = ("libgomp.so.1", "libudev.so.1")
 
 
 def build() -> Path:
     """Builds the wheel and returns its path."""
     apt.install(*PACKAGES)
-    python = venvs.ensure(
-        f"wheel-venv-{_VERSION}", "meson-python", "cffi", "build", "auditwheel", "patchelf"
-    )
+    python = venvs.ensure(f"wheel-venv-{_VERSION}", *_TOOLS)
     env = {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
     with shell.locked(_FOLDER), tempfile.TemporaryDirectory() as scratch:
         shutil.rmtree(_FOLDER, ignore_errors=True)
@@ -34,10 +39,22 @@ def build() -> Path:
         options += [f"-Csetup-args=-D{feature}=enabled" for feature in ("sleef", "batch")]
         flags = ["--wheel", "--no-isolation", "--outdir", scratch]
         shell.output([python, "-m", "build", *flags, *options, ROOT], env=env)
-        # A private libgomp would be a second runtime beside PyTorch's, spinning on the same cores.
-        repair = ["repair", "--exclude", "libgomp.so.1", "--wheel-dir", str(_FOLDER)]
+        repair = ["repair", f"--wheel-dir={scratch}/repaired"]
+        repair += [f"--exclude={library}" for library in _LEFT_TO_THE_SYSTEM]
         shell.output([python, "-m", "auditwheel", *repair, *Path(scratch).glob("*.whl")], env=env)
-        return next(_FOLDER.glob("*.whl"))
+        (repaired,) = Path(scratch, "repaired").glob("*.whl")
+        if unlicensed := [name for name, has in bundled(repaired).items() if not has]:
+            raise shell.DevError(f"packaging/licenses/ has no text for: {' '.join(unlicensed)}")
+        _FOLDER.mkdir()
+        return Path(shutil.move(repaired, _FOLDER))
+
+
+def bundled(wheel: Path) -> dict[str, bool]:
+    """The outside libraries in a wheel, and whether it holds the licence of each."""
+    with zipfile.ZipFile(wheel) as archive:
+        names = "\n".join(archive.namelist())
+    libraries = re.findall(r"\.libs/lib(\w+)", names)
+    return {library: f"/licenses/{library}.txt" in names for library in libraries}
 
 
 def install(wheel: Path, python: Path, folder: Path) -> shell.Environment:

@@ -15,10 +15,9 @@ def check() -> Iterator[Outcome]:
     built = wheel.build()
     with zipfile.ZipFile(built) as archive:
         names = "\n".join(archive.namelist())
-    inside = all(name in names for name in ("libsleef", "libhwloc", "py.typed"))
-    yield expect(
-        "the wheel holds SLEEF and hwloc, and no OpenMP", inside and "libgomp" not in names, names
-    )
+    yield expect("the wheel is typed", "py.typed" in names, names)
+    licensed = wheel.bundled(built) == {"sleef": True, "hwloc": True}
+    yield expect("the wheel bundles SLEEF and hwloc alone, with their licences", licensed, names)
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
