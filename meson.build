@@ -19,7 +19,7 @@ subdir('src')
 
 batch_needs = [
   dependency('openmp', required: get_option('batch')),
-  dependency('hwloc', version: '>=2.4', required: get_option('batch')),
+  dependency('hwloc', version: '>=2.5', required: get_option('batch')),
   dependency('threads'),
 ]
 with_batch = batch_needs[0].found() and batch_needs[1].found()

@@ -1,6 +1,7 @@
 private_include = include_directories('.')
 libm = cc.find_library('m', required: false)
-sleef = dependency('sleef', required: get_option('sleef'))
+# SLEEF 4 lacks the functions that give the same bits on every CPU.
+sleef = dependency('sleef', version: ['>=3.5', '<4'], required: get_option('sleef'))
 
 # A contracted multiply and add rounds once, not twice, and so differs between CPUs.
 library_args = ['-ffp-contract=off', '-fno-math-errno']

@@ -2,6 +2,8 @@
 #ifndef LK_AVX512_VEC_H
 #define LK_AVX512_VEC_H
 
+#include "base/arithmetic.h"
+
 #include "avx2/nan_watch.h"
 
 #include <immintrin.h>

@@ -2,18 +2,12 @@
 #ifndef LK_BASE_FLOATS_H
 #define LK_BASE_FLOATS_H
 
+#include "base/arithmetic.h"
+
 #include <float.h>
 #include <logitkit/logitkit.h>
 #include <math.h>
 #include <string.h>
-
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || \
-    defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__)
-#error "logitkit needs NaN, infinities and exact rounding: build it without -ffast-math"
-#endif
-#if FLT_EVAL_METHOD != 0 && FLT_EVAL_METHOD != 16
-#error "logitkit needs float arithmetic without excess precision: on x86, use -mfpmath=sse"
-#endif
 
 static inline uint32_t lk_bits(float x)
 {

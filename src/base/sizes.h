@@ -2,6 +2,8 @@
 #ifndef LK_BASE_SIZES_H
 #define LK_BASE_SIZES_H
 
+#include "base/arithmetic.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

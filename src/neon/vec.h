@@ -2,6 +2,8 @@
 #ifndef LK_NEON_VEC_H
 #define LK_NEON_VEC_H
 
+#include "base/arithmetic.h"
+
 #include <arm_neon.h>
 #include <math.h>
 #include <stdbool.h>
