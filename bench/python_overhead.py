@@ -1,4 +1,5 @@
-"""What a call from Python costs, on a row so short that the library's own work is next to none.
+"""What a call from Python costs, on a row so short that the library's own work is next to none,
+and what it costs to set a long list.
 
 usage: python bench/python_overhead.py, with the package installed
 """
@@ -12,10 +13,15 @@ import numpy as np
 
 import logitkit
 
-_CALLS, _ROUNDS = 2000, 51
+
+def _report(names: dict[str, Any], calls: list[str], repeats: int, rounds: int) -> None:
+    timers = [timeit.Timer(call, globals=names) for call in calls]
+    times = [[timer.timeit(repeats) for timer in timers] for _ in range(rounds)]
+    for call, seconds in zip(calls, zip(*times, strict=True), strict=True):
+        print(f"{call:52}{statistics.median(seconds) / repeats * 1e6:10.2f} µs")
 
 
-def main() -> None:
+def _calls() -> None:
     row = np.arange(8, dtype=np.float32)
     names: dict[str, Any] = {
         "logitkit": logitkit,
@@ -29,6 +35,7 @@ def main() -> None:
         "sampler.sample(row, accept=True)",
         "sampler.sample(row, bitmask)",
         "sampler.accept(1)",
+        "sampler.top_k = 4",
         "logitkit.argmax(row)",
         "logitkit.softmax(row)",
         "logitkit.softmax(row, out=out)",
@@ -39,11 +46,29 @@ def main() -> None:
         names["tensor"] = importlib.import_module("torch").from_numpy(row)
         names["bfloat16"] = names["tensor"].bfloat16()
         calls += ["sampler.sample(tensor)", "sampler.sample(bfloat16)"]
-    timers = [timeit.Timer(call, globals=names) for call in calls]
-    rounds = [[timer.timeit(_CALLS) for timer in timers] for _ in range(_ROUNDS)]
-    for call, seconds in zip(calls, zip(*rounds, strict=True), strict=True):
-        print(f"{call:36}{statistics.median(seconds) / _CALLS * 1e6:6.2f} µs")
+    _report(names, calls, 2000, 51)
+
+
+def _lists() -> None:
+    vocab, rng = 128_256, np.random.default_rng(0)
+    ids, values = rng.permutation(vocab)[:32_000], rng.normal(size=32_000)
+    matrix = rng.integers(vocab, size=(100_000, 3))
+    names = {
+        "sampler": logitkit.Sampler(vocab),
+        "dict_of_32000": dict(zip(ids.tolist(), values.tolist(), strict=True)),
+        "arrays_of_32000": (ids, values),
+        "lists_100000_by_3": matrix.tolist(),
+        "array_100000_by_3": matrix,
+    }
+    calls = [
+        "sampler.bias = dict_of_32000",
+        "sampler.bias = arrays_of_32000",
+        "sampler.banned_sequences = lists_100000_by_3",
+        "sampler.banned_sequences = array_100000_by_3",
+    ]
+    _report(names, calls, 1, 11)
 
 
 if __name__ == "__main__":
-    main()
+    _calls()
+    _lists()

@@ -11,6 +11,19 @@ import cffi
 
 HEADERS = {"_core": ["logitkit.h", "methods.h"], "_batch": ["batch.h"]}
 
+# A draw and its accept are one call: that is quicker, and Ctrl-C cannot come between them.
+# It returns the token, or minus the status.
+SAMPLE = "int32_t sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, bool accept)"
+SAMPLE_BODY = """
+{
+    int32_t token;
+    lk_status status = lk_sample(s, row, ws, &token);
+    if (status == LK_OK && accept)
+        status = lk_sampler_accept(s, token);
+    return status == LK_OK ? token : -(int32_t)status;
+}
+"""
+
 
 def declarations(header: str) -> str:
     """A header without what needs a preprocessor. The compiler fills in each `...`."""
@@ -27,8 +40,11 @@ def describe(module: str, include: Path) -> cffi.FFI:
     for name in HEADERS[module]:
         ffi.cdef(declarations((include / "logitkit" / name).read_text(encoding="utf-8")))
     needed = dict.fromkeys(HEADERS["_core"] + HEADERS[module])
-    includes = "".join(f"#include <logitkit/{name}>\n" for name in needed)
-    ffi.set_source(f"logitkit.{module}", includes)
+    source = "".join(f"#include <logitkit/{name}>\n" for name in needed)
+    if module == "_core":
+        ffi.cdef(f"{SAMPLE};")
+        source += f"static {SAMPLE}{SAMPLE_BODY}"
+    ffi.set_source(f"logitkit.{module}", source)
     return ffi
 
 

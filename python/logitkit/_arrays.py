@@ -28,6 +28,7 @@ the struct on the stack, in half the time that allocating it would take."""
 from_buffer = ffi.from_buffer
 FLOAT, DOUBLE = ffi.typeof("float[]"), ffi.typeof("double[]")
 INT32, UINT32 = ffi.typeof("int32_t[]"), ffi.typeof("uint32_t[]")
+SIZE = ffi.typeof("size_t[]")
 
 _IN_PLACE = {np.dtype(np.float32): lib.LK_F32, np.dtype(np.float16): lib.LK_F16}
 _FLOAT32 = np.dtype(np.float32)
@@ -35,7 +36,7 @@ _WORDS = (np.dtype(np.int32), np.dtype(np.uint32))
 _NOTHING = np.empty(0, np.int32)
 
 
-def _is_tensor(value: object) -> bool:
+def is_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")  # whoever has a tensor has imported it
     return torch is not None and isinstance(value, torch.Tensor)
 
@@ -58,7 +59,7 @@ def _tensor_view(tensor: Any, name: str) -> tuple[NDArray[Any], bool]:
 
 def _view(value: Any, name: str) -> tuple[NDArray[Any], bool]:
     """Any array as NumPy's, in the same memory, and whether it holds the bits of bfloat16."""
-    if _is_tensor(value):
+    if is_tensor(value):
         return _tensor_view(value, name)
     if hasattr(value, "filled"):
         raise TypeError(f"{name} is a masked array; pass {name}.filled(...)")
@@ -66,9 +67,24 @@ def _view(value: Any, name: str) -> tuple[NDArray[Any], bool]:
         array = np.asarray(value)
     except ValueError as error:
         raise ArgumentError(f"{name} is not a rectangular array of numbers") from error
+    except (TypeError, RuntimeError):
+        if not isinstance(value, list | tuple):
+            raise
+        # NumPy cannot read tensors of bfloat16, or with a gradient, inside a list.
+        return _view([widened(each, name) for each in value], name)
     if array.dtype.kind == "V" and array.dtype.name == "bfloat16":
         return array.view(np.int16), True
     return array, False
+
+
+def _from_bfloat16(bits: NDArray[Any]) -> Floats:
+    return np.asarray(bits.astype(np.int32) << 16).view(np.float32)
+
+
+def widened(value: Any, name: str) -> NDArray[Any]:
+    """Any array as NumPy's, with bfloat16 as float32."""
+    array, bfloat16 = _view(value, name)
+    return _from_bfloat16(array) if bfloat16 else array
 
 
 def _with_axes(array: NDArray[Any], axes: int, name: str) -> NDArray[Any]:
@@ -113,9 +129,7 @@ def floats(value: Any, name: str, axes: int) -> tuple[NDArray[Any], int]:
 def float32s(value: Any, name: str) -> Floats:
     """A copy of a short list of numbers."""
     array, dtype = floats(value, name, 1)
-    if dtype == lib.LK_BF16:
-        return (array.astype(np.int32) << 16).view(np.float32)
-    return array.astype(np.float32)
+    return _from_bfloat16(array) if dtype == lib.LK_BF16 else array.astype(np.float32)
 
 
 def integers(value: Any, name: str, least: int, greatest: int) -> NDArray[Any]:
@@ -148,14 +162,24 @@ def token_ids(value: Any, name: str, vocab: int | None = None) -> Ids:
     return integers(value, name, least, greatest).astype(np.int32)
 
 
-def bitmask_words(value: Any, count: int, name: str = "bitmask") -> NDArray[Any]:
+def _flags_tokens(array: NDArray[Any], count: int, vocab: int) -> bool:
+    """Whether integers are a 0 or 1 for each token. Read as words, they would quietly allow only
+    tokens 0, 32, 64 and so on. A grammar may allow just token 32, so the length must tell."""
+    n = len(array)
+    one_each, long, short = n in (count, vocab), n > 2 * ((count + 31) // 32), 64 * n < vocab
+    if not (one_each or long or short) or n < 2 or array.min() < 0 or array.max() > 1:
+        return False
+    # Both readings agree on token 0. A short bitmask that allows one token is likely enough.
+    return one_each or bool(array[1:].any() if long else array.sum() > 1)
+
+
+def bitmask_words(value: Any, count: int, vocab: int, name: str = "bitmask") -> NDArray[Any]:
     """32-bit words as xgrammar and llguidance write them, or one boolean for each token."""
     array: NDArray[Any] = value
     if type(array) is not ndarray or array.ndim != 1:
         array = _with_axes(_view(value, name)[0], 1, name)
     if array.dtype in _WORDS:
-        # Read as words, these would quietly allow only tokens 0, 32, 64 and so on.
-        if len(array) == count > 1 and np.isin(array, (0, 1)).all():
+        if _flags_tokens(array, count, vocab):
             raise TypeError(f"{name} has a 0 or 1 for each token, not packed words; pass booleans")
         return array if array.flags.carray else array.copy()
     if array.dtype.kind != "b":
@@ -179,7 +203,8 @@ def each_bitmask(bitmasks: Any, rows: int) -> list[Any]:
     return masks
 
 
-def read_row(logits: Any, bitmask: Any = None, name: str = "logits") -> Row:
+def read_row(logits: Any, bitmask: Any = None, name: str = "logits", vocab: int = 0) -> Row:
+    """`vocab` is that of the sampler that will read the row, if there is one."""
     # This runs for every token, so the usual case makes no call that it can avoid.
     if (
         type(logits) is not ndarray
@@ -192,7 +217,7 @@ def read_row(logits: Any, bitmask: Any = None, name: str = "logits") -> Row:
         logits = np.ascontiguousarray(logits)
     if bitmask is None:
         return [(from_buffer(logits), len(logits), dtype)]
-    words = bitmask_words(bitmask, len(logits))
+    words = bitmask_words(bitmask, len(logits), vocab or len(logits))
     return [(from_buffer(logits), len(logits), dtype, from_buffer(UINT32, words), len(words))]
 
 
@@ -207,7 +232,7 @@ def output_for(out: Any, *rows: Row) -> Floats:
         return np.empty(count, _FLOAT32)
     array = out
     if type(out) is not ndarray:
-        array = _view(out, "out")[0] if isinstance(out, ndarray) or _is_tensor(out) else None
+        array = _view(out, "out")[0] if isinstance(out, ndarray) or is_tensor(out) else None
     if array is None or array.dtype != _FLOAT32 or not array.flags.carray:
         raise TypeError("out must be a contiguous, writable array of float32")
     array = _with_axes(array, 1, "out")
@@ -228,7 +253,7 @@ def _overlap(a: Any, b: Any) -> bool:
 class Rows:
     """An array of lk_row in `c`, from a matrix or a list of rows."""
 
-    def __init__(self, logits: Any, bitmasks: Any = None, name: str = "logits") -> None:
+    def __init__(self, logits: Any, bitmasks: Any, name: str, vocab: int = 0) -> None:
         if hasattr(logits, "ndim"):
             while logits.ndim > 2 and len(logits) == 1:
                 logits = logits[0]
@@ -237,7 +262,9 @@ class Rows:
                 raise ArgumentError(f"{name} must be a matrix, but has the shape {shape}")
         logits = listed(name, logits, "rows")
         masks = each_bitmask(bitmasks, len(logits))
-        self.each = [read_row(row, mask, name) for row, mask in zip(logits, masks, strict=True)]
+        self.each = [
+            read_row(row, mask, name, vocab) for row, mask in zip(logits, masks, strict=True)
+        ]
         self.shortest = min(map(count_of, self.each), default=MAX_VOCAB)
         self.c = ffi.new("lk_row[]", [row[0] for row in self.each])
 

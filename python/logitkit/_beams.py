@@ -16,11 +16,13 @@ from ._arrays import (
     Ids,
     Rows,
     from_buffer,
+    widened,
 )
 from ._errors import ArgumentError, check, listed, real, whole, within
 from ._library import MAX_HISTORY, MAX_VOCAB
-from ._sampler import Sampler, samplers_in, too_short
-from ._threads import Guarded, holding, workspace
+from ._sampler import Sampler, samplers_in, too_short, using
+from ._settings import check_borrowed
+from ._threads import Guarded, holding, locked, workspace
 
 _EARLY_STOPPING = {
     False: lib.LK_STOP_UNLIKELY,
@@ -53,20 +55,21 @@ def beam_step(
     bitmasks: Bitmasks = None,
 ) -> list[Continuation]:
     """The best n continuations of beams that each have a sampler, a row and a score."""
-    beams, rows = samplers_in(samplers), Rows(logits, bitmasks)
-    totals = [real("a score", x) for x in np.asarray(listed("scores", scores, "numbers")).tolist()]
+    beams = samplers_in(samplers)
     whole("the number of beams", len(beams), 1, lib.LK_MAX_BEAMS)
+    vocab = beams[0].vocab
+    rows = Rows(logits, bitmasks, "logits", vocab)
+    given = widened(listed("scores", scores, "numbers"), "scores")
+    totals = [real("a score", score) for score in given.tolist()]
     if not len(beams) == len(rows.each) == len(totals):
         counts = f"{len(beams)} samplers, {len(rows.each)} rows and {len(totals)} scores"
         raise ArgumentError(f"each beam needs one of each, but there are {counts}")
     if not all(total < math.inf for total in totals):
         raise ArgumentError("a score must be finite, or -inf to leave its beam out")
-    vocab = beams[0].vocab
     n = min(whole("n", n, 0, MAX_VOCAB), vocab * len(beams))
     best, count = ffi.new("lk_continuation[]", n), ffi.new("size_t *")
-    with holding(beams):
-        inputs = [beam._c for beam in beams], rows.c, totals, len(beams)
-        status = lib.lk_beam_step(*inputs, workspace(vocab), n, best, count)
+    inputs = [beam._c for beam in beams], rows.c, totals, len(beams)
+    status = using(beams, lib.lk_beam_step, *inputs, workspace(vocab), n, best, count)
     check(status, too_short(rows.shortest, vocab) or "the samplers need one vocabulary")
     return [Continuation(each.beam, each.token, each.score) for each in best[0 : count[0]]]
 
@@ -97,18 +100,20 @@ class BeamSearch(Guarded):
             "length_penalty": within("length_penalty", length_penalty, -16, 16),
             "early_stopping": _EARLY_STOPPING[early_stopping],
         }
+        holding(samplers_in([sampler]), self._start, sampler, settings)
+
+    def _start(self, sampler: Sampler, settings: dict[str, Any]) -> None:
         made = ffi.new("lk_beams **")
-        with holding(samplers_in([sampler])):
-            status = lib.lk_beams_create(sampler._c, ffi.new("lk_beam_settings *", settings), made)
-            check(status, f"the history and max_tokens may add up to {MAX_HISTORY}")
-            self._c = ffi.gc(made[0], lib.lk_beams_destroy)
-            self._diversity = sampler.diversity  # the copies read its embeddings in place
+        status = lib.lk_beams_create(sampler._c, ffi.new("lk_beam_settings *", settings), made)
+        check(status, f"the history and max_tokens may add up to {MAX_HISTORY}")
+        self._c = ffi.gc(made[0], lib.lk_beams_destroy)
         self._vocab = sampler.vocab
+        self._remembered = dict(sampler._remembered)  # the copies read its arrays in place too
 
     @property
+    @locked
     def done(self) -> bool:
-        with self._lock:
-            return bool(lib.lk_beams_live(self._c) == 0)
+        return bool(lib.lk_beams_live(self._c) == 0)
 
     @property
     def live(self) -> list[Hypothesis]:
@@ -120,6 +125,7 @@ class BeamSearch(Guarded):
         """From the best, up to `width`."""
         return self._hypotheses(lib.lk_beams_finished, lib.lk_beams_get_finished)
 
+    @locked
     def advance(
         self, logits: Array | Sequence[Array], bitmasks: Bitmasks = None
     ) -> tuple[Ids, Ids]:
@@ -127,27 +133,27 @@ class BeamSearch(Guarded):
 
         Returns (parents, tokens). Reorder the model's cache by `parents`.
         """
-        rows = Rows(logits, bitmasks)
+        rows = Rows(logits, bitmasks, "logits", self._vocab)
+        check_borrowed(self._remembered)
         parents, tokens = np.empty(self._width, np.int32), np.empty(self._width, np.int32)
         outputs = from_buffer(INT32, parents), from_buffer(INT32, tokens)
-        with self._lock:
-            live = lib.lk_beams_live(self._c)
-            if live == 0:
-                raise ArgumentError("the search is done")
-            if live != len(rows.each):
-                raise ArgumentError(f"there are {live} live beams, but {len(rows.each)} rows")
-            status = lib.lk_beams_advance(self._c, rows.c, live, workspace(self._vocab), *outputs)
-            check(status, too_short(rows.shortest, self._vocab))
-            live = lib.lk_beams_live(self._c)
+        live = lib.lk_beams_live(self._c)
+        if live == 0:
+            raise ArgumentError("the search is done")
+        if live != len(rows.each):
+            raise ArgumentError(f"there are {live} live beams, but {len(rows.each)} rows")
+        status = lib.lk_beams_advance(self._c, rows.c, live, workspace(self._vocab), *outputs)
+        check(status, too_short(rows.shortest, self._vocab))
+        live = lib.lk_beams_live(self._c)
         return parents[:live], tokens[:live]
 
+    @locked
     def _hypotheses(self, count: Any, get: Any) -> list[Hypothesis]:
         found, each = [], ffi.new("lk_hypothesis *", [ffi.sizeof("lk_hypothesis")])
-        with self._lock:
-            for index in range(count(self._c)):
-                check(get(self._c, index, each))
-                tokens = ffi.unpack(each.tokens, each.length) if each.length else []
-                found.append(Hypothesis(tokens, each.logprob, each.score, each.stopped))
+        for index in range(count(self._c)):
+            check(get(self._c, index, each))
+            tokens = ffi.unpack(each.tokens, each.length) if each.length else []
+            found.append(Hypothesis(tokens, each.logprob, each.score, each.stopped))
         return found
 
     def __repr__(self) -> str:

@@ -20,6 +20,7 @@ from ._arrays import (
     read_row,
     token_ids,
 )
+from ._borrowed import Borrowed
 from ._errors import ArgumentError, EmptyError, NanError, check, whole, within
 from ._library import MAX_HISTORY
 from ._threads import workspace
@@ -48,6 +49,7 @@ class Diversity:
         self, embeddings: Array, *, strength: float, candidates: int = 64, window: int = 16
     ) -> None:
         self._embeddings = _Vectors(embeddings, "embeddings")
+        self._borrowed = Borrowed(self._embeddings.array, "embeddings of a Diversity")
         self._c: Any = ffi.new("lk_diversity *")
         self._c.size = ffi.sizeof("lk_diversity")
         self._c.embeddings = self._embeddings.c[0]
@@ -60,6 +62,7 @@ class Diversity:
             raise ArgumentError(
                 f"there are {vocab} tokens, but {self._embeddings.count} embeddings"
             )
+        self._borrowed.check()
         return self._c
 
     def apply(
@@ -84,15 +87,6 @@ class Diversity:
         shape = f"<{self._embeddings.count} x {self._embeddings.dimension}>"
         names = ("strength", "candidates", "window")
         return f"Diversity({shape}, {', '.join(f'{n}={getattr(self._c, n)}' for n in names)})"
-
-
-def store_diversity(sampler: Any, name: str, value: Any) -> Diversity | None:
-    """The sampler remembers what this returns, which keeps the embeddings alive."""
-    if value is not None and not isinstance(value, Diversity):
-        raise TypeError(f"{name} must be a Diversity or None, not {type(value).__name__}")
-    settings = ffi.NULL if value is None else value._for_vocab(sampler.vocab)
-    check(lib.lk_sampler_set_diversity(sampler._c, settings))
-    return value
 
 
 def _check(status: int) -> None:

@@ -30,11 +30,19 @@ class Parameter:
         return self.whole and (self.least, self.greatest) == (0, 1)
 
 
+_FLOAT32_MAX = np.finfo(np.float32).max.item()
+
+
+def as_stored(parameter: Parameter, value: float) -> float:
+    """The penalties are rounded to float32 before their range is checked."""
+    return float(ffi.cast("float", value)) if parameter.greatest == _FLOAT32_MAX else value
+
+
 def as_typed(parameter: Parameter, value: float) -> float:
     """A stored value as it would be typed: True, 40, or 1.2 for the float32 nearest to that."""
     if parameter.whole:
         return bool(value) if parameter.is_switch else int(value)
-    if parameter.greatest == np.finfo(np.float32).max.item():
+    if parameter.greatest == _FLOAT32_MAX:
         return float(str(np.float32(value)))
     return value
 

@@ -22,8 +22,8 @@ from ._arrays import (
 from ._errors import ArgumentError, Error, UnsupportedError, check, listed, whole
 from ._library import MAX_VOCAB
 from ._logprobs import Logprobs, LogprobsMode, LogprobsRequest
-from ._sampler import HISTORY_FULL, Sampler, samplers_in, too_short
-from ._threads import Guarded, holding
+from ._sampler import HISTORY_FULL, Sampler, samplers_in, too_short, using
+from ._threads import Guarded
 
 
 class BatchError(Error):
@@ -108,16 +108,17 @@ class Pool(Guarded):
         samplers = samplers_in(slot for slot in slots if slot is not None)
         if (largest := max((each.vocab for each in samplers), default=0)) > self._vocab:
             raise ArgumentError(f"a sampler's vocab of {largest} exceeds the pool's {self._vocab}")
-        masks, words = _masks(each_bitmask(bitmasks, matrix.rows), matrix.columns)
+        masks, words = _masks(each_bitmask(bitmasks, matrix.rows), matrix.columns, slots)
         requests = [
-            LogprobsRequest(*wanted, slot.vocab) if slot and wanted else None for slot in slots
+            LogprobsRequest(*wanted, slot.vocab) if wanted and slot is not None else None
+            for slot in slots
         ]
         tokens = np.empty(matrix.rows, np.int32)
         new = core_ffi.new
         fields = {  # also keeps each array alive
             "size": self._ffi.sizeof("lk_batch"),
             "rows": matrix.rows,
-            "samplers": new("lk_sampler *[]", [slot._c if slot else null for slot in slots]),
+            "samplers": new("lk_sampler *[]", [null if x is None else x._c for x in slots]),
             "logits": matrix.start,
             "count": matrix.columns,
             "stride": matrix.stride,
@@ -129,9 +130,9 @@ class Pool(Guarded):
             "tokens": from_buffer(INT32, tokens),
             "statuses": self._ffi.new("lk_status[]", matrix.rows),
         }
-        with holding([self, *samplers]):
-            status = self._lib.lk_sample_batch(self._c, self._ffi.new("lk_batch *", fields))
-        if status and len(set(samplers)) < len(samplers):
+        batch = self._ffi.new("lk_batch *", fields)
+        status = using(samplers, self._lib.lk_sample_batch, self._c, batch, also=[self])
+        if status and len(set(map(id, samplers))) < len(samplers):
             raise ArgumentError("a sampler is in the batch twice; give each row its own copy()")
         check(status, too_short(matrix.columns, largest))
 
@@ -142,7 +143,7 @@ class Pool(Guarded):
         errors = {
             row: slot._failure(status, matrix.columns, HISTORY_FULL)
             for row, (slot, status) in enumerate(zip(slots, fields["statuses"], strict=True))
-            if slot and status
+            if status and slot is not None
         }
         if errors:
             row, first = next(iter(errors.items()))
@@ -155,10 +156,13 @@ class Pool(Guarded):
         return f"Pool({self._vocab}, threads={self.threads})"
 
 
-def _masks(bitmasks: list[Any], count: int) -> tuple[list[Any], int]:
+def _masks(bitmasks: list[Any], count: int, slots: list[Any]) -> tuple[list[Any], int]:
     """A pointer for each row, and the number of words that each has."""
     arrays = [
-        None if each is None else bitmask_words(each, count, "a bitmask") for each in bitmasks
+        None
+        if each is None or slot is None
+        else bitmask_words(each, count, slot.vocab, "a bitmask")
+        for each, slot in zip(bitmasks, slots, strict=True)
     ]
     words = max((len(array) for array in arrays if array is not None), default=0)
     pointers = []

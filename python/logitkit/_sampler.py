@@ -4,6 +4,7 @@ import inspect
 import reprlib
 import secrets
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from ._arrays import (
     Array,
     Floats,
     Ids,
-    Row,
     count_of,
     from_buffer,
     read_row,
@@ -25,8 +25,8 @@ from ._arrays import (
 from ._errors import ArgumentError, NanError, check, choice, failure, listed, real, unknown, whole
 from ._library import MAX_HISTORY, MAX_VOCAB, PRESETS
 from ._logprobs import Logprobs, LogprobsMode, LogprobsRequest
-from ._settings import SETTINGS, Setting
-from ._threads import Guarded, holding, workspace
+from ._settings import SETTINGS, Change, Setting, check_borrowed
+from ._threads import Guarded, at_once, holding, locked, workspace
 from ._trace import Trace, read_trace
 
 HISTORY_FULL = f"a history holds at most {MAX_HISTORY} tokens"
@@ -40,6 +40,8 @@ class Sampler(Guarded):
 
     Threads that share a sampler take turns. A call that fails leaves it as it was.
     """
+
+    _key: tuple[int, int]  # the seed and the stream
 
     def __init__(
         self,
@@ -56,7 +58,7 @@ class Sampler(Guarded):
         check(lib.lk_sampler_create(self._vocab, 0, made))
         self._c = ffi.gc(made[0], lib.lk_sampler_destroy)
         self._token = ffi.new("int32_t *")
-        self._remembered: dict[str, Any] = {}
+        self._remembered: dict[str, Change] = {}
         self.reseed(seed, stream)
         presets = [preset] if isinstance(preset, str) else () if preset is None else preset
         for name in listed("preset", presets, "names"):
@@ -70,120 +72,123 @@ class Sampler(Guarded):
         return self._vocab
 
     @property
+    @locked
     def settings(self) -> dict[str, Any]:
         """The settings that differ from a new sampler's, as keywords for another."""
-        with self._lock:
-            values = {name: setting.read(self) for name, setting in SETTINGS.items()}
+        values = {name: setting.read(self) for name, setting in SETTINGS.items()}
         return {
             name: dict(value) if isinstance(value, Mapping) else value
             for name, value in values.items()
             if value != SETTINGS[name].default
         }
 
+    @locked
     def set(self, **settings: Any) -> None:
         """Changes several settings, all or none. None gives a setting its default."""
-        for name in settings:
-            if name not in SETTINGS:
+        changes, undo = {}, {}
+        for name, value in settings.items():
+            if (setting := SETTINGS.get(name)) is None:
                 raise TypeError(unknown("setting", name, SETTINGS))
-        with self._lock:
-            replaced = {}
-            try:
-                for name, value in settings.items():
-                    setting = SETTINGS[name]
-                    old = setting.read(self)
-                    setting.write(self, setting.default if value is None else value)
-                    replaced[name] = old
-            except BaseException:
-                for name, old in replaced.items():
-                    SETTINGS[name].write(self, old)
-                raise
+            changes[name] = setting.prepare(self, setting.default if value is None else value)
+            if len(changes) < len(settings):  # C itself leaves the last as it was, if that fails
+                undo[name] = self._remembered.get(name) or setting.prepare(self, setting.read(self))
+        if status := self._apply(changes):
+            self._apply(undo)
+            raise failure(status)
 
+    def _apply(self, changes: dict[str, Change]) -> int:
+        steps = []
+        for name, change in changes.items():
+            steps.append(partial(change.function, self._c, *change.arguments))
+            if change.value:
+                steps.append(partial(self._remembered.__setitem__, name, change))
+        return at_once(*steps)
+
+    def _assigning(self, name: str, value: Any) -> "partial[None]":
+        return partial(object.__setattr__, self, name, value)
+
+    @locked
     def preset(self, name: str) -> None:
         """Applies one of PRESETS: an engine's order and counting, or a task's starting point."""
         choice("preset", name, PRESETS)
-        with self._lock:
-            check(lib.lk_sampler_preset(self._c, name.encode()))
+        check(lib.lk_sampler_preset(self._c, name.encode()))
 
     @property
     def seed(self) -> int:
-        return self._seed
+        return self._key[0]
 
     @seed.setter
     def seed(self, seed: int) -> None:
-        self.reseed(seed, self._stream)
+        self.reseed(seed, self.stream)
 
     @property
     def stream(self) -> int:
         """Samplers with one seed and different streams draw independently."""
-        return self._stream
+        return self._key[1]
 
     @stream.setter
     def stream(self, stream: int) -> None:
-        self.reseed(self._seed, stream)
+        self.reseed(self.seed, stream)
 
+    @locked
     def reseed(self, seed: int | None = None, stream: int = 0) -> None:
         """Restarts the random numbers."""
         seed = secrets.randbits(64) if seed is None else whole("seed", seed, 0, 2**64 - 1)
-        stream = whole("stream", stream, 0, 2**32 - 1)
-        with self._lock:
-            check(lib.lk_sampler_seed(self._c, seed, stream))
-            self._seed: int = seed
-            self._stream: int = stream
+        key = seed, whole("stream", stream, 0, 2**32 - 1)
+        check(at_once(partial(lib.lk_sampler_seed, self._c, *key), self._assigning("_key", key)))
 
     @property
+    @locked
     def mu(self) -> float:
         """Mirostat's running state. Save and restore it to rebuild a sampler."""
         mu = ffi.new("double *")
-        with self._lock:
-            check(lib.lk_sampler_get_mu(self._c, mu))
+        check(lib.lk_sampler_get_mu(self._c, mu))
         return float(mu[0])
 
     @mu.setter
+    @locked
     def mu(self, mu: float) -> None:
-        with self._lock:
-            check(lib.lk_sampler_set_mu(self._c, real("mu", mu)), f"mu must be finite, not {mu}")
+        check(lib.lk_sampler_set_mu(self._c, real("mu", mu)), f"mu must be finite, not {mu}")
 
     # ---- History
 
     @property
+    @locked
     def length(self) -> int:
         """The number of tokens of prompt and output."""
-        with self._lock:
-            return int(lib.lk_sampler_length(self._c))
+        return int(lib.lk_sampler_length(self._c))
 
+    @locked
     def prompt(self, tokens: Array) -> None:
         """Appends tokens, and makes all history so far the prompt. Padding ids are fine."""
         ids = from_buffer(INT32, token_ids(tokens, "the prompt"))
-        with self._lock:
-            check(lib.lk_sampler_prompt(self._c, ids, len(ids)), HISTORY_FULL)
+        check(lib.lk_sampler_prompt(self._c, ids, len(ids)), HISTORY_FULL)
 
+    @locked
     def accept(self, tokens: int | Array) -> None:
         """Appends one token of output, or several: all or none."""
         if type(tokens) is int and 0 <= tokens < self._vocab:
-            with self._lock:
-                status = lib.lk_sampler_accept(self._c, tokens)
+            status = lib.lk_sampler_accept(self._c, tokens)
         else:
             ids = from_buffer(INT32, token_ids(tokens, "a token", self._vocab))
-            with self._lock:
-                status = lib.lk_sampler_accept_n(self._c, ids, len(ids))
+            status = lib.lk_sampler_accept_n(self._c, ids, len(ids))
         if status:
             raise failure(status, HISTORY_FULL)
 
+    @locked
     def rewind(self, n: int = 1) -> None:
         """Forgets the last n tokens, of the prompt too."""
-        with self._lock:
-            check(lib.lk_sampler_rewind(self._c, whole("n", n, 0, self.length)))
+        check(lib.lk_sampler_rewind(self._c, whole("n", n, 0, self.length)))
 
+    @locked
     def reserve(self, tokens: int) -> None:
         """Makes room for a history of this many tokens in all."""
-        with self._lock:
-            check(lib.lk_sampler_reserve(self._c, whole("tokens", tokens, 0, MAX_HISTORY)))
+        check(lib.lk_sampler_reserve(self._c, whole("tokens", tokens, 0, MAX_HISTORY)))
 
+    @locked
     def reset(self) -> None:
         """Back to default settings and no history. The seed, the stream and the memory stay."""
-        with self._lock:
-            check(lib.lk_sampler_reset(self._c))
-            self._remembered = {}
+        check(at_once(partial(lib.lk_sampler_reset, self._c), partial(self._remembered.clear)))
 
     def copy(self, *, stream: int | None = None) -> "Sampler":
         """A sampler that draws what this one would, unless it is given another stream."""
@@ -195,34 +200,39 @@ class Sampler(Guarded):
 
     def copy_from(self, other: "Sampler") -> None:
         """Becomes a copy of another sampler, reusing this one's memory."""
-        with holding(samplers_in([self, other])):
-            status = lib.lk_sampler_copy(self._c, other._c)
-            check(status, f"the vocabularies differ: {self._vocab} and {other._vocab}")
-            self._seed, self._stream = other._seed, other._stream
-            self._remembered = dict(other._remembered)
+        holding(samplers_in([self, other]), self._copy_from, other)
+
+    def _copy_from(self, other: "Sampler") -> None:
+        status = at_once(
+            partial(lib.lk_sampler_copy, self._c, other._c),
+            self._assigning("_remembered", dict(other._remembered)),
+            self._assigning("_key", other._key),
+        )
+        check(status, f"the vocabularies differ: {self._vocab} and {other._vocab}")
 
     # ---- The step. Each takes a row of at least `vocab` logits, and an optional bitmask.
 
+    @locked
     def sample(self, logits: Array, bitmask: Array | None = None, *, accept: bool = False) -> int:
         """Draws a token. With `accept`, it is also appended to the output."""
-        row = read_row(logits, bitmask)
-        with self._lock:
-            status = lib.lk_sample(self._c, row, workspace(self._vocab), self._token)
-            token: int = self._token[0]
-            if status:
-                raise self._failure(status, count_of(row))
-            if accept and (status := lib.lk_sampler_accept(self._c, token)):
-                raise failure(status, HISTORY_FULL)
+        row = read_row(logits, bitmask, "logits", self._vocab)
+        if self._remembered:
+            check_borrowed(self._remembered)
+        token: int = lib.sample(self._c, row, workspace(self._vocab), bool(accept))
+        if token < 0:
+            raise self._failure(-token, count_of(row), HISTORY_FULL)
         return token
 
+    @locked
     def sample_at(self, logits: Array, u: float, bitmask: Array | None = None) -> int:
         """Draws with the caller's random number, along the survivors in id order."""
         if not 0 <= real("u", u) < 1:
             raise ArgumentError(f"u must be at least 0 and below 1, not {u!r}")
         token = ffi.new("int32_t *")
-        self._step(lib.lk_sample_at, read_row(logits, bitmask), float(u), token)
+        self._step(lib.lk_sample_at, logits, bitmask, float(u), token)
         return int(token[0])
 
+    @locked
     def sample_logprobs(
         self,
         logits: Array,
@@ -233,26 +243,25 @@ class Sampler(Guarded):
         accept: bool = False,
     ) -> Logprobs:
         """`sample`, with logprobs of the row as given ("raw") or of the survivors ("processed")."""
-        row, request = read_row(logits, bitmask), LogprobsRequest(top_n, mode, self._vocab)
-        with self._lock:
-            self._step(lib.lk_sample_logprobs, row, self._token, request.c)
-            result = request.result(self._token[0])
-            if accept:
-                self.accept(result.token)
-        return result
+        request = LogprobsRequest(top_n, mode, self._vocab)
+        self._step(lib.lk_sample_logprobs, logits, bitmask, self._token, request.c, accept=accept)
+        return request.result(self._token[0])
 
+    @locked
     def edited(self, logits: Array, bitmask: Array | None = None) -> Floats:
         """The logits after bans (-inf) and edits."""
         out = np.empty(self._vocab, np.float32)
-        self._step(lib.lk_edited, read_row(logits, bitmask), from_buffer(FLOAT, out))
+        self._step(lib.lk_edited, logits, bitmask, from_buffer(FLOAT, out))
         return out
 
+    @locked
     def distribution(self, logits: Array, bitmask: Array | None = None) -> Floats:
         """The probabilities that the draw would use, exactly 0 for dropped tokens."""
         out = np.empty(self._vocab, np.float32)
-        self._step(lib.lk_distribution, read_row(logits, bitmask), from_buffer(FLOAT, out))
+        self._step(lib.lk_distribution, logits, bitmask, from_buffer(FLOAT, out))
         return out
 
+    @locked
     def survivors(
         self, logits: Array, bitmask: Array | None = None, *, limit: int | None = None
     ) -> tuple[Ids, Floats]:
@@ -261,15 +270,17 @@ class Sampler(Guarded):
         ids, probs = np.empty(room, np.int32), np.empty(room, np.float32)
         count = ffi.new("size_t *")
         outputs = from_buffer(INT32, ids), from_buffer(FLOAT, probs), room, count
-        self._step(lib.lk_survivors, read_row(logits, bitmask), *outputs)
+        self._step(lib.lk_survivors, logits, bitmask, *outputs)
         return ids[: count[0]].copy(), probs[: count[0]].copy()
 
+    @locked
     def entropy(self, logits: Array, bitmask: Array | None = None) -> float:
         """The entropy of the distribution that the draw would use, in nats."""
         entropy = ffi.new("double *")
-        self._step(lib.lk_entropy, read_row(logits, bitmask), entropy)
+        self._step(lib.lk_entropy, logits, bitmask, entropy)
         return float(entropy[0])
 
+    @locked
     def trace(
         self,
         logits: Array,
@@ -286,18 +297,29 @@ class Sampler(Guarded):
             n = len(chosen)
         tokens = ffi.new("lk_trace_token[]", n)
         trace = ffi.new("lk_trace *", (ffi.sizeof("lk_trace"), chosen, n, tokens))
-        self._step(lib.lk_sample_trace, read_row(logits, bitmask), trace)
+        self._step(lib.lk_sample_trace, logits, bitmask, trace)
         return read_trace(trace)
 
-    def _step(self, function: Any, row: Row, *outputs: Any) -> None:
-        with self._lock:
-            if status := function(self._c, row, workspace(self._vocab), *outputs):
-                raise self._failure(status, count_of(row))
+    def _step(
+        self, function: Any, logits: Any, bitmask: Any, *outputs: Any, accept: bool = False
+    ) -> None:
+        row = read_row(logits, bitmask, "logits", self._vocab)
+        if self._remembered:
+            check_borrowed(self._remembered)
+        if accept:
+            status = at_once(
+                partial(function, self._c, row, workspace(self._vocab), *outputs),
+                partial(lib.lk_sampler_accept_n, self._c, self._token, 1),
+            )
+        else:
+            status = function(self._c, row, workspace(self._vocab), *outputs)
+        if status:
+            raise self._failure(status, count_of(row), HISTORY_FULL if accept else "")
 
     def _failure(self, status: int, count: int, argument: str = "") -> Exception:
         """The exception for a step that failed on a row of `count` logits."""
         error = failure(status, too_short(count, self._vocab) or argument)
-        if status == lib.LK_ERR_NAN and self._remembered.get("diversity"):
+        if status == lib.LK_ERR_NAN and self.diversity is not None:
             return NanError(f"an embedding of the diversity holds NaN or an infinity, or {error}")
         return error
 
@@ -312,7 +334,7 @@ class Sampler(Guarded):
     def __repr__(self) -> str:
         shorten = reprlib.Repr()
         shorten.maxtuple, shorten.maxother = 10, 200
-        keywords = {"seed": self._seed, **({"stream": self._stream} if self._stream else {})}
+        keywords = {"seed": self.seed, **({"stream": self.stream} if self.stream else {})}
         pairs = (f"{name}={shorten.repr(x)}" for name, x in (keywords | self.settings).items())
         return f"Sampler({self._vocab}, {', '.join(pairs)})"
 
@@ -340,11 +362,21 @@ def samplers_in(samplers: Iterable[Any]) -> list[Sampler]:
     return found
 
 
-def _attribute(name: str, setting: Setting) -> property:
-    def read(sampler: Sampler) -> Any:
-        with sampler._lock:
-            return setting.read(sampler)
+def using(
+    samplers: list[Sampler], function: Any, *inputs: Any, also: Iterable[Guarded] = ()
+) -> int:
+    """Calls a C function that runs several samplers' steps, and returns its status."""
 
+    def call() -> int:
+        for sampler in samplers:
+            check_borrowed(sampler._remembered)
+        return int(function(*inputs))
+
+    return holding([*samplers, *also], call)
+
+
+def _attribute(name: str, setting: Setting) -> property:
+    read = locked(setting.read)
     return property(read, lambda sampler, value: sampler.set(**{name: value}), doc=setting.meaning)
 
 

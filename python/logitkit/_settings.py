@@ -2,57 +2,80 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from logitkit._core import ffi, lib
 
-from ._arrays import (
-    FLOAT,
-    INT32,
-    float32s,
-    from_buffer,
-    token_ids,
-)
-from ._diversity import store_diversity
+from ._arrays import FLOAT, INT32, SIZE, float32s, from_buffer, token_ids
+from ._borrowed import Borrowed
+from ._diversity import Diversity
 from ._errors import ArgumentError, check, choice, listed, real
-from ._library import MAX_HISTORY, PARAMETERS, STAGES, Parameter, as_typed
+from ._library import PARAMETERS, STAGES, Parameter, as_stored, as_typed
+from ._lists import bias_arrays, sequence_arrays
 
 if TYPE_CHECKING:
     from ._sampler import Sampler
 
 
+class Change(NamedTuple):
+    """A value that has been checked, so that `function(sampler, *arguments)` can only run out of
+    memory. A sampler keeps those whose value C cannot give back, and with it their arrays."""
+
+    function: Any
+    arguments: tuple[Any, ...]
+    value: Callable[[], Any] | None = None
+    borrowed: Borrowed | None = None
+
+
+def check_borrowed(remembered: Mapping[str, Change]) -> None:
+    """Before a step: are the arrays that it will read in place still there?"""
+    for change in remembered.values():
+        if change.borrowed:
+            change.borrowed.check()
+
+
 @dataclass(frozen=True)
 class Setting:
-    """`write` and `read` are called with the sampler's lock held."""
+    """`prepare` changes nothing. It and `read` are called with the sampler's lock held."""
 
     meaning: str
     default: Any
-    write: Callable[["Sampler", Any], None]
+    prepare: Callable[["Sampler", Any], Change]
     read: Callable[["Sampler"], Any]
 
 
 def _number(index: int, parameter: Parameter) -> Setting:
-    def write(sampler: "Sampler", value: Any) -> None:
-        status = lib.lk_sampler_set(sampler._c, index, real(parameter.name, value))
-        check(status, f"{parameter.name} must be {parameter.range}, not {value!r}")
+    def prepare(sampler: "Sampler", value: Any) -> Change:
+        number = as_stored(parameter, real(parameter.name, value))
+        fits = number.is_integer() if parameter.whole else not _misleads(value, parameter)
+        if not (fits and parameter.least <= number <= parameter.greatest):
+            raise ArgumentError(f"{parameter.name} must be {parameter.range}, not {value!r}")
+        return Change(lib.lk_sampler_set, (index, number))
 
     def read(sampler: "Sampler") -> float:
         value = ffi.new("double *")
         check(lib.lk_sampler_get(sampler._c, index, value))
         return as_typed(parameter, value[0])
 
-    return Setting(f"{parameter.meaning} ({parameter.range})", parameter.default, write, read)
+    return Setting(f"{parameter.meaning} ({parameter.range})", parameter.default, prepare, read)
 
 
-def _write_order(sampler: "Sampler", names: Any) -> None:
+def _misleads(value: Any, parameter: Parameter) -> bool:
+    """top_p=False means "off" to its writer, and as a number would keep only the best token."""
+    return isinstance(value, bool | np.bool_) and not value and parameter.default != 0
+
+
+def _prepare_order(sampler: "Sampler", names: Any) -> Change:
     if isinstance(names, str):
         raise TypeError(f"order must be a list of stages, such as [{names!r}]")
     stages = [choice("stage", name, STAGES) for name in listed("order", names, "stages")]
-    check(lib.lk_sampler_set_order(sampler._c, stages, len(stages)), "order lists a stage twice")
+    if len(set(stages)) < len(stages):
+        raise ArgumentError("order lists a stage twice")
+    return Change(lib.lk_sampler_set_order, (stages, len(stages)))
 
 
 def _read_order(sampler: "Sampler") -> tuple[str, ...]:
@@ -62,77 +85,82 @@ def _read_order(sampler: "Sampler") -> tuple[str, ...]:
     return tuple(STAGES[stage] for stage in stages)
 
 
-def _remembered(name: str, meaning: str, store: Callable[["Sampler", str, Any], Any]) -> Setting:
-    """A setting that C cannot give back. `store` returns a frozen copy, and takes None for off."""
+def _remembered(name: str, meaning: str, prepare: Callable[[int, str, Any], Change]) -> Setting:
+    """A setting that C cannot give back. None is off, and long lists are built only when read."""
 
-    def write(sampler: "Sampler", value: Any) -> None:
-        sampler._remembered[name] = store(sampler, name, value)
+    def read(sampler: "Sampler") -> Any:
+        change = sampler._remembered.get(name)
+        return change.value() if change and change.value else None
 
-    return Setting(meaning, None, write, lambda sampler: sampler._remembered.get(name))
-
-
-def _store_bias(sampler: "Sampler", name: str, bias: Any) -> Mapping[int, float] | None:
-    if bias is not None and not isinstance(bias, Mapping):
-        raise TypeError("bias must map token ids to numbers, as in {42: -1.5}")
-    bias = dict(bias or {})
-    ids = token_ids(list(bias), "the ids in bias", sampler.vocab)
-    values = [real("a bias", value) for value in bias.values()]
-    narrow = from_buffer(FLOAT, float32s(values, name))
-    status = lib.lk_sampler_set_bias(sampler._c, from_buffer(INT32, ids), narrow, len(ids))
-    check(status, "a bias must not be NaN")
-    return MappingProxyType(dict(zip(ids.tolist(), values, strict=True))) if bias else None
+    return Setting(meaning, None, lambda sampler, value: prepare(sampler._vocab, name, value), read)
 
 
-def _store_ids(function: Any, sampler: "Sampler", name: str, value: Any) -> tuple[int, ...] | None:
-    vocab = None if name == "source" else sampler.vocab
-    ids = token_ids(() if value is None else value, name, vocab)
+def _bias(vocab: int, name: str, bias: Any) -> Change:
+    ids, values = bias_arrays({} if bias is None else bias, vocab)
+
+    def frozen() -> Mapping[int, float] | None:
+        pairs = zip(ids.tolist(), values.tolist(), strict=True)
+        return MappingProxyType(dict(pairs)) if len(ids) else None
+
+    arrays = from_buffer(INT32, ids), from_buffer(FLOAT, float32s(values, name))
+    return Change(lib.lk_sampler_set_bias, (*arrays, len(ids)), cache(frozen))
+
+
+def _ids(function: Any, vocab: int, name: str, value: Any) -> Change:
+    ids = token_ids(() if value is None else value, name, None if name == "source" else vocab)
     # C takes an empty list for no list, which here would allow every token.
     if name == "allowed_ids" and value is not None and len(ids) == 0:
         raise ArgumentError("allowed_ids is empty; pass None to allow every token")
-    check(function(sampler._c, from_buffer(INT32, ids), len(ids)))
-    return tuple(ids.tolist()) or None
+    frozen = cache(lambda: tuple(ids.tolist()) or None)
+    return Change(function, (from_buffer(INT32, ids), len(ids)), frozen)
 
 
-def _store_sequences(
-    function: Any, sampler: "Sampler", name: str, value: Any
-) -> tuple[tuple[int, ...], ...] | None:
-    sequences = []
-    for sequence in () if value is None else listed(name, value, "lists of token ids"):
-        if not hasattr(sequence, "__len__") or getattr(sequence, "ndim", 1) == 0:
-            raise TypeError(f"{name} must be a list of lists of token ids, as in [[7], [8, 9]]")
-        sequences.append(token_ids(sequence, name, sampler.vocab))
-    tokens = from_buffer(INT32, np.concatenate([np.empty(0, np.int32), *sequences]))
-    status = function(sampler._c, tokens, list(map(len, sequences)), len(sequences))
-    check(status, f"each of {name} needs a token, and together they may have {MAX_HISTORY}")
-    return tuple(tuple(sequence.tolist()) for sequence in sequences) or None
+def _sequences(function: Any, vocab: int, name: str, value: Any) -> Change:
+    tokens, lengths = sequence_arrays(() if value is None else value, name, vocab)
+
+    def frozen() -> tuple[tuple[int, ...], ...] | None:
+        flat, ends = tuple(tokens.tolist()), lengths.cumsum().tolist()
+        return tuple(flat[start:end] for start, end in zip([0, *ends], ends, strict=False)) or None
+
+    arrays = from_buffer(INT32, tokens), from_buffer(SIZE, lengths)
+    return Change(function, (*arrays, len(lengths)), cache(frozen))
 
 
-_REMEMBERED: dict[str, tuple[str, Callable[["Sampler", str, Any], Any]]] = {
-    "bias": ("Added to these tokens' logits; -inf bans and +inf forces", _store_bias),
-    "allowed_ids": ("Bans all other tokens", partial(_store_ids, lib.lk_sampler_set_allowed)),
+def _diversity(vocab: int, name: str, value: Any) -> Change:
+    if value is None:
+        return Change(lib.lk_sampler_set_diversity, (ffi.NULL,), lambda: None)
+    if not isinstance(value, Diversity):
+        raise TypeError(f"{name} must be a Diversity or None, not {type(value).__name__}")
+    settings = value._for_vocab(vocab)
+    return Change(lib.lk_sampler_set_diversity, (settings,), lambda: value, value._borrowed)
+
+
+_REMEMBERED: dict[str, tuple[str, Callable[[int, str, Any], Change]]] = {
+    "bias": ("Added to these tokens' logits; -inf bans and +inf forces", _bias),
+    "allowed_ids": ("Bans all other tokens", partial(_ids, lib.lk_sampler_set_allowed)),
     "stop_tokens": (
         "Banned while the output is shorter than min_tokens",
-        partial(_store_ids, lib.lk_sampler_set_stop_tokens),
+        partial(_ids, lib.lk_sampler_set_stop_tokens),
     ),
     "source": (
         "The document whose n-grams source_ngram_size bans",
-        partial(_store_ids, lib.lk_sampler_set_source),
+        partial(_ids, lib.lk_sampler_set_source),
     ),
     "banned_sequences": (
         "Each bans its last token when its other tokens end the history",
-        partial(_store_sequences, lib.lk_sampler_set_banned_sequences),
+        partial(_sequences, lib.lk_sampler_set_banned_sequences),
     ),
     "dry_breakers": (
         "Token sequences that end DRY's matches",
-        partial(_store_sequences, lib.lk_sampler_set_dry_breakers),
+        partial(_sequences, lib.lk_sampler_set_dry_breakers),
     ),
-    "diversity": ("A Diversity: penalises tokens that resemble recent output", store_diversity),
+    "diversity": ("A Diversity: penalises tokens that resemble recent output", _diversity),
 }
 
 SETTINGS: dict[str, Setting] = {
     **{each.name: _number(index, each) for index, each in enumerate(PARAMETERS.values())},
     "order": Setting(
-        "These stages run first, and the rest in default order", STAGES, _write_order, _read_order
+        "These stages run first, and the rest in default order", STAGES, _prepare_order, _read_order
     ),
-    **{name: _remembered(name, meaning, store) for name, (meaning, store) in _REMEMBERED.items()},
+    **{name: _remembered(name, *how) for name, how in _REMEMBERED.items()},
 }

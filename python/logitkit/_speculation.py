@@ -1,7 +1,7 @@
 """Speculative decoding."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from logitkit._core import ffi, lib
 
@@ -14,8 +14,8 @@ from ._arrays import (
     token_ids,
 )
 from ._errors import ArgumentError, check
-from ._sampler import Sampler, samplers_in, too_short
-from ._threads import holding, second_workspace, workspace
+from ._sampler import Sampler, samplers_in, too_short, using
+from ._threads import second_workspace, workspace
 
 
 class Verdict(NamedTuple):
@@ -44,11 +44,12 @@ def verify_draft(
     samplers = samplers_in([target] if draft_sampler is None else [target, draft_sampler])
     vocab = target.vocab
     tokens = from_buffer(INT32, token_ids(draft_tokens, "draft_tokens", vocab))
-    rows = _rows(logits, bitmasks, "logits", len(tokens), len(tokens) + 1)
+    n = len(tokens)
+    rows = _rows(logits, bitmasks, "logits", vocab, n, n + 1)
     shortest = rows.shortest
-    draft = ffi.new("lk_draft *", (ffi.sizeof("lk_draft"), tokens, len(tokens)))
+    draft = ffi.new("lk_draft *", (ffi.sizeof("lk_draft"), tokens, n))
     if draft_logits is not None:
-        draft_rows = _rows(draft_logits, draft_bitmasks, "draft_logits", len(tokens), len(tokens))
+        draft_rows = _rows(draft_logits, draft_bitmasks, "draft_logits", vocab, n, n)
         shortest = min(shortest, draft_rows.shortest)
         draft.rows, draft.ws = draft_rows.c, second_workspace(vocab)
     elif draft_bitmasks is not None:
@@ -56,17 +57,15 @@ def verify_draft(
     if draft_sampler is not None:
         draft.sampler = draft_sampler._c
     accepted, token = ffi.new("size_t *"), ffi.new("int32_t *")
-    with holding(samplers):
-        status = lib.lk_verify_draft(target._c, rows.c, workspace(vocab), draft, accepted, token)
+    inputs = target._c, rows.c, workspace(vocab), draft
+    status = using(samplers, lib.lk_verify_draft, *inputs, accepted, token)
     rule = "draft_sampler must be another sampler of the same vocab, which has accepted the draft"
-    check(status, too_short(shortest, vocab) or (rule if draft_sampler else ""))
+    check(status, too_short(shortest, vocab) or ("" if draft_sampler is None else rule))
     return Verdict(accepted[0], token[0])
 
 
-def _rows(
-    logits: Array | Sequence[Array], bitmasks: Bitmasks, name: str, tokens: int, needed: int
-) -> Rows:
-    rows = Rows(logits, bitmasks, name)
+def _rows(logits: Any, bitmasks: Bitmasks, name: str, vocab: int, tokens: int, needed: int) -> Rows:
+    rows = Rows(logits, bitmasks, name, vocab)
     if len(rows.each) != needed:
         raise ArgumentError(
             f"{tokens} draft tokens need {needed} rows of {name}, not {len(rows.each)}"

@@ -1,15 +1,26 @@
-"""The GIL is released in every call, so threads get a workspace each and take turns on the rest."""
+"""The GIL is released in every call, so threads get a workspace each and take turns on the rest.
 
+Ctrl-C raises its exception between any two bytecodes. It leaves no lock held, and no change half
+made: Python runs no bytecode inside a builtin, such as `any` over a `map` of other builtins.
+"""
+
+import functools
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable
+from operator import methodcaller
+from typing import Any, NoReturn, TypeVar, cast
 
 from logitkit._core import ffi, lib
 
 from ._errors import Error, check
+
+_Result = TypeVar("_Result")
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+_call, _acquire, _release = map(methodcaller, ("__call__", "acquire", "release"))
+_is_ours = methodcaller("_is_owned")
 
 
 class _Workspace(threading.local):
@@ -30,12 +41,17 @@ workspace = _Workspace().serving
 second_workspace = _Workspace().serving
 
 
+def at_once(*steps: "functools.partial[Any]") -> int:
+    """Calls builtins or C functions up to the first failed status, with no Ctrl-C between them."""
+    return next(filter(None, map(_call, steps)), 0)
+
+
 class Guarded:
-    """Holds a C object that serves one thread at a time. Every use of it holds `_lock`."""
+    """Holds a C object that serves one thread at a time, by `locked` methods and `holding`."""
 
     def __init__(self) -> None:
-        self._lock: AbstractContextManager[Any] = threading.RLock()
-        _guarded.add(self)
+        self._lock: Any = threading.RLock()
+        _guarded[id(self)] = self
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -44,33 +60,54 @@ class Guarded:
         )
 
 
-@contextmanager
-def holding(objects: Iterable[Guarded]) -> Iterator[None]:
-    """Takes several locks, in an order that all threads agree on."""
-    with ExitStack() as stack:
-        for each in sorted(objects, key=id):
-            stack.enter_context(each._lock)
-        yield
+def locked(method: _Method) -> _Method:
+    """Makes a method of a Guarded hold its lock: a quicker `holding`, for one object."""
+
+    @functools.wraps(method)
+    def in_turn(self: Guarded, /, *arguments: Any, **keywords: Any) -> Any:
+        lock = self._lock
+        if lock._is_owned():
+            return method(self, *arguments, **keywords)
+        try:
+            with lock:
+                return method(self, *arguments, **keywords)
+        except BaseException:
+            if lock._is_owned():  # `with` itself was interrupted
+                lock.release()
+            raise
+
+    return cast(_Method, in_turn)
+
+
+def holding(objects: Iterable[Guarded], function: Callable[..., _Result], *inputs: Any) -> _Result:
+    """Calls a function under several locks, taken in an order that all threads agree on."""
+    locks = sorted({each._lock for each in objects if not each._lock._is_owned()}, key=id)
+    try:
+        try:
+            all(map(_acquire, locks))
+            return function(*inputs)
+        finally:
+            any(map(_release, filter(_is_ours, locks)))
+    except BaseException:
+        any(map(_release, filter(_is_ours, locks)))  # in case `finally` itself was interrupted
+        raise
 
 
 class _Abandoned:
     """Replaces a lock whose owner did not survive a fork, and so would never release it."""
 
-    def __enter__(self) -> None:
+    def _is_owned(self) -> NoReturn:
         raise Error("another thread was using this object when the process forked; make a new one")
-
-    def __exit__(self, *exception: object) -> None:
-        pass
 
 
 def _abandon_held_locks() -> None:
-    for each in list(_guarded):
-        lock: Any = each._lock
-        if not isinstance(lock, _Abandoned) and lock.acquire(blocking=False):
-            lock.release()
+    for each in list(_guarded.values()):
+        if not isinstance(each._lock, _Abandoned) and each._lock.acquire(blocking=False):
+            each._lock.release()
         else:
             each._lock = _Abandoned()
 
 
-_guarded: weakref.WeakSet[Guarded] = weakref.WeakSet()
+# By id, because a subclass may have its own equality.
+_guarded: weakref.WeakValueDictionary[int, Guarded] = weakref.WeakValueDictionary()
 os.register_at_fork(after_in_child=_abandon_held_locks)

@@ -108,6 +108,48 @@ def test_an_integer_for_each_token_is_not_taken_for_words(dtype):
     assert lk.argmax(logits, np.full(8, 0b111, dtype)) == 2  # spare words are still fine
 
 
+def advance_beams(sampler, row, mask):
+    return lk.BeamSearch(sampler, width=1, max_tokens=2).advance([row], [mask])[1][0]
+
+
+MASKED_CALLS = {
+    "sample": lambda s, row, mask: s.sample(row, mask),
+    "logprobs": lambda s, row, mask: s.sample_logprobs(row, mask).token,
+    "survivors": lambda s, row, mask: s.survivors(row, mask)[0][0],
+    "argmax": lambda s, row, mask: lk.argmax(row, mask),
+    "guidance": lambda s, row, mask: lk.guidance(row, row, mask, scale=1).argmax(),
+    "pool": lambda s, row, mask: lk.Pool(s.vocab, 1).sample([s], row[None], mask[None])[0],
+    "beam_step": lambda s, row, mask: lk.beam_step([s], [row], [0], 1, [mask])[0].token,
+    "beams": advance_beams,
+    "verify_draft": lambda s, row, mask: lk.verify_draft(s, [row], [], [mask]).token,
+}
+
+
+@pytest.mark.parametrize("call", MASKED_CALLS.values(), ids=MASKED_CALLS)
+def test_integers_for_the_tokens_of_a_padded_row_are_refused_at_any_length(call):
+    row = np.zeros(50_304, np.float32)
+    for length in (3, 500, 32_000, 50_256, 50_257, 50_304, 51_200):
+        flags = np.isin(np.arange(length), [1, 2]).astype(np.int32)
+        with pytest.raises(TypeError, match="pass booleans"):
+            call(lk.Sampler(50_257), row, flags)
+    for words in (2, 1571, 1572, 1600):  # a grammar that allows token 32 alone
+        assert call(lk.Sampler(50_257), row, (np.arange(words) == 1).astype(np.int32)) == 32
+
+
+def test_integers_for_a_small_vocab_are_refused_whatever_the_padding():
+    with pytest.raises(TypeError, match="pass booleans"):
+        lk.Sampler(3).sample(np.zeros(96), np.array([0, 1, 1], np.int32))
+
+
+def test_numpy_cannot_resize_an_array_that_is_read_in_place():
+    embeddings = noise(8, 4)
+    diversity = lk.Diversity(embeddings[:, :2], strength=1)
+    expected = diversity.apply(A, [1])
+    with pytest.raises(ValueError, match="cannot resize"):
+        embeddings.resize((10**6, 4), refcheck=False)
+    assert np.array_equal(diversity.apply(A, [1]), expected)
+
+
 def test_one_bitmask_for_several_rows_says_how_to_share_it():
     with pytest.raises(lk.ArgumentError, match=r"\[bitmask\] \* 2"):
         lk.beam_step([lk.Sampler(64)] * 2, noise(2, 64), [0, 0], 1, np.full(2, -1, np.int32))

@@ -67,3 +67,24 @@ def test_a_bad_batch_says_what_is_wrong():
     with pytest.raises(TypeError, match="samplers must be a list of samplers, not Sampler"):
         pool.sample(slots[0], LOGITS[:1])
     assert pool.sample([], LOGITS[:0]).tolist() == []
+
+
+class Sized(lk.Sampler):
+    """False while its history is empty, equal to all of its kind, and not hashable."""
+
+    def __len__(self):
+        return self.length
+
+    def __eq__(self, other):
+        return True
+
+
+def test_a_subclass_that_is_false_is_no_idle_slot():
+    slots, logits = [Sized(V, temperature=0) for _ in range(3)], LOGITS[:3].copy()
+    found = lk.Pool(V).sample_logprobs(slots, logits)
+    assert [each.token for each in found] == logits.argmax(axis=1).tolist()
+    logits[1] = np.nan
+    with pytest.raises(lk.BatchError, match="row 1"):
+        lk.Pool(V).sample(slots, logits)
+    with pytest.raises(lk.ArgumentError, match="has accepted the draft"):
+        lk.verify_draft(slots[0], LOGITS[:2], [1], draft_sampler=slots[1])

@@ -75,6 +75,76 @@ def test_bfloat16_serves_the_methods_with_several_rows():
     assert results(logits, embeddings) == results(logits.float(), embeddings.float())
 
 
+@pytest.mark.parametrize("dtype", IN_PLACE)
+def test_a_list_of_tensors_serves_as_a_matrix(dtype):
+    def results(rows, scores):
+        samplers = [lk.Sampler(V, seed=row) for row in range(4)]
+        return [
+            lk.Pool(V).sample(samplers, rows).tolist(),
+            lk.mmr(rows, scores, 3)[1].tolist(),
+            lk.beam_step(samplers, rows, scores, 5),
+        ]
+
+    logits = LOGITS.to(dtype).requires_grad_()[:, -1]
+    copy = logits.detach().float().numpy()
+    assert results(list(logits), list(logits[:, 0])) == results(copy, copy[:, 0])
+
+
+def test_tensors_serve_as_a_bias_and_as_sequences():
+    bias = torch.tensor([3, 1]), torch.tensor([0.5, -2], dtype=torch.bfloat16)
+    sequences = torch.tensor([[0, 1], [2, 3]])
+    sampler = lk.Sampler(4, bias=bias, banned_sequences=sequences, dry_breakers=list(sequences))
+    assert sampler.bias == {3: 0.5, 1: -2}
+    assert sampler.banned_sequences == sampler.dry_breakers == ((0, 1), (2, 3))
+
+
+def users_of(embeddings):
+    """Each call that reads the embeddings of a Diversity made earlier."""
+    diversity, row = lk.Diversity(embeddings, strength=2), LOGITS[0, 0]
+    sampler = lk.Sampler(V, temperature=0, diversity=diversity)
+    sampler.accept([1, 2])
+    search, clone = lk.BeamSearch(sampler, width=1, max_tokens=9), sampler.copy()
+    return [
+        lambda: diversity.apply(row, [1, 2]).tolist(),
+        lambda: sampler.edited(row).tolist(),
+        lambda: clone.sample(row),
+        lambda: lk.Sampler(V, temperature=0, diversity=diversity).sample(row),
+        lambda: lk.Pool(V, 1).sample([sampler], row[None]).tolist(),
+        lambda: lk.beam_step([sampler], [row], [0], 2),
+        lambda: lk.verify_draft(sampler.copy(), [row], []),
+        lambda: search.advance([row])[1].tolist(),
+    ]
+
+
+@pytest.mark.parametrize(
+    "view",
+    [lambda x: x, lambda x: x[:, 8:], lambda x: x.detach().numpy()[:, :32]],
+    ids=["parameter", "slice", "numpy"],
+)
+def test_embeddings_whose_storage_has_moved_are_an_error(view):
+    layer = torch.nn.Embedding(V, 64)
+    calls = users_of(view(layer.weight))
+    layer.share_memory()
+    for call in calls:
+        with pytest.raises(lk.Error, match="memory has moved"):
+            call()
+    assert all(call() is not None for call in users_of(layer.weight))
+
+
+def shrink(layer):
+    with pytest.raises(RuntimeError, match="not resizable"):
+        layer.weight.untyped_storage().resize_(0)
+
+
+@pytest.mark.parametrize("change", [shrink, lambda x: x.half(), lambda x: x.weight.data.set_()])
+def test_embeddings_outlast_other_changes_of_their_tensor(change):
+    layer = torch.nn.Embedding(V, 64)
+    expected = [call() for call in users_of(layer.weight.detach().clone())]
+    calls = users_of(layer.weight)
+    change(layer)
+    assert [call() for call in calls] == expected
+
+
 def test_bfloat16_is_no_output():
     with pytest.raises(TypeError, match="float32"):
         lk.softmax(LOGITS[0, 0], out=torch.empty(V, dtype=torch.bfloat16))

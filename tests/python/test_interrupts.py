@@ -1,0 +1,94 @@
+"""Ctrl-C before each bytecode of a call in turn, raised from a trace function."""
+
+import itertools
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from reference import noise
+
+import logitkit as lk
+
+V = 32
+ROWS = noise(3, V)
+PACKAGE = lk.__path__[0]
+
+
+def interrupted(call, point):
+    """Whether the call got as far as that bytecode of the package."""
+    count = itertools.count()
+
+    def trace(frame, event, argument):
+        if not frame.f_code.co_filename.startswith(PACKAGE):
+            return None
+        frame.f_trace_opcodes = True
+        if event == "opcode" and next(count) == point:
+            raise KeyboardInterrupt
+        return trace
+
+    sys._getframe().f_trace_opcodes = True  # Python 3.12 wants this before settrace
+    sys.settrace(trace)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    except lk.ArgumentError:
+        pass
+    finally:
+        sys.settrace(None)
+    return False
+
+
+def diversity(seed):
+    return lk.Diversity(noise(V, 4, seed=seed), strength=seed)
+
+
+def make_world():
+    first = lk.Sampler(V, seed=1, top_k=20, allowed_ids=range(24), diversity=diversity(1))
+    second = lk.Sampler(V, seed=2, stream=3, bias={1: 2}, diversity=diversity(2))
+    first.accept([1, 2, 3])
+    second.accept([4])
+    search = lk.BeamSearch(second, width=2, max_tokens=4)
+    return SimpleNamespace(first=first, second=second, pool=lk.Pool(V, 1), search=search)
+
+
+def state_of(world):
+    """What Python says of each object, and what C does with it."""
+    samplers = [world.first, world.second]
+    said = [(s.seed, s.stream, s.length, s.top_k, s.bias, s.allowed_ids) for s in samplers]
+    done = [(repr(s.diversity), s.distribution(ROWS[0]).tolist()) for s in samplers]
+    draws = [s.sample(np.zeros(V)) for s in samplers * 4]
+    return said, done, draws, world.pool.sample(samplers, ROWS[:2]).tolist(), world.search.live
+
+
+CALLS = {
+    "attribute": lambda w: setattr(w.first, "allowed_ids", [5, 6]),
+    "set": lambda w: w.first.set(top_k=3, diversity=diversity(3), bias={2: 1}),
+    "set that fails": lambda w: w.first.set(diversity=None, top_k=3, top_p=2),
+    "reset": lambda w: w.first.reset(),
+    "reseed": lambda w: w.first.reseed(7, 8),
+    "copy_from": lambda w: w.first.copy_from(w.second),
+    "accept": lambda w: w.first.accept([5, 6]),
+    "rewind": lambda w: w.first.rewind(2),
+    "sample": lambda w: w.first.sample(ROWS[0], accept=True),
+    "sample_logprobs": lambda w: w.first.sample_logprobs(ROWS[0], accept=True),
+    "pool": lambda w: w.pool.sample([w.first, w.second], ROWS[:2], accept=True),
+    "verify_draft": lambda w: lk.verify_draft(w.first, ROWS[:2], [4]),
+    "advance": lambda w: w.search.advance(ROWS[:1]),
+}
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_ctrl_c_leaves_the_old_state_or_the_new_and_no_lock_held(call):
+    finished = make_world()
+    assert not interrupted(lambda: call(finished), -1)
+    allowed = state_of(make_world()), state_of(finished)
+    for point in itertools.count():
+        world = make_world()
+        if not interrupted(lambda world=world: call(world), point):
+            break
+        locks = [each._lock for each in vars(world).values()]
+        assert not any(lock._is_owned() for lock in locks), point
+        assert state_of(world) in allowed, point
+    assert point > 20
