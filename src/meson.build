@@ -5,6 +5,9 @@ sleef = dependency('sleef', version: ['>=3.5', '<4'], required: get_option('slee
 
 # A contracted multiply and add rounds once, not twice, and so differs between CPUs.
 library_args = ['-ffp-contract=off', '-fno-math-errno']
+if get_option('tests')
+  library_args += '-DLK_BUILD_ASSERTS'
+endif
 if sleef.found()
   library_args += '-DLK_BUILD_SLEEF'
 endif
@@ -49,10 +52,11 @@ core = static_library(
     'cpu/methods.c',
     'cpu/sleef.c',
     'history/counts.c',
+    'history/document.c',
     'history/dry.c',
     'history/history.c',
     'history/ngrams.c',
-    'history/source.c',
+    'history/trie.c',
     'kernels/cut.c',
     'kernels/edit.c',
     'kernels/exp_log.c',

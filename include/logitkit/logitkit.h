@@ -8,6 +8,11 @@
  * - A missing pointer (NULL is fine for a length of 0), an unknown name or a
  *   value out of range is LK_ERR_ARGUMENT.
  * - Arrays stay the caller's. The library copies what it needs to keep.
+ * - Nothing may write to an argument during the call. If a row's logits or
+ *   bitmask do change, as when another thread refills them, the result means
+ *   nothing; yet the call ends, stays in bounds, and gives ids below V or an error.
+ * - A struct that starts with `size` may be larger than this library's. A field
+ *   that it does not know must then be 0, or the call is LK_ERR_UNSUPPORTED.
  * - A sampler or a workspace serves one thread at a time. Everything else may
  *   be called from any thread, with no set-up.
  * - Results have the same bits on every backend.
@@ -126,7 +131,8 @@ LK_API lk_status lk_sampler_copy(lk_sampler *to, const lk_sampler *from);
  * stream and the memory stay. */
 LK_API lk_status lk_sampler_reset(lk_sampler *s);
 
-/* Restarts the random numbers. For n choices, give n clones one seed and n streams. */
+/* Restarts the random numbers, and undoes what lk_sampler_backtrack did to them.
+ * For n choices, give n clones one seed and n streams. */
 LK_API lk_status lk_sampler_seed(lk_sampler *s, uint64_t seed, uint32_t stream);
 
 /* Makes room for a history of `tokens` in all, so that accepting allocates nothing. */
@@ -245,7 +251,11 @@ LK_API lk_status lk_sampler_set_mu(lk_sampler *s, double mu);
 LK_API lk_status lk_sampler_set_bias(lk_sampler *s, const int32_t *ids, const float *bias,
                                      size_t n);
 
-/* Bans all other tokens. Like the bitmask, it holds under bans_yield. */
+/* Bans all other tokens. Like the bitmask, it holds under bans_yield.
+ *
+ * Beware: n = 0 removes this list too, and so ALLOWS EVERY TOKEN. A constraint at a
+ * dead end must not pass its empty list here. To ban all, give the row a bitmask
+ * of 0 words, whose `allowed` is not NULL: the step is then LK_ERR_EMPTY. */
 LK_API lk_status lk_sampler_set_allowed(lk_sampler *s, const int32_t *ids, size_t n);
 
 /* Banned while the output is shorter than min_tokens. */
@@ -272,16 +282,37 @@ LK_API lk_status lk_sampler_prompt(lk_sampler *s, const int32_t *tokens, size_t 
 LK_API lk_status lk_sampler_accept(lk_sampler *s, int32_t token);
 LK_API lk_status lk_sampler_accept_n(lk_sampler *s, const int32_t *tokens, size_t n);
 
-/* Forgets the last n tokens, of the prompt too. More than there are is an error. */
+/* Takes back the last n tokens, of the prompt too. More than there are is an error.
+ *
+ * Beware: the random numbers go back as well, so the sampler repeats itself. To
+ * take a token back and draw another, use lk_sampler_backtrack: after a rewind
+ * that draw is biased. To shift a context, use lk_sampler_forget: rewinding and
+ * prompting anew would draw with one number for ever. */
 LK_API lk_status lk_sampler_rewind(lk_sampler *s, size_t n);
 
-/* Tokens of prompt and output; 0 for NULL. */
+/* A rewind after which no random number that was already used comes again. */
+LK_API lk_status lk_sampler_backtrack(lk_sampler *s, size_t n);
+
+/* Drops the n tokens that follow the first `keep`, for a context shift or endless
+ * generation. More than there are is an error. The random numbers, min_tokens and
+ * mirostat go on as if nothing was dropped; all else sees only what is left.
+ *
+ * It never allocates, and the memory is used again. Over many calls with one `keep`
+ * it costs a constant for each token; another `keep` may cost the tokens after it. */
+LK_API lk_status lk_sampler_forget(lk_sampler *s, size_t keep, size_t n);
+
+/* The tokens that the history holds, and how many of them are prompt; 0 for NULL. */
 LK_API size_t lk_sampler_length(const lk_sampler *s);
+LK_API size_t lk_sampler_prompt_length(const lk_sampler *s);
+
+/* Copies n tokens of the history, from `start` on. An id outside 0..V-1 reads as -1. */
+LK_API lk_status lk_sampler_history(const lk_sampler *s, size_t start, size_t n, int32_t *tokens);
 
 /* ---- The step ------------------------------------------------------------ */
 
-/* All of these run the same step, and fail alike: LK_ERR_NAN, LK_ERR_EMPTY, or
- * LK_ERR_ARGUMENT for a row or a workspace smaller than the vocabulary. `ws` may
+/* All of these run the same step, and fail alike: LK_ERR_NAN, LK_ERR_EMPTY,
+ * LK_ERR_INCOMPLETE, the status of a caller's stage, or LK_ERR_ARGUMENT for a row
+ * or a workspace smaller than the vocabulary. `ws` may
  * be NULL: the sampler then makes its own on first use, which is the only
  * allocation in a step and may give LK_ERR_MEMORY. None accepts its token. Only
  * lk_sample and lk_sample_logprobs use up a random number, so that a retry is an
@@ -338,10 +369,10 @@ LK_API lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspa
  * in use, in the order that they run:
  * - bans: "bitmask", "allowed_ids", "no_repeat_ngram_size", "source_ngram_size",
  *   "banned_sequences", "min_tokens"
- * - edits: "bias", "repetition_penalty", "frequency_presence", "dry", "diversity"
- * - stages: those of lk_stage_name, and "mirostat" */
+ * - edits: "bias" (the dense bias too), "repetition_penalty", "frequency_presence", "dry"
+ * - stages: those of lk_stage_name, "mirostat", "diversity" and the caller's own */
 typedef struct {
-    const char *name; /* static */
+    const char *name; /* static, or that of a caller's stage */
     size_t survivors;
     double kept;    /* the survivors' share of the probability that came into this phase */
     double entropy; /* of the survivors, in nats */
@@ -374,14 +405,15 @@ typedef struct {
 } lk_trace;
 
 /* Runs the step, draws nothing, and reports what each ban, edit and stage did.
- * Ranking a followed token takes up to one pass over the row for each phase. */
+ * Ranking a followed token takes up to one pass over the row for each phase, and a
+ * sparse row costs as a whole one. Its figures are of the listed tokens alone. */
 LK_API lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws,
                                  lk_trace *trace);
 
 /* ---- Kernels ------------------------------------------------------------- */
 
-/* Stateless. They read all `count` logits of a row, up to LK_MAX_VOCAB, and obey
- * its bitmask. An output may be the very array of a float32 input, and must not
+/* Stateless. They take a dense row, read all its `count` logits, up to LK_MAX_VOCAB,
+ * and obey its bitmask. An output may be the very array of a float32 input, and must not
  * overlap it otherwise. */
 
 /* These work token by token, so NaN passes through and a count of 0 is fine.

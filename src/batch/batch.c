@@ -1,5 +1,6 @@
 /* Shares a batch's rows among threads. */
 #include "base/floats.h"
+#include "base/sized.h"
 #include "batch/distinct.h"
 #include "batch/pool.h"
 #include "batch/system.h"
@@ -11,8 +12,7 @@
 
 static bool batch_valid(const lk_batch *batch)
 {
-    if (!batch || batch->size < sizeof *batch || batch->rows > LK_MAX_BATCH ||
-        (unsigned)batch->dtype > LK_BF16)
+    if (batch->rows > LK_MAX_BATCH || (unsigned)batch->dtype > LK_BF16)
         return false;
     if (batch->rows == 0)
         return true;
@@ -74,8 +74,9 @@ static void sample_on_team(lk_pool *pool, const lk_batch *batch)
 
 lk_status lk_sample_batch(lk_pool *pool, const lk_batch *batch)
 {
-    if (!pool || !batch_valid(batch))
-        return LK_ERR_ARGUMENT;
+    lk_status status = LK_SIZED_CHECK(batch, pool && batch_valid(batch));
+    if (status != LK_OK)
+        return status;
     if (lk_pool_threads(pool) > 1 && worth_threads(batch) && !omp_in_parallel()) {
         lk_affinity affinity;
         lk_affinity_save(&affinity);

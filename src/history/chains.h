@@ -1,54 +1,50 @@
-/* A hash index over positions of a token array, newest first in each chain. Positions come and go
- * as on a stack, so unlinking is as cheap as linking. A link is a position plus 1, and 0 ends. */
+/* A hash index over the slots of a token array, newest first in each chain. Slots come and go as
+ * on a stack, so unlinking is as cheap as linking. A link is a slot plus 1, and 0 ends a chain. */
 #ifndef LK_HISTORY_CHAINS_H
 #define LK_HISTORY_CHAINS_H
 
-#include "base/sizes.h"
+#include "history/hash.h"
 
 #include <string.h>
 
 typedef struct {
-    uint32_t *heads, *next;
-    size_t head_count;
+    uint32_t *firsts, *next;
+    size_t buckets;
+    uint64_t key;
 } lk_chains;
 
-/* Spreads a hash over 0..n-1, for n below 2^32. */
-static inline size_t lk_bucket(uint64_t hash, size_t n)
+/* 6 bytes a slot. */
+static inline void lk_chains_carve(lk_chains *chains, lk_arena *arena, size_t slots)
 {
-    return (size_t)(((hash + 1) * 0x9e3779b97f4a7c15U >> 32) * n >> 32);
-}
-
-/* 6 bytes a position. */
-static inline void lk_chains_carve(lk_chains *chains, lk_arena *arena, size_t positions)
-{
-    chains->head_count = positions / 2 + 1;
-    chains->heads = lk_carve(arena, chains->head_count, sizeof *chains->heads);
-    chains->next = lk_carve(arena, positions, sizeof *chains->next);
+    chains->buckets = slots / 2 + 1;
+    chains->firsts = lk_carve(arena, chains->buckets, sizeof *chains->firsts);
+    chains->next = lk_carve(arena, slots, sizeof *chains->next);
+    chains->key = lk_hash_key(chains->firsts);
 }
 
 static inline void lk_chains_clear(const lk_chains *chains)
 {
-    memset(chains->heads, 0, chains->head_count * sizeof *chains->heads);
+    memset(chains->firsts, 0, chains->buckets * sizeof *chains->firsts);
 }
 
-static inline uint32_t *lk_chains_head(const lk_chains *chains, uint64_t hash)
+static inline uint32_t *lk_chains_first(const lk_chains *chains, uint32_t value)
 {
-    return chains->heads + lk_bucket(hash, chains->head_count);
+    return chains->firsts + lk_bucket(chains->key, value, chains->buckets);
 }
 
-static inline void lk_chains_link(const lk_chains *chains, uint64_t hash, size_t position)
+static inline void lk_chains_link(const lk_chains *chains, uint32_t value, size_t slot)
 {
-    uint32_t *head = lk_chains_head(chains, hash);
-    chains->next[position] = *head;
-    *head = (uint32_t)position + 1;
+    uint32_t *first = lk_chains_first(chains, value);
+    chains->next[slot] = *first;
+    *first = (uint32_t)slot + 1;
 }
 
-/* For the newest position; nothing happens if it was never linked. */
-static inline void lk_chains_unlink(const lk_chains *chains, uint64_t hash, size_t position)
+/* For the newest slot; nothing happens if it was never linked. */
+static inline void lk_chains_unlink(const lk_chains *chains, uint32_t value, size_t slot)
 {
-    uint32_t *head = lk_chains_head(chains, hash);
-    if (*head == position + 1)
-        *head = chains->next[position];
+    uint32_t *first = lk_chains_first(chains, value);
+    if (*first == slot + 1)
+        *first = chains->next[slot];
 }
 
 #endif

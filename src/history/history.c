@@ -1,9 +1,15 @@
 #include "history/history.h"
 
+#include "base/assert.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 #define FIRST_CAPACITY ((size_t)192)
+
+/* A full array is closed up, and not enlarged, if its gap is one slot in this many. That bounds the
+ * slots that are indexed again for each token. */
+#define WORTHWHILE_GAP ((size_t)16)
 
 enum { NGRAMS = 1, DRY = 2, MIROSTAT = 4 };
 
@@ -13,11 +19,11 @@ static unsigned parts_for(const lk_history_settings *settings)
            (settings->mirostat ? MIROSTAT : 0U);
 }
 
-/* At most 52 bytes a position. */
+/* At most 56 bytes a slot. */
 static void lay_out(lk_history *history, lk_arena *arena)
 {
     size_t capacity = history->capacity;
-    history->tokens = lk_carve(arena, capacity, sizeof *history->tokens);
+    history->text.slots = lk_carve(arena, capacity, sizeof *history->text.slots);
     lk_counts_carve(&history->counts, arena, lk_least(capacity, history->vocab));
     if (history->parts & NGRAMS)
         lk_ngrams_carve(&history->ngrams, arena, capacity);
@@ -48,7 +54,7 @@ lk_status lk_history_init(lk_history *history, size_t vocab)
 
 void lk_history_free(lk_history *history)
 {
-    free(history->tokens);
+    free(history->text.slots);
 }
 
 /* Builds the larger history beside the old, so that a failure loses nothing. */
@@ -69,98 +75,190 @@ lk_status lk_history_reserve(lk_history *history, size_t capacity,
     return LK_OK;
 }
 
+size_t lk_history_lasting_capacity(size_t length)
+{
+    return length + lk_div_up(length, WORTHWHILE_GAP - 1);
+}
+
+static size_t grown_capacity(size_t length)
+{
+    /* An eighth more keeps the memory under 64 bytes a token. */
+    return lk_least(length + length / 8 + FIRST_CAPACITY,
+                    lk_history_lasting_capacity(LK_MAX_HISTORY));
+}
+
 size_t lk_history_capacity_for(const lk_history *history, size_t length)
 {
-    if (length <= history->capacity)
-        return history->capacity;
-    /* A sixth more keeps the memory under 64 bytes a token. */
-    return lk_least(length + length / 6 + FIRST_CAPACITY, LK_MAX_HISTORY);
+    return length <= history->capacity ? history->capacity : grown_capacity(length);
 }
 
 lk_status lk_history_make_room(lk_history *history, size_t n)
 {
-    if (n > LK_MAX_HISTORY - history->length)
+    const lk_text *text = &history->text;
+    if (n > LK_MAX_HISTORY - text->length)
         return LK_ERR_ARGUMENT;
-    size_t capacity = lk_history_capacity_for(history, history->length + n);
-    return capacity == history->capacity
-               ? LK_OK
-               : lk_history_reserve(history, capacity, &history->settings);
+    if (lk_slots_used(text) + n <= history->capacity)
+        return LK_OK;
+    if (lk_history_lasting_capacity(text->length + n) > history->capacity)
+        return lk_history_reserve(history, grown_capacity(text->length + n), &history->settings);
+    lk_history_close_gap(history);
+    return LK_OK;
 }
 
-static void recount(lk_history *history)
+/* Counts for a history of the first `end` tokens. */
+static void recount(lk_history *history, size_t end)
 {
     const lk_history_settings *settings = &history->settings;
-    size_t end = history->length, begin[LK_TALLIES];
+    size_t begin[LK_TALLIES];
     size_t in_window = end - lk_least(end, settings->window);
     size_t ignored = lk_least(settings->prompt_ignored, history->prompt_length);
     for (int tally = 0; tally < LK_TALLIES; tally++) {
         size_t in_scope = settings->prompt_counted[tally] ? ignored : history->prompt_length;
         begin[tally] = settings->counted[tally] ? lk_greatest(in_window, in_scope) : end;
     }
-    lk_counts_move(&history->counts, history->tokens, begin, end);
+    lk_counts_move(&history->counts, &history->text, begin, end);
+}
+
+static void fill_slot(lk_history *history, size_t slot, int32_t token, double old_mu)
+{
+    int32_t *slots = history->text.slots;
+    slots[slot] = token >= 0 && (size_t)token < history->vocab ? token : -1 - (int32_t)slot;
+    if (history->ngrams.n)
+        lk_ngrams_push(&history->ngrams, slots, slot);
+    if (history->parts & DRY)
+        lk_chains_link(&history->places, (uint32_t)slots[slot], slot);
+    if (history->parts & MIROSTAT)
+        history->old_mu[slot] = old_mu;
+}
+
+/* Takes the slots from `first` on out of the indexes. What they hold stays. */
+static void empty_slots(lk_history *history, size_t first)
+{
+    const int32_t *slots = history->text.slots;
+    for (size_t slot = lk_slots_used(&history->text); slot-- > first;) {
+        if (history->ngrams.n)
+            lk_ngrams_pop(&history->ngrams, slots, slot);
+        if (history->parts & DRY)
+            lk_chains_unlink(&history->places, (uint32_t)slots[slot], slot);
+    }
+}
+
+static double old_mu_at(const lk_history *history, size_t position)
+{
+    return history->old_mu ? history->old_mu[lk_slot_of(&history->text, position)] : NAN;
+}
+
+void lk_history_close_gap(lk_history *history)
+{
+    lk_text *text = &history->text;
+    if (text->gap == 0)
+        return;
+    empty_slots(history, text->seam);
+    for (size_t position = text->seam; position < text->length; position++)
+        fill_slot(history, position, lk_token_at(text, position), old_mu_at(history, position));
+    text->seam = text->gap = 0;
+}
+
+/* A gap stays open only while it costs a step less than closing it would: DRY walks through it,
+ * and the n-grams across its seam are compared one by one. */
+static void close_costly_gap(lk_history *history)
+{
+    const lk_text *text = &history->text;
+    uint64_t after = text->length - text->seam, n = history->ngrams.n;
+    if (text->gap > after || n * lk_least(history->ngrams.n, text->seam) > after)
+        lk_history_close_gap(history);
 }
 
 static void adopt_settings(lk_history *history, const lk_history_settings *settings)
 {
     history->settings = *settings;
-    if (history->ngrams.n != settings->ngram_size)
-        lk_ngrams_build(&history->ngrams, settings->ngram_size, history->tokens, history->length);
+    if (history->ngrams.n == settings->ngram_size)
+        return;
+    lk_ngrams_build(&history->ngrams, settings->ngram_size, history->text.slots,
+                    lk_slots_used(&history->text));
+    close_costly_gap(history);
 }
 
 void lk_history_configure(lk_history *history, const lk_history_settings *settings)
 {
     adopt_settings(history, settings);
-    recount(history);
-}
-
-static void push(lk_history *history, const int32_t *tokens, size_t n)
-{
-    for (size_t i = 0; i < n; i++) {
-        size_t position = history->length++;
-        bool known = tokens[i] >= 0 && (size_t)tokens[i] < history->vocab;
-        history->tokens[position] = known ? tokens[i] : -1 - (int32_t)position;
-        if (history->ngrams.n)
-            lk_ngrams_push(&history->ngrams, history->tokens, position);
-        if (history->parts & DRY)
-            lk_chains_link(&history->places, (uint64_t)history->tokens[position], position);
-        if (history->parts & MIROSTAT)
-            history->old_mu[position] = NAN;
-    }
+    recount(history, history->text.length);
 }
 
 void lk_history_append(lk_history *history, const int32_t *tokens, size_t n, bool as_prompt)
 {
-    push(history, tokens, n);
-    if (as_prompt)
-        history->prompt_length = history->length;
-    recount(history);
+    lk_text *text = &history->text;
+    LK_ASSERT(lk_slots_used(text) + n <= history->capacity);
+    for (size_t i = 0, slot = lk_slots_used(text); i < n; i++)
+        fill_slot(history, slot + i, tokens[i], NAN);
+    text->length += n;
+    history->full_length += n;
+    if (as_prompt) {
+        history->prompt_length = text->length;
+        history->full_prompt_length = history->full_length;
+    }
+    recount(history, text->length);
 }
 
 void lk_history_rewind(lk_history *history, size_t n)
 {
-    for (; n > 0; n--) {
-        size_t position = --history->length;
-        if (history->ngrams.n)
-            lk_ngrams_pop(&history->ngrams, history->tokens, position);
-        if (history->parts & DRY)
-            lk_chains_unlink(&history->places, (uint64_t)history->tokens[position], position);
-    }
-    history->prompt_length = lk_least(history->prompt_length, history->length);
-    recount(history);
+    lk_text *text = &history->text;
+    const size_t length = text->length - n;
+    history->prompt_length = lk_least(history->prompt_length, length);
+    recount(history, length);
+    empty_slots(history, length > text->seam ? length + text->gap : length);
+    text->length = length;
+    if (length <= text->seam)
+        text->seam = text->gap = 0;
+    history->full_length -= n;
+    if (history->full_prompt_length > history->full_length)
+        history->full_prompt_length = history->full_length;
+}
+
+void lk_history_forget(lk_history *history, size_t keep, size_t n)
+{
+    lk_text *text = &history->text;
+    if (n == 0)
+        return;
+    /* There is one gap, so these tokens must touch it. */
+    if (text->seam < keep || text->seam > keep + n)
+        lk_history_close_gap(history);
+    lk_counts_drop(&history->counts, text, keep, n);
+    text->seam = keep;
+    text->gap += n;
+    text->length -= n;
+    if (history->prompt_length > keep)
+        history->prompt_length -= lk_least(n, history->prompt_length - keep);
+    close_costly_gap(history);
+    recount(history, text->length);
+}
+
+static size_t shared_start(const lk_text *a, const lk_text *b)
+{
+    size_t shared = 0, most = lk_least(a->length, b->length);
+    if (a->gap == 0 && b->gap == 0)
+        while (shared + LK_BLOCK <= most &&
+               memcmp(a->slots + shared, b->slots + shared, LK_BLOCK * sizeof *a->slots) == 0)
+            shared += LK_BLOCK;
+    while (shared < most && lk_token_at(a, shared) == lk_token_at(b, shared))
+        shared++;
+    return shared;
 }
 
 void lk_history_copy(lk_history *to, const lk_history *from)
 {
-    size_t shared = 0;
-    while (shared < lk_least(to->length, from->length) &&
-           to->tokens[shared] == from->tokens[shared])
-        shared++;
-    lk_history_rewind(to, to->length - shared);
+    lk_text *text = &to->text;
+    const size_t length = from->text.length;
+    lk_history_rewind(to, text->length - shared_start(text, &from->text));
+    if (length + text->gap > to->capacity)
+        lk_history_close_gap(to);
     adopt_settings(to, &from->settings);
-    push(to, from->tokens + shared, from->length - shared);
+    for (; text->length < length; text->length++)
+        fill_slot(to, lk_slots_used(text), lk_token_at(&from->text, text->length), NAN);
     to->prompt_length = from->prompt_length;
-    recount(to);
-    if (to->parts & MIROSTAT)
-        for (size_t position = 0; position < to->length; position++)
-            to->old_mu[position] = from->parts & MIROSTAT ? from->old_mu[position] : NAN;
+    to->full_length = from->full_length;
+    to->full_prompt_length = from->full_prompt_length;
+    recount(to, length);
+    for (size_t position = 0; to->old_mu && position < length; position++)
+        to->old_mu[lk_slot_of(text, position)] = old_mu_at(from, position);
 }

@@ -1,96 +1,161 @@
 #include "history/ngrams.h"
 
-#include "history/sequences.h"
+/* The rolling hash is a polynomial in a secret base, modulo this prime. Modulo a power of two,
+ * some texts would collide whatever the base. */
+#define PRIME 0x7fffffffU
 
-/* The hash is a polynomial modulo 2^64. Its base is odd, and so has an inverse to roll back by.
- * Every match is confirmed on the tokens, so a collision costs time only. */
-#define BASE 0xd1342543de82ef95U
-#define BASE_INVERSE 0x572b5ee77a54e3bdU
-_Static_assert((uint64_t)(BASE *BASE_INVERSE) == 1, "rewinding must undo a push");
-
-static uint64_t extend(uint64_t hash, int32_t token)
+/* (a * b + c) % PRIME, for a and b below it. 2^31 is 1 there, so the high bits fold onto the low.
+ */
+static uint32_t mul_add(uint32_t a, uint32_t b, uint32_t c)
 {
-    return hash * BASE + (uint32_t)token;
+    uint64_t sum = (uint64_t)a * b + c;
+    sum = (sum & PRIME) + (sum >> 31);
+    sum = (sum & PRIME) + (sum >> 31);
+    return (uint32_t)(sum >= PRIME ? sum - PRIME : sum);
 }
 
-void lk_ngrams_carve(lk_ngrams *ngrams, lk_arena *arena, size_t positions)
+static uint32_t power(uint32_t base, size_t exponent)
+{
+    uint32_t result = 1;
+    for (; exponent; exponent >>= 1, base = mul_add(base, base, 0))
+        result = exponent & 1 ? mul_add(result, base, 0) : result;
+    return result;
+}
+
+/* Below PRIME, and not the same for a placeholder as for any token. */
+static uint32_t digit(int32_t token)
+{
+    return token < 0 ? (uint32_t)token % (1U << 28) + (1U << 28) : (uint32_t)token;
+}
+
+void lk_ngrams_carve(lk_ngrams *ngrams, lk_arena *arena, size_t slots)
 {
     *ngrams = (lk_ngrams){0};
-    lk_chains_carve(&ngrams->by_context, arena, positions);
-    lk_chains_carve(&ngrams->by_gram, arena, positions);
+    lk_chains_carve(&ngrams->by_context, arena, slots);
+    lk_chains_carve(&ngrams->by_gram, arena, slots);
+    ngrams->kin = lk_carve(arena, slots, sizeof *ngrams->kin);
 }
 
-void lk_ngrams_build(lk_ngrams *ngrams, size_t n, const int32_t *tokens, size_t length)
+void lk_ngrams_build(lk_ngrams *ngrams, size_t n, const int32_t *tokens, size_t count)
 {
     ngrams->n = n;
     if (n == 0)
         return;
     lk_chains_clear(&ngrams->by_context);
     lk_chains_clear(&ngrams->by_gram);
-    ngrams->context = ngrams->echo = ngrams->last_link = 0;
-    ngrams->oldest_factor = 1;
-    for (uint64_t square = BASE, exponent = n - 1; exponent; square *= square, exponent >>= 1)
-        ngrams->oldest_factor *= exponent & 1 ? square : 1;
-    for (size_t position = 0; position < length; position++)
-        lk_ngrams_push(ngrams, tokens, position);
+    ngrams->context = 0;
+    ngrams->echo = ngrams->last_found = 0;
+    ngrams->base = (uint32_t)(lk_hash_key(ngrams->kin) % (PRIME - 2)) + 2;
+    ngrams->base_inverse = power(ngrams->base, PRIME - 2); /* Fermat's little theorem */
+    ngrams->oldest_factor = power(ngrams->base, n - 1);
+    for (size_t slot = 0; slot < count; slot++)
+        lk_ngrams_push(ngrams, tokens, slot);
 }
 
-/* The position just after an earlier copy of the n-gram that ends at `position`, or 0. A repeat
- * costs up to n comparisons where it starts, and then one a token, by following the echo. */
-static size_t find_copy(lk_ngrams *ngrams, const int32_t *tokens, size_t position, uint64_t hash)
+static bool same_ngram(const lk_ngrams *ngrams, const int32_t *tokens, size_t a, size_t b)
 {
-    if (ngrams->echo && tokens[ngrams->echo] == tokens[position])
+    size_t before = ngrams->n - 1;
+    return tokens[a] == tokens[b] &&
+           memcmp(tokens + a - before, tokens + b - before, before * sizeof *tokens) == 0;
+}
+
+/* An earlier copy of the n-gram that ends in `slot`, as a slot plus 1; or 0. Where a repeat starts
+ * this compares n tokens. While it goes on, the token after the last copy is all there is to check.
+ */
+static size_t find_copy(lk_ngrams *ngrams, const int32_t *tokens, size_t slot, uint32_t hash)
+{
+    if (ngrams->echo && tokens[ngrams->echo] == tokens[slot])
         return ngrams->echo + 1;
-    uint32_t link = *lk_chains_head(&ngrams->by_gram, hash);
-    while (link && !lk_ends_with(tokens, link, tokens + position + 1 - ngrams->n, ngrams->n))
+    uint32_t link = *lk_chains_first(&ngrams->by_gram, hash);
+    while (link && !same_ngram(ngrams, tokens, link - 1, slot))
         link = ngrams->by_gram.next[link - 1];
-    /* Back at the same first copy, the text is in a cycle which that copy does not follow. */
-    size_t copy = link && link == ngrams->last_link ? ngrams->last_found : link;
-    ngrams->last_link = link;
-    ngrams->last_found = position + 1;
+    /* Finding one copy twice in a row means that the text is going round a cycle, and that what
+     * follows that copy leaves it: as in "aaab aaaaaa". The last turn of the cycle is a better
+     * echo.
+     */
+    size_t copy = link && link == ngrams->last_found ? ngrams->last_asker : link;
+    ngrams->last_found = link;
+    ngrams->last_asker = slot + 1;
     return copy;
 }
 
-/* What the oldest token adds to the hash of the n-gram that ends at `position`. */
-static uint64_t oldest_term(const lk_ngrams *ngrams, const int32_t *tokens, size_t position)
+static void add_ngram(lk_ngrams *ngrams, const int32_t *tokens, size_t slot, uint32_t hash)
 {
-    return position + 1 < ngrams->n
-               ? 0
-               : (uint32_t)tokens[position + 1 - ngrams->n] * ngrams->oldest_factor;
-}
-
-void lk_ngrams_push(lk_ngrams *ngrams, const int32_t *tokens, size_t position)
-{
-    uint64_t hash = extend(ngrams->context, tokens[position]);
-    if (position + 1 >= ngrams->n) {
-        ngrams->echo = find_copy(ngrams, tokens, position, hash);
-        if (!ngrams->echo && tokens[position] >= 0) {
-            lk_chains_link(&ngrams->by_context, ngrams->context, position);
-            lk_chains_link(&ngrams->by_gram, hash, position);
-        }
-    }
-    ngrams->context = hash - oldest_term(ngrams, tokens, position);
-}
-
-void lk_ngrams_pop(lk_ngrams *ngrams, const int32_t *tokens, size_t position)
-{
-    uint64_t hash = ngrams->context + oldest_term(ngrams, tokens, position);
-    ngrams->context = (hash - (uint32_t)tokens[position]) * BASE_INVERSE;
-    ngrams->echo = ngrams->last_link = 0;
-    lk_chains_unlink(&ngrams->by_context, ngrams->context, position);
-    lk_chains_unlink(&ngrams->by_gram, hash, position);
-}
-
-void lk_ngrams_complete(const lk_ngrams *ngrams, const int32_t *tokens, const int32_t *text,
-                        size_t text_length, lk_token_visitor *found, void *context)
-{
-    if (text_length < ngrams->n - 1)
+    uint32_t *kin = ngrams->kin;
+    ngrams->echo = find_copy(ngrams, tokens, slot, hash);
+    if (ngrams->echo) {
+        size_t first = lk_least(kin[ngrams->echo - 1], ngrams->echo - 1);
+        ngrams->by_gram.next[slot] = kin[first];
+        kin[first] = (uint32_t)slot;
+        kin[slot] = (uint32_t)first;
         return;
-    uint64_t hash = 0;
-    for (size_t i = text_length - (ngrams->n - 1); i < text_length; i++)
-        hash = extend(hash, text[i]);
+    }
+    kin[slot] = (uint32_t)slot;
+    if (tokens[slot] >= 0) {
+        lk_chains_link(&ngrams->by_context, ngrams->context, slot);
+        lk_chains_link(&ngrams->by_gram, hash, slot);
+    }
+}
+
+/* The first token of the n-gram that ends in `slot`; 0 while there are fewer than n. */
+static uint32_t oldest_digit(const lk_ngrams *ngrams, const int32_t *tokens, size_t slot)
+{
+    return slot + 1 < ngrams->n ? 0 : digit(tokens[slot + 1 - ngrams->n]);
+}
+
+void lk_ngrams_push(lk_ngrams *ngrams, const int32_t *tokens, size_t slot)
+{
+    uint32_t hash = mul_add(ngrams->context, ngrams->base, digit(tokens[slot]));
+    if (slot + 1 >= ngrams->n)
+        add_ngram(ngrams, tokens, slot, hash);
+    ngrams->context =
+        mul_add(oldest_digit(ngrams, tokens, slot), PRIME - ngrams->oldest_factor, hash);
+}
+
+void lk_ngrams_pop(lk_ngrams *ngrams, const int32_t *tokens, size_t slot)
+{
+    uint32_t hash =
+        mul_add(oldest_digit(ngrams, tokens, slot), ngrams->oldest_factor, ngrams->context);
+    ngrams->context =
+        mul_add(mul_add(digit(tokens[slot]), PRIME - 1, hash), ngrams->base_inverse, 0);
+    ngrams->echo = ngrams->last_found = 0;
+    if (slot + 1 < ngrams->n)
+        return;
+    if (ngrams->kin[slot] < slot) {
+        ngrams->kin[ngrams->kin[slot]] = ngrams->by_gram.next[slot];
+    } else {
+        lk_chains_unlink(&ngrams->by_context, ngrams->context, slot);
+        lk_chains_unlink(&ngrams->by_gram, hash, slot);
+    }
+}
+
+/* Whether an n-gram has a copy that lies wholly before the gap, or wholly after it. */
+static bool is_left(const lk_ngrams *ngrams, const lk_text *indexed, size_t first_copy)
+{
+    return indexed->gap == 0 || first_copy < indexed->seam ||
+           ngrams->kin[first_copy] + 1 - ngrams->n >= indexed->seam + indexed->gap;
+}
+
+void lk_ngrams_complete(const lk_ngrams *ngrams, const lk_text *indexed, const lk_text *text,
+                        lk_token_visitor *found, void *context)
+{
+    const size_t before = ngrams->n - 1;
+    if (text->length < before)
+        return;
+    uint32_t hash = 0;
+    for (size_t position = text->length - before; position < text->length; position++)
+        hash = mul_add(hash, ngrams->base, digit(lk_token_at(text, position)));
+
     const lk_chains *chains = &ngrams->by_context;
-    for (uint32_t link = *lk_chains_head(chains, hash); link; link = chains->next[link - 1])
-        if (lk_ends_with(text, text_length, tokens + link - ngrams->n, ngrams->n - 1))
-            found(context, tokens[link - 1]);
+    const lk_text as_it_lies = {.slots = indexed->slots};
+    for (uint32_t link = *lk_chains_first(chains, hash); link; link = chains->next[link - 1])
+        if (is_left(ngrams, indexed, link - 1) &&
+            lk_text_ends_with(text, &as_it_lies, link - 1, before))
+            found(context, indexed->slots[link - 1]);
+
+    /* Forgetting made new n-grams across the seam, which the index has never seen. */
+    size_t end = indexed->gap ? lk_least(indexed->seam + before, indexed->length) : 0;
+    for (size_t last = lk_greatest(indexed->seam, before); last < end; last++)
+        if (lk_token_at(indexed, last) >= 0 && lk_text_ends_with(text, indexed, last, before))
+            found(context, lk_token_at(indexed, last));
 }

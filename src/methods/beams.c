@@ -1,5 +1,6 @@
 /* Beam search's bookkeeping: the live beams, the finished hypotheses and when to stop. */
 #include "base/doubles.h"
+#include "base/sized.h"
 #include "base/sizes.h"
 #include "methods/beam_step.h"
 #include "sampler/sampler.h"
@@ -41,9 +42,9 @@ static void lay_out(lk_beams *b, lk_arena *arena, size_t vocab)
 
 static bool settings_valid(const lk_sampler *s, const lk_beam_settings *settings)
 {
-    return s && settings && settings->size >= sizeof *settings && settings->width >= 1 &&
-           settings->width <= LK_MAX_BEAMS && settings->max_tokens >= 1 &&
-           settings->max_tokens <= LK_MAX_HISTORY - s->history.length &&
+    return s && settings->width >= 1 && settings->width <= LK_MAX_BEAMS &&
+           settings->max_tokens >= 1 &&
+           settings->max_tokens <= LK_MAX_HISTORY - s->history.text.length &&
            fabs(settings->length_penalty) <= 16 &&
            (unsigned)settings->early_stopping <= LK_STOP_CERTAIN;
 }
@@ -78,9 +79,10 @@ static lk_status populate(lk_beams *b, const lk_sampler *s)
 
 lk_status lk_beams_create(const lk_sampler *s, const lk_beam_settings *settings, lk_beams **out)
 {
-    if (!out || !settings_valid(s, settings))
-        return LK_ERR_ARGUMENT;
-    lk_beams fresh = {.settings = *settings, .start = s->history.length, .live = 1};
+    lk_status status = LK_SIZED_CHECK(settings, out && settings_valid(s, settings));
+    if (status != LK_OK)
+        return status;
+    lk_beams fresh = {.settings = *settings, .start = s->history.text.length, .live = 1};
     lk_arena arena = {0};
     lay_out(&fresh, &arena, s->vocab);
     lk_beams *b = calloc(1, arena.used);
@@ -88,7 +90,7 @@ lk_status lk_beams_create(const lk_sampler *s, const lk_beam_settings *settings,
         return LK_ERR_MEMORY;
     *b = fresh;
     lay_out(b, &(lk_arena){(char *)b, 0}, s->vocab);
-    lk_status status = populate(b, s);
+    status = populate(b, s);
     if (status == LK_OK)
         *out = b;
     else
@@ -117,7 +119,7 @@ static double score_at(const lk_beams *b, double logprob, size_t length)
 
 static const int32_t *tokens_of(const lk_beams *b, size_t beam)
 {
-    return b->samplers[beam]->history.tokens + b->start;
+    return b->samplers[beam]->history.text.slots + b->start; /* a clone has no gap */
 }
 
 /* A hypothesis that is good enough takes the memory of the worst. */
@@ -229,8 +231,9 @@ size_t lk_beams_finished(const lk_beams *beams)
 
 lk_status lk_beams_get_finished(const lk_beams *beams, size_t index, lk_hypothesis *out)
 {
-    if (index >= lk_beams_finished(beams) || !out || out->size < sizeof *out)
-        return LK_ERR_ARGUMENT;
+    lk_status status = LK_SIZED_CHECK(out, index < lk_beams_finished(beams));
+    if (status != LK_OK)
+        return status;
     const hypothesis *h = &beams->hypotheses[index];
     *out = (lk_hypothesis){out->size, h->tokens, h->length, h->logprob, h->score, h->stopped};
     return LK_OK;
@@ -238,8 +241,9 @@ lk_status lk_beams_get_finished(const lk_beams *beams, size_t index, lk_hypothes
 
 lk_status lk_beams_get_live(const lk_beams *beams, size_t index, lk_hypothesis *out)
 {
-    if (index >= lk_beams_live(beams) || !out || out->size < sizeof *out)
-        return LK_ERR_ARGUMENT;
+    lk_status status = LK_SIZED_CHECK(out, index < lk_beams_live(beams));
+    if (status != LK_OK)
+        return status;
     *out = (lk_hypothesis){.size = out->size,
                            .tokens = tokens_of(beams, index),
                            .length = beams->length,

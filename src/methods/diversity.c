@@ -1,4 +1,5 @@
 /* The penalty on tokens that resemble recent output, as a sampler's edit and as a kernel. */
+#include "base/sized.h"
 #include "kernels/open.h"
 #include "methods/cosines.h"
 #include "methods/rows.h"
@@ -6,29 +7,28 @@
 
 static bool diversity_valid(const lk_diversity *diversity, size_t vocab)
 {
-    return diversity && diversity->size >= sizeof *diversity &&
-           lk_vectors_valid(&diversity->embeddings) && diversity->embeddings.count >= vocab &&
+    return lk_vectors_valid(&diversity->embeddings) && diversity->embeddings.count >= vocab &&
            diversity->strength >= 0 && diversity->strength <= 1e6 && diversity->candidates > 0;
 }
 
 /* The window's tokens, each once. It takes over the arrays of the view's edits. */
-static lk_subset recent_of(const lk_run *run, const lk_diversity *diversity, const int32_t *output,
+static lk_subset recent_of(const lk_run *run, const lk_diversity *diversity, const lk_text *output,
                            size_t n)
 {
     lk_workspace *ws = run->ws;
     uint32_t *seen = memset(ws->shown, 0, lk_words(run->view->vocab) * sizeof *seen);
     int32_t *ids = (void *)ws->patch;
     size_t distinct = 0;
-    for (size_t i = n - lk_least(n, diversity->window); i < n; i++) {
-        if (!lk_bit(seen, (size_t)output[i]))
-            ids[distinct++] = output[i];
-        lk_set_bit(seen, (size_t)output[i]);
+    for (size_t i = output->length - lk_least(n, diversity->window); i < output->length; i++) {
+        if (!lk_bit(seen, (size_t)lk_token_at(output, i)))
+            ids[distinct++] = lk_token_at(output, i);
+        lk_set_bit(seen, (size_t)lk_token_at(output, i));
     }
     return (lk_subset){&diversity->embeddings, ids, distinct};
 }
 
 /* Lists a run's survivors, penalised, in ws->candidates. The run's view is of no use afterwards. */
-static lk_status penalize(const lk_run *run, const lk_diversity *diversity, const int32_t *output,
+static lk_status penalize(const lk_run *run, const lk_diversity *diversity, const lk_text *output,
                           size_t n, lk_list *list)
 {
     *list = lk_run_gather(run, -FLT_MAX, SIZE_MAX);
@@ -71,8 +71,8 @@ static lk_status diversify_step(lk_step *step)
     lk_step_report(step, LK_PHASE_STAGE, "diversity");
 
     lk_list list;
-    lk_status status = penalize(&step->run, &diversity, history->tokens + history->prompt_length,
-                                history->length - history->prompt_length, &list);
+    lk_status status = penalize(&step->run, &diversity, &history->text,
+                                history->text.length - history->prompt_length, &list);
     if (status != LK_OK)
         return status;
     replace_view(&step->view, step->ws, &list);
@@ -82,8 +82,11 @@ static lk_status diversify_step(lk_step *step)
 
 lk_status lk_sampler_set_diversity(lk_sampler *s, const lk_diversity *diversity)
 {
-    if (!s || (diversity && !diversity_valid(diversity, s->vocab)))
-        return LK_ERR_ARGUMENT;
+    lk_status status = !s          ? LK_ERR_ARGUMENT
+                       : diversity ? LK_SIZED_CHECK(diversity, diversity_valid(diversity, s->vocab))
+                                   : LK_OK;
+    if (status != LK_OK)
+        return status;
     lk_last_edit *edit = &s->state.last_edit;
     _Static_assert(sizeof *diversity <= sizeof edit->settings, "the sampler must have room");
     edit->apply = diversity ? diversify_step : NULL;
@@ -98,13 +101,16 @@ lk_status lk_diversify(const lk_row *row, lk_workspace *ws, const lk_diversity *
     lk_view view;
     lk_run run;
     lk_list list;
-    bool valid = row && (out || row->count == 0) && diversity_valid(diversity, row->count) &&
-                 n <= LK_MAX_HISTORY && lk_ids_valid(output, n, row->count);
-    lk_status status = lk_open_run(&run, &view, row, ws, valid);
+    lk_status status = LK_SIZED_CHECK(
+        diversity, row && (out || row->count == 0) && diversity_valid(diversity, row->count) &&
+                       n <= LK_MAX_HISTORY && lk_ids_valid(output, n, row->count));
+    if (status == LK_OK)
+        status = lk_open_run(&run, &view, row, ws, true);
     if (status != LK_OK)
         return status;
     lk_cut_top_k(&run, diversity->candidates);
-    status = penalize(&run, diversity, output, n, &list);
+    status =
+        penalize(&run, diversity, &(lk_text){.slots = (int32_t *)output, .length = n}, n, &list);
     if (status != LK_OK)
         return status;
     lk_write_list(&list, row->count, out);

@@ -1,5 +1,6 @@
 /* Verifying a draft. Both samplers walk along it together, so that each row meets the history that
  * it was made under. */
+#include "base/sized.h"
 #include "methods/residual.h"
 #include "sampler/step.h"
 
@@ -57,7 +58,7 @@ static lk_status judge(const verifier *v, size_t i, int32_t *token, bool *accept
 typedef struct {
     lk_sampler *s; /* or NULL */
     lk_sampler_state state;
-    size_t length;
+    size_t length; /* in slots */
 } bookmark;
 
 /* Accepts a token again. A rewind leaves mirostat's log in place, and that holds each later mu. */
@@ -66,7 +67,7 @@ static void replay(const bookmark *mark, int32_t token)
     if (!mark->s)
         return;
     lk_history *history = &mark->s->history;
-    size_t position = history->length;
+    size_t position = lk_slots_used(&history->text);
     double logged = history->old_mu ? history->old_mu[position] : NAN;
     lk_history_append(history, &token, 1, false);
     if (isnan(logged))
@@ -83,8 +84,12 @@ static lk_status walk(const verifier *v, size_t *accepted, int32_t *token)
     const lk_sampler_state before = v->target->state;
     bookmark mark = {.s = draft->sampler};
     if (mark.s) {
+        lk_text *text = &mark.s->history.text;
+        if (text->length - draft->n <=
+            text->seam) /* or the tokens would come back in other slots */
+            lk_history_close_gap(&mark.s->history);
         mark.state = mark.s->state;
-        mark.length = mark.s->history.length;
+        mark.length = lk_slots_used(&mark.s->history.text);
         lk_sampler_rewind(mark.s, draft->n);
     }
     size_t i = 0;
@@ -125,15 +130,15 @@ static bool rows_valid(const lk_row *rows, size_t n, size_t vocab)
 static bool drew(const lk_sampler *s, const lk_draft *draft)
 {
     const lk_history *history = &s->history;
-    return history->length - history->prompt_length >= draft->n &&
-           lk_ends_with(history->tokens, history->length, draft->tokens, draft->n);
+    return history->text.length - history->prompt_length >= draft->n &&
+           lk_text_ends_with(&history->text, &(lk_text){.slots = (int32_t *)draft->tokens},
+                             draft->n, draft->n);
 }
 
 static bool draft_valid(const lk_sampler *target, const lk_workspace *ws, const lk_draft *draft)
 {
     const size_t vocab = target->vocab;
-    if (!draft || draft->size < sizeof *draft ||
-        draft->n >= LK_MAX_HISTORY - target->history.length ||
+    if (draft->n >= LK_MAX_HISTORY - target->history.text.length ||
         !lk_ids_valid(draft->tokens, draft->n, vocab))
         return false;
     if (draft->rows && !(draft->ws && draft->ws != ws && draft->ws->vocab >= vocab &&
@@ -146,11 +151,12 @@ static bool draft_valid(const lk_sampler *target, const lk_workspace *ws, const 
 lk_status lk_verify_draft(lk_sampler *target, const lk_row *rows, lk_workspace *ws,
                           const lk_draft *draft, size_t *accepted, int32_t *token)
 {
-    if (!target || !accepted || !token || !draft_valid(target, ws, draft) ||
-        !rows_valid(rows, draft->n + 1, target->vocab))
-        return LK_ERR_ARGUMENT;
+    lk_status status =
+        LK_SIZED_CHECK(draft, target && accepted && token && draft_valid(target, ws, draft) &&
+                                  rows_valid(rows, draft->n + 1, target->vocab));
     /* With this room, no later accept can fail. */
-    lk_status status = lk_history_make_room(&target->history, draft->n + 1);
+    if (status == LK_OK)
+        status = lk_history_make_room(&target->history, draft->n + 1);
     if (status == LK_OK && draft->sampler)
         status = lk_history_make_room(&draft->sampler->history, 1);
     return status == LK_OK ? walk(&(verifier){target, rows, ws, draft}, accepted, token) : status;

@@ -7,27 +7,22 @@ static void ban(void *context, int32_t token)
     lk_view_ban(&step->view, step->ws, token);
 }
 
-static void ban_ngrams(lk_step *step, const lk_ngrams *ngrams, const int32_t *tokens,
+static void ban_ngrams(lk_step *step, const lk_ngrams *ngrams, const lk_text *indexed,
                        const char *name)
 {
     const lk_history *history = &step->s->history;
     if (ngrams->n == 0)
         return;
-    lk_ngrams_complete(ngrams, tokens, history->tokens, history->length, ban, step);
+    lk_ngrams_complete(ngrams, indexed, &history->text, ban, step);
     lk_step_report(step, LK_PHASE_BAN, name);
 }
 
 static void ban_sequences(lk_step *step)
 {
-    const lk_history *history = &step->s->history;
-    const lk_buffer *stored = &step->s->lists[LK_BANNED_SEQUENCES];
-    if (stored->size == 0)
+    const lk_trie *banned = lk_list_of(step->s, LK_BANNED_SEQUENCES);
+    if (!banned)
         return;
-    lk_sequence banned;
-    for (lk_sequences list = {stored->data, stored->size / sizeof(int32_t)};
-         lk_sequences_next(&list, &banned);)
-        if (lk_ends_with(history->tokens, history->length, banned.tokens, banned.length - 1))
-            ban(step, banned.tokens[banned.length - 1]);
+    lk_trie_complete(banned, &step->s->history.text, ban, step);
     lk_step_report(step, LK_PHASE_BAN, "banned_sequences");
 }
 
@@ -36,7 +31,7 @@ static void ban_early_stops(lk_step *step)
     const lk_history *history = &step->s->history;
     const lk_buffer *stored = &step->s->lists[LK_STOP_TOKENS];
     if (stored->size == 0 ||
-        history->length - history->prompt_length >= lk_size_of(step->s, LK_MIN_TOKENS))
+        history->full_length - history->full_prompt_length >= lk_size_of(step->s, LK_MIN_TOKENS))
         return;
     for (size_t i = 0; i < stored->size / sizeof(int32_t); i++)
         ban(step, ((const int32_t *)stored->data)[i]);
@@ -56,8 +51,8 @@ void lk_step_ban(lk_step *step)
     }
     if (step->yielded)
         return;
-    ban_ngrams(step, &s->history.ngrams, s->history.tokens, "no_repeat_ngram_size");
-    ban_ngrams(step, &s->source.ngrams, s->source.tokens, "source_ngram_size");
+    ban_ngrams(step, &s->history.ngrams, &s->history.text, "no_repeat_ngram_size");
+    ban_ngrams(step, &s->source.ngrams, &s->source.text, "source_ngram_size");
     ban_sequences(step);
     ban_early_stops(step);
 }

@@ -63,6 +63,17 @@ static void apply_penalties(lk_step *step)
     }
 }
 
+/* From this many tokens past the allowed length on, DRY's penalty grows no more. It is rounded well
+ * up, as a greater number costs only time. */
+static size_t saturating_excess(const lk_sampler *s)
+{
+    double base = lk_param_of(s, LK_DRY_BASE);
+    if (base == 1)
+        return 0;
+    double room = FLT_MAX_EXP * LK_LN2 - lk_double_log(lk_param_of(s, LK_DRY_MULTIPLIER));
+    return (size_t)fmin(fmax(room, 0) / lk_double_log(base) * 1.01 + 2, (double)LK_MAX_HISTORY);
+}
+
 static void apply_dry(lk_step *step)
 {
     lk_sampler *s = step->s;
@@ -70,12 +81,12 @@ static void apply_dry(lk_step *step)
     if (!s->history.settings.dry)
         return;
     size_t allowed = lk_size_of(s, LK_DRY_ALLOWED_LENGTH);
-    lk_breakers breakers = lk_breakers_of(s);
+    lk_dry_rules rules = {lk_size_of(s, LK_DRY_WINDOW), allowed, allowed + saturating_excess(s),
+                          lk_list_of(s, LK_BREAKERS)};
     lk_dry_matches repeats = {.ids = (void *)ws->keys,
                               .lengths = (void *)ws->e,
                               .index_of = (void *)ws->candidates.logits};
-    size_t n = lk_find_dry_matches(&s->history, lk_size_of(s, LK_DRY_WINDOW), allowed, &breakers,
-                                   &repeats);
+    size_t n = lk_find_dry_matches(&s->history, &rules, &repeats);
 
     float *logits = ws->candidates.logits;
     lk_view_gather(&step->view, repeats.ids, n, logits);

@@ -114,76 +114,43 @@ lk_status lk_sampler_set_source(lk_sampler *s, const int32_t *tokens, size_t n)
 {
     if (!s || (!tokens && n) || n > LK_MAX_HISTORY)
         return LK_ERR_ARGUMENT;
-    lk_status status = lk_source_reserve(&s->source, n);
+    lk_status status = lk_document_reserve(&s->source, n);
     if (status == LK_OK)
-        lk_source_assign(&s->source, tokens, n, s->vocab, lk_size_of(s, LK_SOURCE_NGRAM_SIZE));
+        lk_document_assign(&s->source, tokens, n, s->vocab, lk_size_of(s, LK_SOURCE_NGRAM_SIZE));
     return status;
 }
 
-/* Also finds the items that the sequences take up as lk_sequences. */
-static bool sequences_valid(const lk_sampler *s, const int32_t *tokens, const size_t *lengths,
-                            size_t n, size_t *items)
+static lk_status set_sequences(lk_sampler *s, lk_list_id list, lk_trie_kind kind,
+                               lk_sequences given)
 {
-    if ((!lengths && n) || n > LK_MAX_HISTORY)
-        return false;
-    size_t total = 0;
-    for (size_t i = 0; i < n; total += lengths[i++])
-        if (lengths[i] == 0 || lengths[i] > LK_MAX_HISTORY - total)
-            return false;
-    *items = total + n;
-    return list_valid(s, tokens, total);
-}
-
-static int32_t *store_sequence(int32_t *out, const int32_t *tokens, size_t length)
-{
-    *out++ = (int32_t)length;
-    memcpy(out, tokens, length * sizeof *tokens);
-    return out + length;
+    if ((!given.lengths && given.n) || given.n > LK_MAX_HISTORY)
+        return LK_ERR_ARGUMENT;
+    for (size_t i = 0; i < given.n; given.total += given.lengths[i++])
+        if (given.lengths[i] == 0 || given.lengths[i] > LK_MAX_HISTORY - given.total)
+            return LK_ERR_ARGUMENT;
+    if (!list_valid(s, given.tokens, given.total))
+        return LK_ERR_ARGUMENT;
+    if (given.n == 0)
+        return clear_for(&s->lists[list], 0);
+    size_t size;
+    lk_trie *trie = lk_trie_create(&given, kind, &size);
+    if (!trie)
+        return LK_ERR_MEMORY;
+    free(s->lists[list].data);
+    s->lists[list] = (lk_buffer){trie, size, size};
+    return LK_OK;
 }
 
 lk_status lk_sampler_set_banned_sequences(lk_sampler *s, const int32_t *tokens,
                                           const size_t *lengths, size_t n)
 {
-    size_t items;
-    if (!sequences_valid(s, tokens, lengths, n, &items))
-        return LK_ERR_ARGUMENT;
-    lk_status status = clear_for(&s->lists[LK_BANNED_SEQUENCES], items);
-    int32_t *out = s->lists[LK_BANNED_SEQUENCES].data;
-    for (size_t i = 0; status == LK_OK && i < n; tokens += lengths[i++])
-        out = store_sequence(out, tokens, lengths[i]);
-    return status;
+    return set_sequences(s, LK_BANNED_SEQUENCES, LK_TRIE_OF_BANS,
+                         (lk_sequences){tokens, lengths, n, 0});
 }
 
 lk_status lk_sampler_set_dry_breakers(lk_sampler *s, const int32_t *tokens, const size_t *lengths,
                                       size_t n)
 {
-    size_t items;
-    if (!sequences_valid(s, tokens, lengths, n, &items))
-        return LK_ERR_ARGUMENT;
-    lk_buffer *list = &s->lists[LK_BREAKERS];
-    size_t words = lk_words(s->vocab);
-    lk_status status = clear_for(list, n ? 2 * words + items : 0);
-    if (status != LK_OK || n == 0)
-        return status;
-    uint32_t *single = list->data, *ending = single + words;
-    int32_t *out = (int32_t *)(ending + words);
-    for (size_t i = 0; i < n; tokens += lengths[i++]) {
-        lk_set_bit(lengths[i] == 1 ? single : ending, (size_t)tokens[lengths[i] - 1]);
-        if (lengths[i] > 1)
-            out = store_sequence(out, tokens, lengths[i]);
-    }
-    list->size = (size_t)((char *)out - (char *)list->data);
-    return LK_OK;
-}
-
-lk_breakers lk_breakers_of(const lk_sampler *s)
-{
-    const lk_buffer *list = &s->lists[LK_BREAKERS];
-    if (list->size == 0)
-        return (lk_breakers){0};
-    const uint32_t *single = list->data;
-    size_t words = lk_words(s->vocab);
-    lk_sequences longer = {(const int32_t *)(single + 2 * words),
-                           list->size / sizeof *single - 2 * words};
-    return (lk_breakers){single, single + words, longer};
+    return set_sequences(s, LK_BREAKERS, LK_TRIE_OF_BREAKERS,
+                         (lk_sequences){tokens, lengths, n, 0});
 }

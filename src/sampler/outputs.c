@@ -1,6 +1,8 @@
 /* The calls that describe a step's distribution. */
 #include "sampler/step.h"
 
+#include "base/sized.h"
+
 lk_status lk_edited(lk_sampler *s, const lk_row *row, lk_workspace *ws, float *logits)
 {
     lk_step step;
@@ -100,8 +102,7 @@ static void report_logprobs(lk_run *run, int32_t token, lk_logprobs *out)
 
 static bool logprobs_valid(const lk_logprobs *logprobs)
 {
-    return logprobs && logprobs->size >= sizeof *logprobs &&
-           (unsigned)logprobs->mode <= LK_LOGPROBS_PROCESSED &&
+    return (unsigned)logprobs->mode <= LK_LOGPROBS_PROCESSED &&
            (logprobs->top_n == 0 || (logprobs->top_ids && logprobs->top_logprobs));
 }
 
@@ -109,8 +110,9 @@ lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspace *ws,
                              lk_logprobs *logprobs)
 {
     lk_step step;
-    lk_status status =
-        token && logprobs_valid(logprobs) ? lk_step_run(&step, s, row, ws) : LK_ERR_ARGUMENT;
+    lk_status status = LK_SIZED_CHECK(logprobs, token && logprobs_valid(logprobs));
+    if (status == LK_OK)
+        status = lk_step_run(&step, s, row, ws);
     if (status != LK_OK)
         return status;
     *token = lk_step_sample(&step);

@@ -135,7 +135,7 @@ lk_status lk_settings_apply(lk_sampler *s)
     if (status != LK_OK)
         return status;
     lk_history_configure(&s->history, &settings);
-    lk_source_set_ngram_size(&s->source, lk_size_of(s, LK_SOURCE_NGRAM_SIZE));
+    lk_document_set_ngram_size(&s->source, lk_size_of(s, LK_SOURCE_NGRAM_SIZE));
     return LK_OK;
 }
 

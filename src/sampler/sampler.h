@@ -2,8 +2,8 @@
 #ifndef LK_SAMPLER_SAMPLER_H
 #define LK_SAMPLER_SAMPLER_H
 
+#include "history/document.h"
 #include "history/dry.h"
-#include "history/source.h"
 
 #include <logitkit/logitkit.h>
 #include <math.h>
@@ -23,8 +23,8 @@ typedef enum {
     LK_BIAS_VALUES,      /* float */
     LK_ALLOWED,          /* a bitmap */
     LK_STOP_TOKENS,      /* int32_t */
-    LK_BANNED_SEQUENCES, /* lk_sequences */
-    LK_BREAKERS,         /* the two bitmaps of lk_breakers, then its lk_sequences */
+    LK_BANNED_SEQUENCES, /* an lk_trie */
+    LK_BREAKERS,         /* an lk_trie */
     LK_LISTS
 } lk_list_id;
 
@@ -45,6 +45,7 @@ typedef struct {
     uint64_t seed;
     uint32_t stream;
     uint32_t draws; /* since the history last changed */
+    uint64_t backtracks;
 
     /* Mirostat. */
     double mu;       /* LK_MU_UNSET while it follows tau */
@@ -60,7 +61,7 @@ struct lk_sampler {
     size_t vocab;
     lk_sampler_state state;
     lk_history history;
-    lk_source source;
+    lk_document source;
     lk_buffer lists[LK_LISTS];
     lk_workspace *own_workspace; /* made by the first step that is given none */
 };
@@ -86,7 +87,11 @@ lk_status lk_settings_apply(lk_sampler *s);
 /* Makes room, and changes nothing else. */
 lk_status lk_buffer_reserve(lk_buffer *buffer, size_t size);
 
-lk_breakers lk_breakers_of(const lk_sampler *s);
+/* A list's data, or NULL if it is not set. */
+static inline const void *lk_list_of(const lk_sampler *s, lk_list_id list)
+{
+    return s->lists[list].size ? s->lists[list].data : NULL;
+}
 
 /* Each purpose has random numbers of its own. The values are part of every seed's tokens. */
 typedef enum {

@@ -1,6 +1,8 @@
 /* The trace: an observer that measures the step's own state after each phase. */
 #include "sampler/step.h"
 
+#include "base/sized.h"
+
 typedef struct {
     lk_observer observer; /* first, so that the step's pointer to it is one to the tracer */
     lk_trace *trace;
@@ -102,7 +104,7 @@ static void record(lk_observer *observer, const lk_step *step, lk_phase_kind kin
 
 static bool trace_valid(const lk_sampler *s, const lk_trace *trace)
 {
-    return s && trace && trace->size >= sizeof *trace && (trace->tokens || trace->n == 0) &&
+    return s && (trace->tokens || trace->n == 0) &&
            (!trace->ids || lk_ids_valid(trace->ids, trace->n, s->vocab));
 }
 
@@ -110,8 +112,9 @@ lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk
 {
     /* A first opening finds any error before the trace is written to. */
     lk_step step;
-    lk_status status =
-        trace_valid(s, trace) ? lk_step_open(&step, s, row, ws, NULL) : LK_ERR_ARGUMENT;
+    lk_status status = LK_SIZED_CHECK(trace, trace_valid(s, trace));
+    if (status == LK_OK)
+        status = lk_step_open(&step, s, row, ws, NULL);
     if (status != LK_OK)
         return status;
     tracer t = {.observer = {record}, .trace = trace};

@@ -21,8 +21,6 @@
 
 #include "base/kernels.h"
 
-/* For a function whose constant arguments must choose its code. */
-#define SPECIALIZED static inline __attribute__((always_inline))
 #if defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else

@@ -13,6 +13,7 @@ foreach name : [
   'kernels',
   'digest',
   'draws',
+  'forget',
   'stages',
   'edits',
   'rows',

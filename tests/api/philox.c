@@ -28,7 +28,8 @@ enum { VOCAB = 1000 };
 
 static double uniform_of(const model *m, uint32_t draws, uint32_t purpose)
 {
-    uint32_t words[4] = {m->stream, (uint32_t)m->length, draws, purpose};
+    uint32_t words[4] = {m->stream, (uint32_t)(m->length + m->forgotten), draws,
+                         (uint32_t)m->backtracks << 8 | purpose};
     lk_philox(words, m->seed);
     return (double)(((uint64_t)words[0] << 32 | words[1]) >> 11) * 0x1p-53;
 }
@@ -45,6 +46,9 @@ TEST(the_counter_is_stream_length_draws_and_purpose)
         twin_seed(t, seed, rng_u32(&r));
         twin_prompt(t, (int32_t[]){1, -1, 3}, rng_below(&r, 4));
         twin_accept(t, (int32_t[]){4, 5, 6}, rng_below(&r, 4));
+        twin_forget(t, 0, rng_below(&r, 2));
+        for (size_t left = rng_below(&r, 3); left > 0; left--)
+            twin_backtrack(t, 0);
         for (uint32_t draws = 0; draws < 4; draws++) {
             int32_t token;
             int32_t want;

@@ -12,7 +12,8 @@
 #include <logitkit/batch.h>
 #endif
 
-enum { VOCAB = 40, SHORT = 9, FULL = 300, LONG = 500 };
+/* A reserve leaves a fifteenth more, as room to forget in. */
+enum { VOCAB = 40, SHORT = 9, RESERVED = 300, FULL = RESERVED + RESERVED / 15, LONG = 500 };
 
 static int32_t text[LONG];
 static float logits[LONG];
@@ -41,7 +42,7 @@ static scene scene_create(bool with_lists)
     OK(lk_sampler_set(c.s, LK_FREQUENCY_PENALTY, 0.125));
     OK(lk_sampler_set(c.s, LK_SOURCE_NGRAM_SIZE, 1));
     OK(lk_sampler_set(c.s, LK_MIN_TOKENS, LONG));
-    OK(lk_sampler_reserve(c.s, FULL));
+    OK(lk_sampler_reserve(c.s, RESERVED));
     OK(lk_sampler_accept_n(c.s, text, FULL));
     if (with_lists) {
         set_every_list(c.s, text + 1, SHORT);
@@ -237,7 +238,7 @@ TEST(no_step_kernel_or_method_allocates)
     }
 }
 
-TEST(a_reserved_history_fills_without_allocating)
+TEST(a_reserved_history_fills_and_shifts_without_allocating)
 {
     enum { TOKENS = 5000 };
     int32_t *ids = counting_ids(TOKENS, TOKENS);
@@ -249,6 +250,10 @@ TEST(a_reserved_history_fills_without_allocating)
         OK(lk_sampler_accept(s, ids[i]));
     OK(lk_sampler_rewind(s, TOKENS));
     OK(lk_sampler_accept_n(s, ids, TOKENS));
+    for (size_t i = 0; i < 3 * (size_t)TOKENS; i++) {
+        OK(lk_sampler_forget(s, LONG, 1));
+        OK(lk_sampler_accept(s, ids[i % TOKENS]));
+    }
     assert_int_equal(heap.requests, before);
     lk_sampler_destroy(s);
     free(ids);
@@ -317,7 +322,7 @@ int main(void)
         cmocka_unit_test(a_batch_fails_only_the_row_that_runs_out_of_memory),
 #endif
         cmocka_unit_test(no_step_kernel_or_method_allocates),
-        cmocka_unit_test(a_reserved_history_fills_without_allocating),
+        cmocka_unit_test(a_reserved_history_fills_and_shifts_without_allocating),
         cmocka_unit_test(a_slot_that_is_reset_reuses_its_memory),
     };
     return run_once("allocation", tests, COUNT(tests));

@@ -126,7 +126,7 @@ static void expect_same_history(const lk_sampler *got, const twin *want)
 {
     assert_int_equal(lk_sampler_length(got), want->m.length);
     size_t start = want->m.prompt_length;
-    assert_memory_equal(got->history.tokens + start, want->m.history + start,
+    assert_memory_equal(got->history.text.slots + start, want->m.history + start,
                         (want->m.length - start) * sizeof(int32_t));
 }
 

@@ -17,6 +17,7 @@ typedef struct {
     lk_workspace *ws;
     palette tokens;
     tally *count;
+    size_t keep; /* of the last forget */
 } player;
 
 static void set_param(player *p)
@@ -69,6 +70,19 @@ static void accept_text(player *p)
 static void rewind_some(player *p)
 {
     twin_rewind(p->t, rng_below(p->r, rng_one_in(p->r, 4) ? p->t->m.length + 2 : 6));
+}
+
+static void backtrack_some(player *p)
+{
+    twin_backtrack(p->t, rng_below(p->r, 4));
+}
+
+/* Mostly a few tokens at one place, as a context shift does, so that the gap stays open. */
+static void forget_some(player *p)
+{
+    if (rng_one_in(p->r, 4))
+        p->keep = rng_below(p->r, p->t->m.length / 2 + 2);
+    twin_forget(p->t, p->keep, rng_below(p->r, rng_one_in(p->r, 8) ? p->t->m.length + 2 : 8));
 }
 
 static void swap_with_spare(player *p)
@@ -164,7 +178,8 @@ void play_calls(rng *r, size_t vocab, size_t calls, bool wild, tally *count)
         rewind_some,       rewind_some,        prompt,
         set_preset,        set_order,          set_mu,
         swap_with_spare,   start_again,        reserve,
-        go_on_with_a_copy, go_on_with_a_clone,
+        go_on_with_a_copy, go_on_with_a_clone, backtrack_some,
+        forget_some,       forget_some,        forget_some,
     };
     player p = {.r = r, .count = count, .tokens = choose_palette(r, vocab, NULL)};
     p.t = twin_create(vocab, rng_u32(r));

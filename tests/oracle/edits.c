@@ -71,7 +71,7 @@ static void ban_sequences(const model *m, float *logits)
 
 static void ban_stop_tokens(const model *m, float *logits)
 {
-    if ((double)(m->length - m->prompt_length) < m->param[LK_MIN_TOKENS])
+    if ((double)m->output < m->param[LK_MIN_TOKENS])
         for (size_t i = 0; i < m->stops.count; i++)
             logits[m->stops.ids[i]] = -INFINITY;
 }

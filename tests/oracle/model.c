@@ -55,6 +55,7 @@ void model_reset(model *m)
     m->biased.count = m->allowed.count = m->stops.count = m->source.count = 0;
     m->banned.count = m->breakers.count = 0;
     m->length = m->prompt_length = m->draws = 0;
+    m->forgotten = m->output = m->backtracks = 0;
 }
 
 bool model_has_id(const model *m, int32_t id)
@@ -151,6 +152,7 @@ lk_status model_prompt(model *m, const int32_t *tokens, size_t n)
 {
     append(m, tokens, n);
     m->prompt_length = m->length;
+    m->output = 0;
     return LK_OK;
 }
 
@@ -160,6 +162,7 @@ lk_status model_accept(model *m, const int32_t *tokens, size_t n)
         if (!model_has_id(m, tokens[i]))
             return LK_ERR_ARGUMENT;
     append(m, tokens, n);
+    m->output += n;
     return LK_OK;
 }
 
@@ -168,9 +171,22 @@ lk_status model_rewind(model *m, size_t n)
     if (n > m->length)
         return LK_ERR_ARGUMENT;
     m->length -= n;
+    m->output -= n < m->output ? n : m->output;
     if (m->prompt_length > m->length)
         m->prompt_length = m->length;
     if (n > 0)
         m->draws = 0;
+    return LK_OK;
+}
+
+lk_status model_forget(model *m, size_t keep, size_t n)
+{
+    if (keep > m->length || n > m->length - keep)
+        return LK_ERR_ARGUMENT;
+    for (; n > 0; n--) {
+        memmove(m->history + keep, m->history + keep + 1, (--m->length - keep) * sizeof(int32_t));
+        m->prompt_length -= m->prompt_length > keep;
+        m->forgotten++;
+    }
     return LK_OK;
 }

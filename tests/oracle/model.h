@@ -41,10 +41,13 @@ typedef struct {
 
     size_t length, prompt_length;
     int32_t history[MODEL_HISTORY];
+    size_t forgotten; /* tokens that still count for the random numbers */
+    size_t output;    /* tokens that count for min_tokens */
 
     uint64_t seed;
     uint32_t stream;
     size_t draws; /* since the history last changed */
+    size_t backtracks;
 } model;
 
 void model_reset(model *m); /* keeps vocab, seed and stream */
@@ -57,5 +60,6 @@ lk_status model_preset(model *m, const char *name);
 lk_status model_prompt(model *m, const int32_t *tokens, size_t n);
 lk_status model_accept(model *m, const int32_t *tokens, size_t n);
 lk_status model_rewind(model *m, size_t n);
+lk_status model_forget(model *m, size_t keep, size_t n);
 
 #endif

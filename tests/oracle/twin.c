@@ -31,7 +31,7 @@ void twin_seed(twin *t, uint64_t seed, uint32_t stream)
 {
     t->m.seed = seed;
     t->m.stream = stream;
-    t->m.draws = 0;
+    t->m.draws = t->m.backtracks = 0;
     OK(lk_sampler_seed(t->sampler, seed, stream));
 }
 
@@ -141,6 +141,18 @@ void twin_rewind(twin *t, size_t n)
     EXPECT_STATUS(lk_sampler_rewind(t->sampler, n), model_rewind(&t->m, n));
 }
 
+void twin_backtrack(twin *t, size_t n)
+{
+    lk_status want = model_rewind(&t->m, n);
+    t->m.backtracks += want == LK_OK;
+    EXPECT_STATUS(lk_sampler_backtrack(t->sampler, n), want);
+}
+
+void twin_forget(twin *t, size_t keep, size_t n)
+{
+    EXPECT_STATUS(lk_sampler_forget(t->sampler, keep, n), model_forget(&t->m, keep, n));
+}
+
 void twin_expect_same_settings(const twin *t)
 {
     for (int param = 0; param < PARAM_COUNT; param++) {
@@ -155,6 +167,11 @@ void twin_expect_same_settings(const twin *t)
         assert_int_equal(stage, t->m.order[position]);
     }
     assert_int_equal(lk_sampler_length(t->sampler), t->m.length);
+    assert_int_equal(lk_sampler_prompt_length(t->sampler), t->m.prompt_length);
+    int32_t history[MODEL_HISTORY];
+    OK(lk_sampler_history(t->sampler, 0, t->m.length, history));
+    for (size_t i = 0; i < t->m.length; i++)
+        assert_int_equal(history[i], model_has_id(&t->m, t->m.history[i]) ? t->m.history[i] : -1);
     assert_int_equal(lk_sampler_vocab(t->sampler), t->m.vocab);
 }
 
@@ -173,6 +190,15 @@ lk_sampler *twin_rebuild(const twin *t)
     OK(lk_sampler_set_source(s, m->source.ids, m->source.count));
     OK(lk_sampler_set_banned_sequences(s, m->banned.tokens, m->banned.lengths, m->banned.count));
     OK(lk_sampler_set_dry_breakers(s, m->breakers.tokens, m->breakers.lengths, m->breakers.count));
+    for (size_t i = 0; i < m->backtracks; i++)
+        OK(lk_sampler_backtrack(s, 0));
+    for (size_t i = 0; i < m->forgotten; i++) {
+        OK(lk_sampler_accept(s, 0));
+        OK(lk_sampler_forget(s, 0, 1));
+    }
+    /* Forgotten output counts for min_tokens, and here it was made prompt. */
+    double uncounted = (double)m->output - (double)(m->length - m->prompt_length);
+    OK(lk_sampler_set(s, LK_MIN_TOKENS, fmax(0, m->param[LK_MIN_TOKENS] - uncounted)));
     OK(lk_sampler_prompt(s, m->history, m->prompt_length));
     OK(lk_sampler_accept_n(s, m->history + m->prompt_length, m->length - m->prompt_length));
     double mu;

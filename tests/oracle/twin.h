@@ -28,8 +28,10 @@ void twin_set_dry_breakers(twin *t, const sequence_list *list);
 void twin_prompt(twin *t, const int32_t *tokens, size_t n);
 void twin_accept(twin *t, const int32_t *tokens, size_t n);
 void twin_rewind(twin *t, size_t n);
+void twin_backtrack(twin *t, size_t n);
+void twin_forget(twin *t, size_t keep, size_t n);
 
-/* Checks all that can be read back: parameters, order and length. */
+/* Checks all that can be read back: parameters, order and history. */
 void twin_expect_same_settings(const twin *t);
 
 /* A new sampler made from the model alone, but for mirostat's mu. The caller destroys it. */
