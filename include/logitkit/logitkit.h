@@ -57,7 +57,12 @@ typedef enum {
     LK_ERR_MEMORY,      /* an allocation failed */
     LK_ERR_UNSUPPORTED, /* this CPU or this build cannot do it */
     LK_ERR_INCOMPLETE,  /* a row of only the best tokens has too few to settle the result */
-    LK_ERR_CALLBACK     /* a function of the caller's has failed */
+    LK_ERR_CALLBACK,    /* a function of the caller's has failed */
+    LK_ERR_FORMAT,      /* saved bytes are not of the kind that the call reads */
+    LK_ERR_VERSION,     /* saved bytes are in the format of a later release */
+    LK_ERR_TRUNCATED,   /* saved bytes lack their end */
+    LK_ERR_DAMAGED,     /* saved bytes have changed */
+    LK_ERR_MISMATCH     /* saved bytes belong to other weights */
 } lk_status;
 
 /* A static sentence for any value. */

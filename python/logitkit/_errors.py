@@ -37,6 +37,11 @@ _MEANINGS: dict[int, tuple[type[Exception], str]] = {
     lib.LK_ERR_EMPTY: (EmptyError, ", by a logit of -inf, the bitmask or a setting"),
     lib.LK_ERR_MEMORY: (MemoryError, ""),
     lib.LK_ERR_UNSUPPORTED: (UnsupportedError, "; this build may lack SLEEF"),
+    lib.LK_ERR_FORMAT: (ArgumentError, ""),
+    lib.LK_ERR_VERSION: (ArgumentError, ""),
+    lib.LK_ERR_TRUNCATED: (ArgumentError, ""),
+    lib.LK_ERR_DAMAGED: (ArgumentError, ""),
+    lib.LK_ERR_MISMATCH: (ArgumentError, ""),
 }
 
 

@@ -27,6 +27,16 @@ const char *lk_status_string(lk_status status)
         return "the row's listed tokens do not settle the result";
     case LK_ERR_CALLBACK:
         return "a function of the caller's has failed";
+    case LK_ERR_FORMAT:
+        return "the bytes are not in the expected format";
+    case LK_ERR_VERSION:
+        return "the bytes were saved by a later version of logitkit";
+    case LK_ERR_TRUNCATED:
+        return "the saved bytes are truncated";
+    case LK_ERR_DAMAGED:
+        return "the saved bytes are damaged";
+    case LK_ERR_MISMATCH:
+        return "the saved bytes belong to other weights or another bias";
     }
     return "unknown status";
 }

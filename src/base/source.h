@@ -19,6 +19,10 @@ struct lk_source {
 
     /* Every exact logit. */
     lk_status (*whole)(lk_source *source, const float **logits);
+
+    /* Optional. Lowers the bounds of some tokens in place, for far less than scoring them costs.
+     * The ids ascend. A token that was asked for before costs nothing, and keeps its bound. */
+    void (*tighten)(lk_source *source, const int32_t *ids, size_t n);
 };
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef LK_CPU_BACKEND_H
 #define LK_CPU_BACKEND_H
 
+#include "base/head_kernels.h"
 #include "base/method_kernels.h"
 
 /* From worst to best. */
@@ -32,6 +33,7 @@ lk_backend_id lk_best_backend(unsigned features);
 lk_backend_id lk_active_backend(void);
 const lk_kernels *lk_active_kernels(void);
 const lk_method_kernels *lk_active_methods(void);
+const lk_head_kernels *lk_active_head(void);
 
 /* NULL in a build without SLEEF. */
 const lk_sleef_kernels *lk_active_sleef(void);

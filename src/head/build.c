@@ -1,0 +1,144 @@
+/* Builds an index: tunes its frame, and then encodes every token. */
+#include <stdlib.h>
+
+#include "base/sized.h"
+#include "head/encode.h"
+#include "head/index.h"
+#include "head/threads.h"
+#include "head/tune.h"
+#include "head/weights.h"
+
+#define PANELS_A_TURN ((size_t)32) /* for each thread, between two reports of progress */
+
+typedef struct {
+    lk_head_weights weights;
+    lk_index_header header;
+    lk_index_layout layout;
+    uint8_t *bytes;
+    lk_frame *frame;
+    lk_encoder *encoders; /* one for each thread */
+    size_t first_panel;   /* of this turn */
+} building;
+
+/* A direction costs each token a byte of the screen, as eight coordinates do; about one for each
+ * twenty coordinates reads the fewest bytes in all on real heads. A proof's margin is several times
+ * wider, and takes two more bits to make up for. */
+static lk_index_shape shape_for(size_t width, double risk)
+{
+    const size_t directions = width < 256 ? 16 : width < 1536 ? 32 : 64;
+    return (lk_index_shape){lk_coordinates_for(width), directions, risk > 0 ? 1 : 3};
+}
+
+static lk_status encode_panels(void *job, size_t part, size_t first, size_t end)
+{
+    const building *b = job;
+    const lk_index_shape *shape = &b->header.shape;
+    const size_t last = lk_least((b->first_panel + end) * LK_PANEL, b->header.vocab);
+    lk_encoder encoder = b->encoders[part]; /* a copy, as threads' encoders share cache lines */
+    for (size_t token = (b->first_panel + first) * LK_PANEL; token < last; token++) {
+        lk_status status = lk_weights_read(&b->weights, token, encoder.row);
+        if (status != LK_OK)
+            return status;
+        lk_encode(&encoder, b->frame, b->weights.bias ? b->weights.bias[token] : 0,
+                  b->bytes + b->layout.panels + token / LK_PANEL * lk_panel_size(shape),
+                  token % LK_PANEL, b->bytes + b->layout.records + token * lk_record_size(shape));
+        encoder.fingerprint += lk_token_hash(&b->weights, token, encoder.row);
+    }
+    b->encoders[part] = encoder;
+    return LK_OK;
+}
+
+static lk_encoder *carve_encoders(lk_arena *arena, size_t count, size_t coordinates)
+{
+    lk_encoder *encoders = lk_carve(arena, count, sizeof *encoders);
+    for (size_t i = 0; i < count; i++) {
+        lk_encoder encoder = {0};
+        encoder.row = lk_carve(arena, coordinates, sizeof(float));
+        encoder.rest = lk_carve(arena, coordinates, sizeof(double));
+        encoder.coarse = lk_carve(arena, coordinates, sizeof(double));
+        encoder.fine = lk_carve(arena, coordinates, sizeof(double));
+        if (encoders)
+            encoders[i] = encoder;
+    }
+    return encoders;
+}
+
+static lk_status encode_in_turns(building *b, const lk_head_build_options *options)
+{
+    const size_t parts = lk_threads_parts(&options->threads);
+    const size_t panels = lk_div_up(b->header.vocab, LK_PANEL);
+    while (b->first_panel < panels) {
+        const size_t count = lk_least(panels - b->first_panel, parts * PANELS_A_TURN);
+        lk_status status = lk_share_out(&options->threads, count, 1, encode_panels, b);
+        if (status != LK_OK)
+            return status;
+        b->first_panel += count;
+        const double left = (double)(panels - b->first_panel) / (double)panels;
+        if (!lk_may_go_on(options, 1 - (1 - LK_TUNING_SHARE) * left))
+            return LK_ERR_CALLBACK;
+    }
+    lk_extremes *most = &b->header.extremes;
+    for (const lk_encoder *e = b->encoders; e < b->encoders + parts; e++) {
+        b->header.fingerprint += e->fingerprint;
+        *most = (lk_extremes){
+            lk_max(most->row, e->extremes.row), lk_max(most->unit, e->extremes.unit),
+            lk_max(most->factor, e->extremes.factor), lk_max(most->error, e->extremes.error)};
+    }
+    return LK_OK;
+}
+
+static lk_status encode_all(building *b, const lk_head_build_options *options)
+{
+    const size_t parts = lk_threads_parts(&options->threads);
+    lk_arena arena = {0};
+    carve_encoders(&arena, parts, b->header.shape.coordinates);
+    arena = (lk_arena){.memory = malloc(arena.used)};
+    b->encoders = carve_encoders(&arena, parts, b->header.shape.coordinates);
+    b->frame = lk_frame_load(&b->header, b->bytes, LK_FRAME_OF_ROWS);
+    lk_status status = b->encoders && b->frame ? encode_in_turns(b, options) : LK_ERR_MEMORY;
+    free(b->frame);
+    free(arena.memory);
+    return status;
+}
+
+static bool states_valid(const float *states, size_t count, size_t width)
+{
+    return count == 0 || (states && count <= SIZE_MAX / sizeof *states / width &&
+                          lk_values_moderate(states, count * width));
+}
+
+lk_status lk_head_build(const lk_head_weights *weights, const float *states, size_t state_count,
+                        double risk, const lk_head_build_options *options, lk_head **out)
+{
+    static const lk_head_build_options defaults = {.size = sizeof defaults};
+    options = options ? options : &defaults;
+    building b = {0};
+    lk_status status = LK_SIZED_CHECK(options, lk_threads_valid(&options->threads));
+    if (status == LK_OK)
+        status = lk_weights_accept(weights, &b.weights);
+    if (status != LK_OK)
+        return status;
+    if (!out || !(risk >= 0 && risk < 1) || !states_valid(states, state_count, weights->width))
+        return LK_ERR_ARGUMENT;
+
+    b.header = (lk_index_header){.vocab = weights->vocab,
+                                 .width = weights->width,
+                                 .shape = shape_for(weights->width, risk),
+                                 .risk = risk,
+                                 .seed = options->seed};
+    uint8_t *memory = lk_index_lay_out(&b.header, &b.layout) ? calloc(b.layout.end + 63, 1) : NULL;
+    if (!memory)
+        return LK_ERR_MEMORY;
+    b.bytes = memory + (0 - (uintptr_t)memory) % 64;
+
+    status = lk_tune(&b.header, &b.weights, states, state_count, options, b.bytes);
+    if (status == LK_OK)
+        status = encode_all(&b, options);
+    if (status == LK_OK) {
+        lk_index_seal(&b.header, b.bytes, b.layout.end);
+        status = lk_head_assemble(&b.weights, &b.header, b.bytes, memory, out);
+    }
+    if (status != LK_OK)
+        free(memory);
+    return status;
+}

@@ -1,0 +1,126 @@
+#include "head/format.h"
+
+#include "head/hash.h"
+#include "head/weights.h"
+
+#define FORMAT_VERSION 1U
+
+/* The high bit and the line ends give away a file that was copied as text. */
+static const uint8_t magic[12] = {0x89, 'l', 'k', '-', 'h', 'e', 'a', 'd', '\r', '\n', 0x1a, '\n'};
+
+/* Every version keeps the magic and the version where they are. */
+enum {
+    AT_VERSION = 12,
+    AT_SIZE = 16,
+    AT_CHECKSUM = 24,
+    AT_FINGERPRINT = 32,
+    AT_SEED = 40,
+    AT_RISK = 48,
+    AT_VOCAB = 56,
+    AT_WIDTH = 60,
+    AT_DIRECTIONS = 64,
+    AT_PLANES = 68,
+    AT_EXTREMES = 72,
+    HEADER_SIZE = 128
+};
+
+bool lk_index_lay_out(const lk_index_header *header, lk_index_layout *layout)
+{
+    const lk_index_shape *shape = &header->shape;
+    const size_t vector = 4 * shape->coordinates;
+    layout->mean_state = HEADER_SIZE;
+    layout->mean_row = layout->mean_state + vector;
+    layout->scales = layout->mean_row + vector;
+    layout->state_directions = layout->scales + vector;
+    layout->row_directions = layout->state_directions + shape->directions * vector;
+    layout->panels = layout->row_directions + shape->directions * vector;
+
+    const uint64_t panels = lk_div_up(header->vocab, LK_PANEL);
+    const uint64_t records = layout->panels + panels * lk_panel_size(shape);
+    const uint64_t end = records + panels * LK_PANEL * lk_record_size(shape);
+    layout->records = (size_t)records;
+    layout->end = (size_t)end;
+    return end <= SIZE_MAX / 2;
+}
+
+/* Of all the bytes, with zeros in its own place. */
+static uint64_t checksum_of(const uint8_t *bytes, size_t size)
+{
+    uint8_t first[64];
+    memcpy(first, bytes, sizeof first);
+    lk_put64(first + AT_CHECKSUM, 0);
+    return lk_hash(bytes + sizeof first, size - sizeof first, lk_hash(first, sizeof first, 0));
+}
+
+void lk_index_seal(const lk_index_header *header, uint8_t *bytes, size_t size)
+{
+    uint64_t risk;
+    memcpy(&risk, &header->risk, sizeof risk);
+    memcpy(bytes, magic, sizeof magic);
+    lk_put32(bytes + AT_VERSION, FORMAT_VERSION);
+    lk_put64(bytes + AT_SIZE, size);
+    lk_put64(bytes + AT_FINGERPRINT, header->fingerprint);
+    lk_put64(bytes + AT_SEED, header->seed);
+    lk_put64(bytes + AT_RISK, risk);
+    lk_put32(bytes + AT_VOCAB, (uint32_t)header->vocab);
+    lk_put32(bytes + AT_WIDTH, (uint32_t)header->width);
+    lk_put32(bytes + AT_DIRECTIONS, (uint32_t)header->shape.directions);
+    lk_put32(bytes + AT_PLANES, (uint32_t)header->shape.planes);
+    lk_put_f32(bytes + AT_EXTREMES, header->extremes.row);
+    lk_put_f32(bytes + AT_EXTREMES + 4, header->extremes.unit);
+    lk_put_f32(bytes + AT_EXTREMES + 8, header->extremes.factor);
+    lk_put_f32(bytes + AT_EXTREMES + 12, header->extremes.error);
+    lk_put64(bytes + AT_CHECKSUM, checksum_of(bytes, size));
+}
+
+static lk_status check_envelope(const uint8_t *bytes, size_t size)
+{
+    if (size > 0 && memcmp(bytes, magic, lk_least(size, sizeof magic)) != 0)
+        return LK_ERR_FORMAT;
+    if (size < AT_FINGERPRINT)
+        return LK_ERR_TRUNCATED;
+    if (lk_get32(bytes + AT_VERSION) > FORMAT_VERSION)
+        return LK_ERR_VERSION;
+    const uint64_t stated = lk_get64(bytes + AT_SIZE);
+    if (stated > size)
+        return LK_ERR_TRUNCATED;
+    const bool intact = lk_get32(bytes + AT_VERSION) == FORMAT_VERSION && stated == size &&
+                        size >= HEADER_SIZE && size % 64 == 0 &&
+                        lk_get64(bytes + AT_CHECKSUM) == checksum_of(bytes, size);
+    return intact ? LK_OK : LK_ERR_DAMAGED;
+}
+
+static bool between(size_t value, size_t least, size_t greatest)
+{
+    return value >= least && value <= greatest;
+}
+
+lk_status lk_index_unseal(const uint8_t *bytes, size_t size, lk_index_header *header)
+{
+    lk_status status = check_envelope(bytes, size);
+    if (status != LK_OK)
+        return status;
+
+    const uint64_t risk = lk_get64(bytes + AT_RISK);
+    *header = (lk_index_header){
+        .vocab = lk_get32(bytes + AT_VOCAB),
+        .width = lk_get32(bytes + AT_WIDTH),
+        .shape = {lk_coordinates_for(lk_get32(bytes + AT_WIDTH)), lk_get32(bytes + AT_DIRECTIONS),
+                  lk_get32(bytes + AT_PLANES)},
+        .seed = lk_get64(bytes + AT_SEED),
+        .fingerprint = lk_get64(bytes + AT_FINGERPRINT),
+        .extremes = {lk_get_f32(bytes + AT_EXTREMES), lk_get_f32(bytes + AT_EXTREMES + 4),
+                     lk_get_f32(bytes + AT_EXTREMES + 8), lk_get_f32(bytes + AT_EXTREMES + 12)},
+    };
+    memcpy(&header->risk, &risk, sizeof risk);
+
+    /* Anyone can compute a checksum, so it does not vouch for the sizes. */
+    lk_index_layout layout;
+    const bool valid = between(header->vocab, 1, LK_MAX_VOCAB) &&
+                       between(header->width, 1, LK_HEAD_MAX_WIDTH) &&
+                       between(header->shape.directions, 16, LK_MAX_DIRECTIONS) &&
+                       header->shape.directions % 16 == 0 &&
+                       between(header->shape.planes, 1, LK_MAX_PLANES) && header->risk >= 0 &&
+                       header->risk < 1 && lk_index_lay_out(header, &layout) && layout.end == size;
+    return valid ? LK_OK : LK_ERR_DAMAGED;
+}

@@ -1,0 +1,42 @@
+/* The saved form of an index: where its parts are, and its header. docs/head.md has the tables. */
+#ifndef LK_HEAD_FORMAT_H
+#define LK_HEAD_FORMAT_H
+
+#include "base/head_kernels.h"
+
+#define LK_MAX_DIRECTIONS ((size_t)128)
+#define LK_MAX_PLANES ((size_t)4) /* with more, the sums could pass 2^24 and be rounded */
+
+/* The greatest of each over all tokens, which bound the errors of float arithmetic. */
+typedef struct {
+    float row;    /* norm of the weights */
+    float unit;   /* LK_PANEL_UNITS */
+    float factor; /* of either estimate */
+    float error;  /* of either estimate */
+} lk_extremes;
+
+typedef struct {
+    size_t vocab, width;
+    lk_index_shape shape;
+    double risk;
+    uint64_t seed, fingerprint;
+    lk_extremes extremes;
+} lk_index_header;
+
+/* Offsets of the parts. The first five are float32 arrays, of rows as long as the coordinates. */
+typedef struct {
+    size_t mean_state, mean_row, scales;
+    size_t state_directions, row_directions;
+    size_t panels, records, end;
+} lk_index_layout;
+
+/* False if the index would not fit in this platform's memory. */
+bool lk_index_lay_out(const lk_index_header *header, lk_index_layout *layout);
+
+/* Writes the header, and so the checksum, of an index whose other bytes are in place. */
+void lk_index_seal(const lk_index_header *header, uint8_t *bytes, size_t size);
+
+/* Checks all the bytes. After LK_OK, every part of the header's layout lies inside them. */
+lk_status lk_index_unseal(const uint8_t *bytes, size_t size, lk_index_header *header);
+
+#endif

@@ -1,0 +1,130 @@
+#include "head/frame.h"
+
+#include <stdlib.h>
+
+#include "cpu/backend.h"
+#include "head/hash.h"
+
+/* A round spreads a coordinate over 64. Three reach the widest state, and the fourth evens out
+ * what they left. An even number also ends in the array that it began in. */
+#define ROUNDS ((size_t)4)
+
+static lk_frame *carve_frame(lk_arena *arena, const lk_index_shape *shape)
+{
+    const size_t n = shape->coordinates;
+    lk_frame *frame = lk_carve(arena, 1, sizeof *frame), carved = {.shape = *shape};
+    carved.mean = lk_carve(arena, n, sizeof(double));
+    carved.other_mean = lk_carve(arena, n, sizeof(double));
+    carved.scales = lk_carve(arena, n, sizeof(double));
+    carved.measure = lk_carve(arena, n * shape->directions, sizeof(float));
+    carved.rebuild = lk_carve(arena, n * shape->directions, sizeof(float));
+    carved.sources = lk_carve(arena, ROUNDS * n, sizeof(uint32_t));
+    carved.signs = lk_carve(arena, ROUNDS * n, sizeof(float));
+    if (frame)
+        *frame = carved;
+    return frame;
+}
+
+static void draw_rotation(lk_frame *frame, uint64_t seed)
+{
+    const size_t n = frame->shape.coordinates;
+    seed = lk_mix(seed); /* or seeds that differ by the generator's step would share numbers */
+    for (size_t round = 0; round < ROUNDS; round++) {
+        uint32_t *sources = frame->sources + round * n;
+        for (size_t i = 0; i < n; i++) {
+            const uint64_t random = lk_next_random(&seed);
+            const size_t other = (size_t)((random >> 1) % (i + 1));
+            sources[i] = (uint32_t)i;
+            sources[i] = sources[other];
+            sources[other] = (uint32_t)i;
+            /* An eighth makes the Hadamard transform of 64 keep lengths. */
+            frame->signs[round * n + i] = random & 1 ? -0.125f : 0.125f;
+        }
+    }
+}
+
+lk_frame *lk_frame_load(const lk_index_header *header, const uint8_t *bytes, lk_frame_kind kind)
+{
+    lk_arena arena = {0};
+    carve_frame(&arena, &header->shape);
+    arena = (lk_arena){.memory = malloc(arena.used)};
+    lk_frame *frame = carve_frame(&arena, &header->shape);
+    if (!frame)
+        return NULL;
+
+    lk_index_layout at;
+    lk_index_lay_out(header, &at);
+    const bool rows = kind == LK_FRAME_OF_ROWS;
+    const uint8_t *own = bytes + (rows ? at.row_directions : at.state_directions);
+    const uint8_t *other = bytes + (rows ? at.state_directions : at.row_directions);
+    const size_t n = header->shape.coordinates, directions = header->shape.directions;
+    for (size_t j = 0; j < n; j++) {
+        frame->mean[j] = lk_get_f32(bytes + (rows ? at.mean_row : at.mean_state) + 4 * j);
+        frame->other_mean[j] = lk_get_f32(bytes + (rows ? at.mean_state : at.mean_row) + 4 * j);
+        const double scale = lk_get_f32(bytes + at.scales + 4 * j);
+        frame->scales[j] = rows ? scale : 1 / scale;
+        for (size_t k = 0; k < directions; k++) {
+            frame->rebuild[k * n + j] = lk_get_f32(own + 4 * (k * n + j));
+            frame->measure[j * directions + k] = lk_get_f32(other + 4 * (k * n + j));
+        }
+    }
+    draw_rotation(frame, header->seed);
+    return frame;
+}
+
+void lk_frame_split(const lk_frame *frame, const float *vector, double *leading, double *rest)
+{
+    const lk_head_kernels *kernels = lk_active_head();
+    const size_t n = frame->shape.coordinates, directions = frame->shape.directions;
+    for (size_t j = 0; j < n; j++)
+        rest[j] = vector[j] - frame->mean[j];
+    memset(leading, 0, directions * sizeof *leading);
+    kernels->add_rows(frame->measure, n, directions, rest, leading);
+
+    double negated[LK_MAX_DIRECTIONS];
+    for (size_t k = 0; k < directions; k++)
+        negated[k] = -leading[k];
+    kernels->add_rows(frame->rebuild, directions, n, negated, rest);
+}
+
+/* Two of a Hadamard transform's six steps, with elements `gap` apart. */
+static inline void butterflies(double block[64], size_t gap)
+{
+    for (double *x = block; x < block + 64; x += 4 * gap)
+        for (size_t i = 0; i < gap; i++) {
+            const double a = x[i] + x[i + gap], b = x[i] - x[i + gap];
+            const double c = x[i + 2 * gap] + x[i + 3 * gap], d = x[i + 2 * gap] - x[i + 3 * gap];
+            x[i] = a + c;
+            x[i + gap] = b + d;
+            x[i + 2 * gap] = a - c;
+            x[i + 3 * gap] = b - d;
+        }
+}
+
+void lk_frame_rotate(const lk_frame *frame, double *rest, double *spare)
+{
+    const size_t n = frame->shape.coordinates;
+    for (size_t j = 0; j < n; j++)
+        rest[j] *= frame->scales[j];
+    for (size_t round = 0; round < ROUNDS; round++) {
+        const double *from = round % 2 ? spare : rest;
+        double *to = round % 2 ? rest : spare;
+        for (size_t j = 0; j < n; j++)
+            to[j] = from[frame->sources[round * n + j]] * frame->signs[round * n + j];
+        for (size_t j = 0; j < n; j += 64) {
+            butterflies(to + j, 1);
+            butterflies(to + j, 4);
+            butterflies(to + j, 16);
+        }
+    }
+}
+
+double lk_dot(const double *x, const double *y, size_t n)
+{
+    double lanes[8] = {0};
+    for (size_t i = 0; i < n; i += 8)
+        for (size_t lane = 0; lane < 8; lane++)
+            lanes[lane] += x[i + lane] * y[i + lane];
+    return ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) +
+           ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7]));
+}

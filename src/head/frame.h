@@ -1,0 +1,36 @@
+/* The change of coordinates under the index. A vector, less its mean, becomes a few coordinates
+ * along leading directions, and a rest that is scaled and rotated. States and rows of weights each
+ * have a frame, and the two fit so that products are kept (docs/head.md, "The bound"). */
+#ifndef LK_HEAD_FRAME_H
+#define LK_HEAD_FRAME_H
+
+#include "head/format.h"
+
+typedef struct {
+    lk_index_shape shape;
+    double *mean, *other_mean;
+    double *scales;
+    float *measure; /* coordinates x directions: gives a vector's leading coordinates */
+    float *rebuild; /* directions x coordinates: gives the vector that those stand for */
+
+    /* For each round of the rotation, a signed shuffle. */
+    uint32_t *sources;
+    float *signs;
+} lk_frame;
+
+typedef enum { LK_FRAME_OF_STATES, LK_FRAME_OF_ROWS } lk_frame_kind;
+
+/* From an index whose means, scales and directions are in place. NULL if memory runs out. The
+ * caller frees it. */
+lk_frame *lk_frame_load(const lk_index_header *header, const uint8_t *bytes, lk_frame_kind kind);
+
+/* Gives a vector's leading coordinates, and what they and the mean leave of it. */
+void lk_frame_split(const lk_frame *frame, const float *vector, double *leading, double *rest);
+
+/* Scales and rotates a rest in place. `spare` is as long. */
+void lk_frame_rotate(const lk_frame *frame, double *rest, double *spare);
+
+/* For n a multiple of 8, in an order that is the same everywhere. */
+double lk_dot(const double *x, const double *y, size_t n);
+
+#endif

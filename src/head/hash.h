@@ -1,0 +1,34 @@
+/* The hash of the checksum and the fingerprint, and the random numbers of a build. All three are
+ * part of the format. */
+#ifndef LK_HEAD_HASH_H
+#define LK_HEAD_HASH_H
+
+#include "base/little_endian.h"
+
+/* Each step can be undone, so different words never mix to the same. */
+static inline uint64_t lk_mix(uint64_t x)
+{
+    x = (x ^ x >> 32) * 0x9e3779b97f4a7c15U;
+    x = (x ^ x >> 29) * 0xbf58476d1ce4e5b9U;
+    return x ^ x >> 32;
+}
+
+static inline uint64_t lk_next_random(uint64_t *state)
+{
+    *state += 0x9e3779b97f4a7c15U;
+    return lk_mix(*state);
+}
+
+/* `size` is a multiple of 64. Eight words are mixed side by side, to keep up with memory. */
+static inline uint64_t lk_hash(const uint8_t *bytes, size_t size, uint64_t seed)
+{
+    uint64_t lanes[8] = {1, 2, 3, 4, 5, 6, 7, 8};
+    for (size_t at = 0; at < size; at += 64)
+        for (size_t i = 0; i < 8; i++)
+            lanes[i] = lk_mix(lanes[i] ^ lk_get64(bytes + at + 8 * i));
+    for (size_t i = 0; i < 8; i++)
+        seed = lk_mix(seed + lanes[i]);
+    return seed;
+}
+
+#endif

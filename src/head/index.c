@@ -1,0 +1,70 @@
+#include "head/index.h"
+
+#include <stdlib.h>
+
+#include "base/sized.h"
+#include "head/weights.h"
+
+lk_status lk_head_assemble(const lk_head_weights *weights, const lk_index_header *header,
+                           const uint8_t *bytes, void *owned, lk_head **out)
+{
+    lk_frame *frame = lk_frame_load(header, bytes, LK_FRAME_OF_STATES);
+    lk_head *head = frame ? malloc(sizeof *head) : NULL;
+    if (!head) {
+        free(frame);
+        return LK_ERR_MEMORY;
+    }
+    *head = (lk_head){
+        .weights = *weights, .header = *header, .bytes = bytes, .owned = owned, .frame = frame};
+    lk_index_lay_out(header, &head->layout);
+    *out = head;
+    return LK_OK;
+}
+
+lk_status lk_head_open(const lk_head_weights *weights, const void *bytes, size_t byte_count,
+                       lk_head **out)
+{
+    if (!out || (!bytes && byte_count > 0))
+        return LK_ERR_ARGUMENT;
+    lk_head_weights accepted;
+    lk_status status = lk_weights_accept(weights, &accepted);
+    if (status != LK_OK)
+        return status;
+
+    lk_index_header header;
+    status = lk_index_unseal(bytes, byte_count, &header);
+    if (status != LK_OK)
+        return status;
+    if (header.vocab != accepted.vocab || header.width != accepted.width)
+        return LK_ERR_MISMATCH;
+
+    uint64_t fingerprint;
+    status = lk_head_fingerprint(&accepted, &fingerprint);
+    if (status != LK_OK)
+        return status;
+    if (fingerprint != header.fingerprint)
+        return LK_ERR_MISMATCH;
+    return lk_head_assemble(&accepted, &header, bytes, NULL, out);
+}
+
+void lk_head_destroy(lk_head *head)
+{
+    if (!head)
+        return;
+    free(head->frame);
+    free(head->owned);
+    free(head);
+}
+
+lk_status lk_head_describe(const lk_head *head, lk_head_info *info)
+{
+    lk_status status = LK_SIZED_CHECK(info, head);
+    if (status == LK_OK)
+        *info = (lk_head_info){.size = info->size,
+                               .vocab = head->header.vocab,
+                               .width = head->header.width,
+                               .risk = head->header.risk,
+                               .bytes = head->bytes,
+                               .byte_count = head->layout.end};
+    return status;
+}

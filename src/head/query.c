@@ -1,0 +1,259 @@
+/* A hidden state as a source of logits: screens, tightens and scores on demand, each at most once
+ * for a token. */
+#include <stdlib.h>
+
+#include "base/sized.h"
+#include "base/source.h"
+#include "cpu/backend.h"
+#include "head/probe.h"
+#include "head/threads.h"
+#include "head/weights.h"
+
+/* The least work that is worth waking a thread for: some tens of microseconds. */
+#define PANEL_GRAIN ((size_t)32)
+#define RECORD_GRAIN ((size_t)1024)
+#define SCORE_GRAIN ((size_t)64)
+
+#define SCORED_AT_ONCE ((size_t)512)
+
+typedef enum { UNSCREENED, SCREENED, UNBOUNDED } screening;
+
+struct lk_head_query {
+    lk_source source; /* first, as a row points to it */
+    const lk_head *head;
+    lk_head_query_options options;
+    void *memory;
+
+    float *state;
+    lk_probe_request request;
+    lk_probe probe;
+    screening screening;
+    lk_head_report report;
+
+    float *sums, *bounds, *logits; /* by token */
+    uint32_t *tightened, *scored;  /* bitmaps */
+    int32_t *pending;              /* the tokens that the present call has to work on */
+};
+
+/* Lists as pending those of the ids that are not yet `done`, and marks them. */
+static size_t claim(lk_head_query *q, const int32_t *ids, size_t n, uint32_t *done)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < n; i++) {
+        const size_t id = (size_t)ids[i];
+        q->pending[count] = ids[i];
+        count += !lk_bit(done, id);
+        lk_set_bit(done, id);
+    }
+    return count;
+}
+
+static lk_status screen_part(void *job, size_t part, size_t first, size_t end)
+{
+    (void)part;
+    const lk_head_query *q = job;
+    const uint8_t *panels = q->head->bytes + q->head->layout.panels;
+    lk_active_head()->screen(&q->probe, panels + first * lk_panel_size(&q->probe.shape),
+                             end - first, q->sums + first * LK_PANEL, q->bounds + first * LK_PANEL);
+    return LK_OK;
+}
+
+static const float *bounds_of(lk_source *source)
+{
+    lk_head_query *q = (lk_head_query *)source;
+    if (q->screening == UNSCREENED) {
+        const size_t panels = lk_div_up(source->count, LK_PANEL);
+        const bool bounded =
+            !q->report.whole_row && lk_probe_prepare(q->head, &q->request, &q->probe) &&
+            lk_share_out(&q->options.threads, panels, PANEL_GRAIN, screen_part, q) == LK_OK;
+        q->screening = bounded ? SCREENED : UNBOUNDED;
+    }
+    return q->screening == SCREENED && !q->report.breached ? q->bounds : NULL;
+}
+
+static lk_status tighten_part(void *job, size_t part, size_t first, size_t end)
+{
+    (void)part;
+    const lk_head_query *q = job;
+    lk_active_head()->tighten(&q->probe, q->head->bytes + q->head->layout.records,
+                              q->pending + first, end - first, q->sums, q->bounds);
+    return LK_OK;
+}
+
+static void tighten(lk_source *source, const int32_t *ids, size_t n)
+{
+    lk_head_query *q = (lk_head_query *)source;
+    /* A part that fails leaves looser bounds, which still hold. */
+    lk_share_out(&q->options.threads, claim(q, ids, n, q->tightened), RECORD_GRAIN, tighten_part,
+                 q);
+}
+
+static lk_status score_part(void *job, size_t part, size_t first, size_t end)
+{
+    (void)part;
+    const lk_head_query *q = job;
+    for (; first < end; first += SCORED_AT_ONCE) {
+        const int32_t *ids = q->pending + first;
+        const size_t n = lk_least(end - first, SCORED_AT_ONCE);
+        float logits[SCORED_AT_ONCE];
+        if (!q->options.score)
+            lk_weights_score(&q->head->weights, q->state, ids, n, logits);
+        else if (!q->options.score(q->options.context, ids, n, logits))
+            return LK_ERR_CALLBACK;
+        for (size_t i = 0; i < n; i++)
+            q->logits[ids[i]] = logits[i];
+    }
+    return LK_OK;
+}
+
+/* Scores the pending tokens, which are marked already, and holds each to its bound. */
+static lk_status score_pending(lk_head_query *q, size_t count)
+{
+    lk_status status = lk_share_out(&q->options.threads, count, SCORE_GRAIN, score_part, q);
+    if (status != LK_OK) {
+        for (size_t i = 0; i < count; i++)
+            lk_clear_bit(q->scored, (size_t)q->pending[i]);
+        return status;
+    }
+    q->report.scored += count;
+    bool breached = false;
+    for (size_t i = 0; i < count && q->screening == SCREENED; i++)
+        breached |= !(q->logits[q->pending[i]] <= q->bounds[q->pending[i]]);
+    q->report.breaches += breached && !q->report.breached;
+    q->report.breached |= breached;
+    return LK_OK;
+}
+
+static bool score(lk_source *source, const int32_t *ids, size_t n, float *logits)
+{
+    lk_head_query *q = (lk_head_query *)source;
+    if (score_pending(q, claim(q, ids, n, q->scored)) != LK_OK || q->report.breached)
+        return false;
+    for (size_t i = 0; i < n; i++)
+        logits[i] = q->logits[ids[i]];
+    return true;
+}
+
+static lk_status whole(lk_source *source, const float **logits)
+{
+    lk_head_query *q = (lk_head_query *)source;
+    if (!q->report.whole_row) {
+        size_t count = 0;
+        for (size_t id = 0; id < source->count; id++) {
+            q->pending[count] = (int32_t)id;
+            count += !lk_bit(q->scored, id);
+        }
+        memset(q->scored, 0xff, lk_words(source->count) * sizeof *q->scored);
+        lk_status status = score_pending(q, count);
+        if (status != LK_OK)
+            return status;
+        q->report.whole_row = true;
+    }
+    *logits = q->logits;
+    return LK_OK;
+}
+
+static void carve_query(lk_head_query *q, lk_arena *arena)
+{
+    const lk_index_shape *shape = &q->probe.shape;
+    const size_t tokens = lk_div_up(q->source.count, LK_PANEL) * LK_PANEL;
+    q->request.state = q->state = lk_carve(arena, shape->coordinates, sizeof(float));
+    q->request.rest = lk_carve(arena, shape->coordinates, sizeof(double));
+    q->request.spare = lk_carve(arena, shape->coordinates, sizeof(double));
+    q->probe.along = lk_carve(arena, shape->directions, sizeof(float));
+    q->probe.tables = lk_carve(arena, shape->coordinates / 4, 16);
+    q->probe.rounded = lk_carve(arena, shape->coordinates, 1);
+    q->sums = lk_carve(arena, tokens, sizeof(float));
+    q->bounds = lk_carve(arena, tokens, sizeof(float));
+    q->logits = lk_carve(arena, tokens, sizeof(float));
+    q->tightened = lk_carve(arena, lk_words(tokens), sizeof(uint32_t));
+    q->scored = lk_carve(arena, lk_words(tokens), sizeof(uint32_t));
+    q->pending = lk_carve(arena, tokens + 1, sizeof(int32_t));
+}
+
+static bool options_valid(const lk_head_query_options *options, const lk_head *head)
+{
+    return head && (options->score || head->weights.values) && options->score_error >= 0 &&
+           options->score_error <= 1 && lk_threads_valid(&options->threads);
+}
+
+lk_status lk_head_query_create(const lk_head *head, const lk_head_query_options *options,
+                               lk_head_query **out)
+{
+    static const lk_head_query_options defaults = {.size = sizeof defaults};
+    options = options ? options : &defaults;
+    lk_status status = LK_SIZED_CHECK(options, out && options_valid(options, head));
+    if (status != LK_OK)
+        return status;
+    lk_head_query *q = malloc(sizeof *q);
+    if (!q)
+        return LK_ERR_MEMORY;
+
+    const lk_index_header *header = &head->header;
+    *q = (lk_head_query){.source = {header->vocab, bounds_of, score, whole, tighten},
+                         .head = head,
+                         .options = *options,
+                         .probe.shape = header->shape};
+    /* Each token has two bounds that could fail. */
+    q->request.cosine =
+        lk_cosine_for(header->risk / (2 * (double)header->vocab), header->shape.coordinates);
+    q->request.score_error = !options->score            ? lk_weights_score_error(header->width)
+                             : options->score_error > 0 ? options->score_error
+                                                        : (double)(header->width + 2) * 0x1p-24;
+
+    lk_arena arena = {0};
+    carve_query(q, &arena);
+    q->memory = calloc(arena.used + 63, 1);
+    if (!q->memory) {
+        free(q);
+        return LK_ERR_MEMORY;
+    }
+    arena = (lk_arena){.memory = (char *)q->memory + (0 - (uintptr_t)q->memory) % 64};
+    carve_query(q, &arena);
+    *out = q;
+    return LK_OK;
+}
+
+void lk_head_query_destroy(lk_head_query *query)
+{
+    if (query)
+        free(query->memory);
+    free(query);
+}
+
+lk_status lk_head_row(lk_head_query *query, const float *hidden, lk_row *row)
+{
+    if (!query || !hidden || !row)
+        return LK_ERR_ARGUMENT;
+    const size_t vocab = query->source.count;
+    memcpy(query->state, hidden, query->head->header.width * sizeof *hidden);
+    memset(query->tightened, 0, lk_words(vocab) * sizeof *query->tightened);
+    memset(query->scored, 0, lk_words(vocab) * sizeof *query->scored);
+    query->screening = UNSCREENED;
+    query->report = (lk_head_report){.breaches = query->report.breaches};
+    *row = (lk_row){.logits = &query->source, .count = vocab, .dtype = LK_SOURCE};
+    return LK_OK;
+}
+
+lk_status lk_head_logits(lk_head_query *query, const float *hidden, float *logits)
+{
+    lk_row row;
+    const float *all = NULL;
+    lk_status status = logits ? lk_head_row(query, hidden, &row) : LK_ERR_ARGUMENT;
+    if (status == LK_OK)
+        status = whole(&query->source, &all);
+    if (status == LK_OK)
+        memcpy(logits, all, row.count * sizeof *logits);
+    return status;
+}
+
+lk_status lk_head_query_report(const lk_head_query *query, lk_head_report *report)
+{
+    lk_status status = LK_SIZED_CHECK(report, query);
+    if (status == LK_OK) {
+        const size_t size = report->size;
+        *report = query->report;
+        report->size = size;
+    }
+    return status;
+}

@@ -1,0 +1,126 @@
+#include "head/weights.h"
+
+#include <stdlib.h>
+
+#include "base/sized.h"
+#include "cpu/backend.h"
+#include "head/hash.h"
+
+#define LARGEST_VALUE 1e12f
+#define BYTES_AHEAD ((size_t)2048) /* of rows to score, on their way from memory */
+
+static bool values_valid(const lk_head_weights *w)
+{
+    if (w->dtype != LK_F32 && w->dtype != LK_F16 && w->dtype != LK_BF16)
+        return false;
+    return (w->stride == 0 || w->stride >= w->width) &&
+           lk_greatest(w->stride, w->width) <= SIZE_MAX / sizeof(float) / w->vocab;
+}
+
+static bool weights_valid(const lk_head_weights *w)
+{
+    if (w->vocab == 0 || w->vocab > LK_MAX_VOCAB || w->width == 0 || w->width > LK_HEAD_MAX_WIDTH)
+        return false;
+    if (w->values ? w->read_row || !values_valid(w) : !w->read_row)
+        return false;
+    for (size_t i = 0; w->bias && i < w->vocab; i++)
+        if (!(w->bias[i] <= FLT_MAX))
+            return false;
+    return true;
+}
+
+lk_status lk_weights_accept(const lk_head_weights *given, lk_head_weights *weights)
+{
+    lk_status status = LK_SIZED_CHECK(given, weights_valid(given));
+    if (status != LK_OK)
+        return status;
+    *weights = *given;
+    weights->size = sizeof *weights;
+    weights->stride = lk_greatest(given->stride, given->width);
+    return LK_OK;
+}
+
+size_t lk_coordinates_for(size_t width)
+{
+    return lk_div_up(width, 64) * 64;
+}
+
+bool lk_values_moderate(const float *values, size_t n)
+{
+    uint32_t excess = 0; /* on bits and with no branch, so that compilers use vectors */
+    for (size_t i = 0; i < n; i++)
+        excess |= lk_bits(LARGEST_VALUE) - (lk_bits(values[i]) & INT32_MAX);
+    return excess >> 31 == 0;
+}
+
+static const void *row_of(const lk_head_weights *weights, size_t token)
+{
+    return lk_advance(weights->values, weights->dtype, token * weights->stride);
+}
+
+lk_status lk_weights_read(const lk_head_weights *weights, size_t token, float *row)
+{
+    const size_t width = weights->width;
+    if (weights->values)
+        lk_active_kernels()->decode(row_of(weights, token), weights->dtype, NULL, width, row);
+    else if (!weights->read_row(weights->context, token, row))
+        return LK_ERR_CALLBACK;
+    memset(row + width, 0, (lk_coordinates_for(width) - width) * sizeof *row);
+    return lk_values_moderate(row, width) ? LK_OK : LK_ERR_ARGUMENT;
+}
+
+uint64_t lk_token_hash(const lk_head_weights *weights, size_t token, float *row)
+{
+    const size_t n = lk_coordinates_for(weights->width);
+    uint8_t *bytes = (uint8_t *)row;
+    const uint32_t one = 1;
+    if (*(const uint8_t *)&one == 0) /* big-endian */
+        for (size_t i = 0; i < n; i++)
+            lk_put_f32(bytes + 4 * i, row[i]);
+    const uint64_t bias = weights->bias ? lk_bits(weights->bias[token]) : 0;
+    return lk_hash(bytes, 4 * n, lk_mix(bias << 32 | token) + weights->width);
+}
+
+lk_status lk_head_fingerprint(const lk_head_weights *weights, uint64_t *out)
+{
+    lk_head_weights accepted;
+    lk_status status = out ? lk_weights_accept(weights, &accepted) : LK_ERR_ARGUMENT;
+    if (status != LK_OK)
+        return status;
+    float *row = malloc(lk_coordinates_for(accepted.width) * sizeof *row);
+    if (!row)
+        return LK_ERR_MEMORY;
+    uint64_t sum = 0;
+    for (size_t token = 0; token < accepted.vocab; token++) {
+        status = lk_weights_read(&accepted, token, row);
+        if (status != LK_OK)
+            break;
+        sum += lk_token_hash(&accepted, token, row);
+    }
+    free(row);
+    if (status == LK_OK)
+        *out = sum;
+    return status;
+}
+
+void lk_weights_score(const lk_head_weights *weights, const float *state, const int32_t *ids,
+                      size_t n, float *logits)
+{
+    const lk_method_kernels *kernels = lk_active_methods();
+    const size_t row_size = weights->width * lk_dtype_size(weights->dtype);
+    const size_t ahead = lk_div_up(BYTES_AHEAD, row_size);
+    for (size_t i = 0; i < n; i++) {
+        if (i + ahead < n)
+            lk_prefetch(row_of(weights, (size_t)ids[i + ahead]), row_size);
+        kernels->dots(row_of(weights, (size_t)ids[i]), weights->dtype, weights->width, state, 1,
+                      logits + i);
+        if (weights->bias)
+            logits[i] += weights->bias[ids[i]];
+    }
+}
+
+/* A product is rounded once for each sum in its lane, and five times as the lanes are added. */
+double lk_weights_score_error(size_t width)
+{
+    return (double)(lk_div_up(width, LK_LANES) + 6) * 0x1p-24;
+}

@@ -1,0 +1,5 @@
+#include "neon/bytes.h"
+
+#include "simd/head.h"
+
+const lk_head_kernels lk_neon_head = LK_HEAD_TABLE;

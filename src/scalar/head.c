@@ -1,0 +1,69 @@
+/* The reference for the head's kernels. */
+#include "base/head_kernels.h"
+
+/* Each token's sum over the planes, in which a plane counts twice the next. */
+static void look_up(const lk_probe *probe, const uint8_t *line, uint32_t totals[LK_PANEL])
+{
+    memset(totals, 0, LK_PANEL * sizeof *totals);
+    for (size_t plane = 0; plane < probe->shape.planes; plane++) {
+        for (size_t place = 0; place < LK_PANEL; place++)
+            totals[place] *= 2;
+        for (size_t i = 0; i < probe->shape.coordinates / 8; i++, line += LK_PANEL) {
+            const uint8_t *low = probe->tables + 32 * i, *high = low + 16;
+            for (size_t place = 0; place < LK_PANEL; place++)
+                totals[place] += low[line[place] & 15] + high[line[place] >> 4];
+        }
+    }
+}
+
+static void screen_panel(const lk_probe *probe, const uint8_t *panel, float *sums, float *bounds)
+{
+    const int8_t *directions = (const int8_t *)panel + LK_PANEL_LINES;
+    uint32_t totals[LK_PANEL];
+    look_up(probe, panel + LK_PANEL_LINES + probe->shape.directions * LK_PANEL, totals);
+    for (size_t t = 0; t < LK_PANEL; t++) {
+        float along = probe->along_error;
+        for (size_t k = 0; k < probe->shape.directions; k++)
+            along = lk_fma(directions[k * LK_PANEL + t], probe->along[k], along);
+        sums[t] = lk_fma((float)totals[lk_place_in_line(t)], probe->of_tables.step,
+                         probe->of_tables.base);
+        float bound = lk_get_f32(panel + LK_PANEL_OFFSETS + 4 * t) + probe->shared;
+        bound = lk_fma(lk_get_bf16(panel + LK_PANEL_UNITS + 2 * t), along, bound);
+        bound = lk_fma(lk_get_f32(panel + LK_PANEL_FACTORS + 4 * t), sums[t], bound);
+        bounds[t] = lk_fma(lk_get_bf16(panel + LK_PANEL_ERRORS + 2 * t), probe->margin, bound);
+    }
+}
+
+static void screen(const lk_probe *probe, const uint8_t *panels, size_t count, float *sums,
+                   float *bounds)
+{
+    for (size_t i = 0; i < count; i++)
+        screen_panel(probe, panels + i * lk_panel_size(&probe->shape), sums + i * LK_PANEL,
+                     bounds + i * LK_PANEL);
+}
+
+static void tighten(const lk_probe *probe, const uint8_t *records, const int32_t *ids, size_t n,
+                    const float *sums, float *bounds)
+{
+    for (size_t i = 0; i < n; i++) {
+        const size_t id = (size_t)ids[i];
+        const uint8_t *record = records + id * lk_record_size(&probe->shape);
+        int32_t picked = 0;
+        for (size_t j = 0; j < probe->shape.coordinates; j++)
+            picked +=
+                (record[LK_RECORD_BITS + j / 8] >> j % 8 & 1) * probe->rounded[lk_place_in_word(j)];
+        bounds[id] = lk_tightened(probe, record, picked, sums[id], bounds[id]);
+    }
+}
+
+static void add_rows(const float *matrix, size_t rows, size_t columns, const double *factors,
+                     double *sums)
+{
+    for (size_t i = 0; i < rows; i++) {
+        const double factor = factors[i];
+        for (size_t j = 0; j < columns; j++)
+            sums[j] += matrix[i * columns + j] * factor;
+    }
+}
+
+const lk_head_kernels lk_scalar_head = LK_HEAD_TABLE;
