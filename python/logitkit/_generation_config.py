@@ -1,15 +1,27 @@
 """transformers' GenerationConfig as a sampler's settings. This needs no transformers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._errors import ArgumentError, UnsupportedError, nearest, real, whole
 from ._library import PARAMETERS
 
 # transformers applies these only with do_sample.
-_WARPERS = ("temperature", "top_k", "top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff")
+WARPERS = ("temperature", "top_k", "top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff")
+# So do we with every other stage: dynamic temperature or XTC would make greedy text random.
+NEED_SAMPLING = (*WARPERS, "top_n_sigma", "xtc_probability", "dynatemp_range", "mirostat")
 _DEFAULT_TOP_K = 50
+
+# transformers skips these unless the value lies strictly between the two bounds.
+_ON_BETWEEN = {
+    "top_p": (-math.inf, 1),
+    "typical_p": (-math.inf, 1),
+    "epsilon_cutoff": (0, 1),
+    "eta_cutoff": (0, 1),
+    "no_repeat_ngram_size": (0, math.inf),
+    "encoder_no_repeat_ngram_size": (0, math.inf),
+}
 
 # Each is translated below. A key that is named as one of our parameters is that parameter.
 _LISTS = ("bad_words_ids", "sequence_bias", "suppress_tokens")
@@ -61,46 +73,76 @@ def entries(config: Any) -> dict[str, Any]:
     return {key: value for key, value in items if value is not None and not key.startswith("_")}
 
 
+def _plain(value: Any) -> Any:
+    """Tensors, arrays, tuples, sets and ranges as Python's numbers and lists."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    is_list = isinstance(value, list | tuple | set | frozenset | range)
+    return [_plain(each) for each in value] if is_list else value
+
+
+def ids_in(value: Any) -> list[int]:
+    """None, one id or several, as a list."""
+    ids = _plain(value)
+    return ids if isinstance(ids, list) else [] if ids is None else [ids]
+
+
 def governs_sampling(key: str) -> bool:
     return key not in _NOT_SAMPLING
 
 
-def settings_from_config(config: Any, prompt_length: int = 0) -> dict[str, Any]:
+def settings_from_config(
+    config: Any, prompt_length: int = 0, *, vocab: int | None = None
+) -> dict[str, Any]:
     """A Sampler's keywords for a GenerationConfig, or for the dict in a generation_config.json.
 
-    As in transformers, it is greedy without do_sample, top_k is 50 unless set, and min_length
-    counts the prompt. With encoder_no_repeat_ngram_size, the caller sets the sampler's `source`.
-    A setting that would change tokens and has no counterpart here raises UnsupportedError.
+    As in transformers, it is greedy without do_sample, top_k is 50 unless set, min_length counts
+    the prompt, and a suppressed or stop token outside `vocab` is ignored. With
+    encoder_no_repeat_ngram_size, the caller sets the sampler's `source`. A setting that would
+    change tokens and has no counterpart here raises UnsupportedError.
     """
-    given = entries(config)
+    given = {key: _plain(value) for key, value in entries(config).items()}
     for key, value in given.items():
         _refuse_unless_supported(key, value)
-        if key in _LISTS and not isinstance(value, list | tuple | Mapping):
+        if key in _LISTS and not isinstance(value, list | Mapping):
             raise TypeError(f"{key} must be a list, not {value!r}")
+    given = {key: value for key, value in given.items() if not _is_skipped(key, value)}
     settings = {key: value for key, value in given.items() if key in PARAMETERS}
     if not isinstance(sampling := given.get("do_sample", False), bool):
         raise TypeError(f"do_sample must be true or false, not {sampling!r}")
     if sampling:
         settings.setdefault("top_k", _DEFAULT_TOP_K)
     else:
-        settings = {key: value for key, value in settings.items() if key not in _WARPERS}
+        settings = {key: value for key, value in settings.items() if key not in NEED_SAMPLING}
         settings["temperature"] = 0
 
-    stop_tokens = given.get("eos_token_id", [])
-    stop_tokens = list(stop_tokens) if isinstance(stop_tokens, list | tuple) else [stop_tokens]
-    least = whole("min_length", given.get("min_length", 0)) - prompt_length
-    if "min_new_tokens" in given:
-        least = whole("min_new_tokens", given["min_new_tokens"])
+    stop_tokens = _within(vocab, ids_in(given.get("eos_token_id")))
+    length_key = "min_new_tokens" if "min_new_tokens" in given else "min_length"
+    least = whole(length_key, given.get(length_key, 0), -(2**63))
+    least -= prompt_length if length_key == "min_length" else 0
     settings.setdefault("min_tokens", max(least, 0))
+    suppressed = _within(vocab, given.get("suppress_tokens", []))
     translated = {
         "stop_tokens": stop_tokens if settings["min_tokens"] else None,
         "source_ngram_size": given.get("encoder_no_repeat_ngram_size"),
         "banned_sequences": _bad_words(given.get("bad_words_ids", []), stop_tokens),
-        "bias": _bias(given.get("sequence_bias", []), given.get("suppress_tokens", [])),
+        "bias": _bias(given.get("sequence_bias", []), suppressed),
     }
     if not settings["min_tokens"]:
         del settings["min_tokens"]
     return settings | {key: value for key, value in translated.items() if value}
+
+
+def _is_skipped(key: str, value: Any) -> bool:
+    if key not in _ON_BETWEEN:
+        return False
+    low, high = _ON_BETWEEN[key]
+    return real(key, value) <= low or value >= high
+
+
+def _within(vocab: int | None, ids: Iterable[Any]) -> list[Any]:
+    """What is no integer stays, for the sampler to refuse."""
+    return [each for each in ids if not (vocab and type(each) is int) or 0 <= each < vocab]
 
 
 def _refuse_unless_supported(key: str, value: Any) -> None:

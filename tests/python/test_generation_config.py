@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 
 import logitkit as lk
@@ -51,3 +52,23 @@ def test_lists_and_lengths_are_translated():
 def test_a_setting_that_we_lack_is_an_error(config):
     with pytest.raises(lk.UnsupportedError, match=next(iter(config))):
         settings_from_config(config)
+
+
+def test_without_do_sample_no_stage_of_ours_makes_it_random():
+    config = {"dynatemp_range": 0.8, "xtc_probability": 1, "mirostat": 2, "top_n_sigma": 1}
+    assert settings_from_config(config) == {"temperature": 0}
+
+
+def test_a_value_that_transformers_skips_is_off():
+    config = {"epsilon_cutoff": 1.0, "eta_cutoff": -1, "top_p": 2, "no_repeat_ngram_size": -1}
+    assert settings_from_config(config | {"do_sample": True, "min_length": -1}) == {"top_k": 50}
+
+
+def test_ids_may_be_arrays_and_may_lie_past_the_vocabulary():
+    config = {"eos_token_id": np.array([2, 9]), "suppress_tokens": {9, 3}, "min_new_tokens": 1}
+    assert settings_from_config(config | {"bad_words_ids": [(2,)]}, vocab=9) == {
+        "temperature": 0,
+        "min_tokens": 1,
+        "stop_tokens": [2],
+        "bias": {3: -math.inf},
+    }

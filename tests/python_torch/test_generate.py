@@ -10,6 +10,7 @@ import logitkit as lk
 from logitkit.transformers import generate, generate_arguments
 
 GPT2, T5 = "openai-community/gpt2", "google/flan-t5-small"
+SMALL = "distilbert/distilgpt2"
 PROMPTS = [
     "Summarize: the cat sat on the mat, and the dog sat on the mat, and the cat sat on the dog.",
     "Write a story about a lighthouse.",
@@ -21,7 +22,7 @@ PROMPTS = [
 def load(name):
     kind = transformers.AutoModelForSeq2SeqLM if name == T5 else transformers.AutoModelForCausalLM
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    if name == GPT2:
+    if name != T5:
         tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left"
     inputs = tokenizer(PROMPTS, padding=True, return_tensors="pt")
     assert not inputs.attention_mask.all()
@@ -93,7 +94,7 @@ def test_sampling_draws_what_a_sampler_would_from_the_same_logits():
     assert len({tuple(row) for row in output.sequences.tolist()}) == 6
     for row, tokens in enumerate(output.sequences):
         sampler = lk.Sampler(model.config.vocab_size, seed=4, stream=row, top_k=50, **settings)
-        sampler.prompt(inputs["input_ids"][row // 2])
+        sampler.prompt(inputs["input_ids"][row // 2][inputs["attention_mask"][row // 2] == 1])
         drawn = [sampler.sample(logits[row], accept=True) for logits in output.logits]
         assert drawn == tokens[-8:].tolist()
 
@@ -161,10 +162,231 @@ def test_a_setting_that_we_lack_is_an_error(settings):
         generate(model, **inputs, **settings)
 
 
-@pytest.mark.parametrize("tokens", [1, 2])
-def test_arguments_serve_one_call(tokens):
-    model, _, inputs = load(GPT2)
-    arguments = generate_arguments(model, **inputs, max_new_tokens=tokens)
-    model.generate(**arguments)
-    with pytest.raises(lk.ArgumentError, match="one call"):
-        model.generate(**arguments)
+def ids(*tokens):
+    return {
+        "input_ids": torch.tensor([tokens]),
+        "attention_mask": torch.ones(1, len(tokens)).long(),
+    }
+
+
+def same_as_stock(model, **arguments):
+    stock = model.generate(**arguments).tolist()
+    assert generate(model, **arguments).tolist() == stock
+    return stock
+
+
+def test_one_set_of_arguments_serves_any_calls():
+    model = load(SMALL)[0]
+    settings = {"max_new_tokens": 2, "no_repeat_ngram_size": 1}
+    arguments = generate_arguments(model, **settings)
+    first = model.generate(**ids(15496), **arguments)
+    # Each is as long as the last call's next step would have been.
+    for inputs in ids(464, 1468, 2156), ids(15496), ids(*first[0]), load(SMALL)[2]:
+        stock = model.generate(**inputs, **settings)
+        assert model.generate(**inputs, **arguments).tolist() == stock.tolist()
+
+
+def test_calls_that_share_arguments_may_overlap():
+    model = load(SMALL)[0]
+    arguments = generate_arguments(model, do_sample=True, seed=1, max_new_tokens=4)
+
+    def interrupt(input_ids, scores, **_):
+        model.generate(**ids(464, 1468), **arguments)
+        return torch.tensor([False])
+
+    interrupted = model.generate(**ids(15496), **arguments, stopping_criteria=[interrupt])
+    assert interrupted.tolist() == model.generate(**ids(15496), **arguments).tolist()
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_a_pipeline_over_a_list_gives_stocks_text(batch_size):
+    model, tokenizer, _ = load(SMALL)
+    pipeline = transformers.pipeline("text-generation", model=model, tokenizer=tokenizer)
+    prompts = ["Hello", "The old house", *PROMPTS]
+    settings = {"max_new_tokens": 2, "repetition_penalty": 1.3, "do_sample": False}
+    ours = pipeline(prompts, batch_size=batch_size, **generate_arguments(model, **settings))
+    assert ours == pipeline(prompts, batch_size=batch_size, **settings)
+
+
+@pytest.mark.parametrize("name", [SMALL, T5])
+def test_padding_changes_no_sampled_text(name):
+    model, tokenizer, _ = load(name)
+    settings = {"do_sample": True, "seed": 7, "min_new_tokens": 10, "max_new_tokens": 10}
+    settings |= {"repetition_penalty": 1.1, "prompt_ignore_length": 1}
+    alone, padded = (
+        generate(model, **tokenizer(prompts, padding=True, return_tensors="pt"), **settings)
+        for prompts in (PROMPTS[2:], PROMPTS[::-1])
+    )
+    assert alone[0, -10:].tolist() == padded[0, -10:].tolist()
+
+
+def test_padding_changes_no_text_in_a_pipeline():
+    model, tokenizer, _ = load(SMALL)
+    pipeline = transformers.pipeline("text-generation", model=model, tokenizer=tokenizer)
+    arguments = generate_arguments(model, do_sample=True, seed=7, max_new_tokens=10)
+    assert pipeline(PROMPTS[::-1], batch_size=3, **arguments)[0] == pipeline(
+        PROMPTS[2], **arguments
+    )
+
+
+@pytest.mark.parametrize(
+    "mask", [[0, 0, 1, 1], [1, 0, 1, 1], None], ids=["left", "hole", "implied"]
+)
+@pytest.mark.parametrize("setting", ["no_repeat_ngram_size", "encoder_no_repeat_ngram_size"])
+def test_padding_is_in_no_ngram(setting, mask):
+    model, pad = load(SMALL)[0], 13
+    tokens = [464, pad, 1468, 2156] if mask and mask[0] else [pad, pad, 464, 1468]
+    inputs = {"input_ids": torch.tensor([tokens]), "pad_token_id": pad}
+    inputs |= {"attention_mask": torch.tensor([mask])} if mask else {}
+    output = generate(model, **inputs, **{setting: 1}, allowed_ids=[pad, 464], max_new_tokens=1)
+    assert output[0, -1] == pad
+
+
+@pytest.mark.parametrize("by", ["its stop token", "a criterion"])
+def test_a_finished_row_is_sampled_no_more(by):
+    model, tokenizer, inputs = load(SMALL)
+    forced = tokenizer.eos_token_id if by == "its stop token" else 30_000
+
+    def allowed(row, tokens):
+        return [forced] if row == 0 else list(range(1000))
+
+    def stop(input_ids, scores, **_):
+        return input_ids[:, -1] == 30_000
+
+    for size in 1, 3:
+        asked = {"prefix_allowed_tokens_fn": allowed, "stopping_criteria": [stop]}
+        stock = same_as_stock(model, **inputs, **asked, no_repeat_ngram_size=size, max_new_tokens=6)
+        assert stock[0][-6:] == [forced] + [tokenizer.eos_token_id] * 5
+
+
+def test_a_row_that_draws_the_pad_token_or_cannot_be_padded_goes_on():
+    model, _, inputs = load(SMALL)
+    settings = inputs | {"max_new_tokens": 6, "repetition_penalty": 1.2}
+    first = model.generate(**settings)[0, -6].item()
+    assert same_as_stock(model, **settings, pad_token_id=first)[0][-5] != first
+
+    def stop_row_0(input_ids, scores, **_):
+        return torch.arange(len(input_ids)) == 0
+
+    same_as_stock(model, **settings, eos_token_id=None, stopping_criteria=[stop_row_0])
+
+
+def test_a_constraint_sees_the_prompt_that_a_repeated_row_came_from():
+    model, _, inputs = load(SMALL)
+    asked = {"do_sample": True, "num_return_sequences": 2, "max_new_tokens": 1}
+    output = generate(model, **inputs, **asked, prefix_allowed_tokens_fn=lambda row, _: [row])
+    assert output[:, -1].tolist() == [0, 0, 1, 1, 2, 2]
+
+
+def test_stop_strings_and_a_streamer_beside_the_arguments_work():
+    model, tokenizer, inputs = load(SMALL)
+    stops = {"stop_strings": [" the", ",", "\n"], "tokenizer": tokenizer, "max_new_tokens": 30}
+    assert len(same_as_stock(model, **inputs, **stops)[0]) < inputs["input_ids"].shape[1] + 30
+    streamer = transformers.TextIteratorStreamer(tokenizer, timeout=1)
+    arguments = generate_arguments(model, **ids(464), max_new_tokens=3)
+    text = tokenizer.decode(model.generate(**arguments, streamer=streamer)[0])
+    assert "".join(streamer) == text
+
+
+def test_arguments_that_were_taken_apart_are_an_error():
+    model = load(SMALL)[0]
+    arguments = generate_arguments(model, **ids(464), max_new_tokens=1)
+    with pytest.raises(lk.UnsupportedError, match="all of generate_arguments"):
+        model.generate(**arguments | {"custom_generate": None})
+    with pytest.raises(lk.UnsupportedError, match="output_scores"):
+        model.generate(**arguments, output_scores=True, return_dict_in_generate=True)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"top_k": None},
+        {"top_k": None, "epsilon_cutoff": 1.0, "eta_cutoff": 1.0},
+        {"top_p": 1.5, "typical_p": 2.0, "epsilon_cutoff": -1.0, "no_repeat_ngram_size": -1},
+        {"temperature": None, "top_k": 5, "suppress_tokens": [318, 60_000]},
+        {"top_k": 5, "suppress_tokens": torch.tensor([318, 373])},
+        {"top_k": 5, "eos_token_id": torch.tensor([318, 373]), "min_new_tokens": 1},
+        {"top_k": 5, "eos_token_id": [318, 60_000], "min_length": 4},
+    ],
+    ids=str,
+)
+def test_a_keyword_leaves_the_survivors_that_it_does_in_stock(settings):
+    model = load(SMALL)[0]
+    asked = {"output_logits": True, "return_dict_in_generate": True, "max_new_tokens": 1}
+    asked |= ids(464, 1468, 2156) | settings | {"do_sample": True}
+    stock = model.generate(**asked, output_scores=True)
+    ours = generate(model, **asked, seed=3, num_return_sequences=40).sequences[:, -1]
+    sampler = lk.Sampler(model.config.vocab_size, seed=3)
+    sampler.prompt(asked["input_ids"])
+    assert ours.tolist() == [sampler.copy(stream=row).sample(stock.scores[0]) for row in range(40)]
+
+
+@pytest.mark.parametrize("place", ["keyword", "model"])
+@pytest.mark.parametrize("ids_too", [0, 2, 3])
+def test_min_length_counts_embeddings_as_stock_does(monkeypatch, place, ids_too):
+    model, prompt = load(SMALL)[0], ids(464, 1468, 2156)["input_ids"]
+    arguments = {"inputs_embeds": model.get_input_embeddings()(prompt), "max_new_tokens": 8}
+    arguments |= {"input_ids": prompt[:, :ids_too]} if ids_too else {}
+    arguments |= {"attention_mask": torch.ones_like(prompt), "sequence_bias": [[[50256], 99.0]]}
+    if place == "model":
+        monkeypatch.setattr(model.generation_config, "min_length", 7)
+    else:
+        arguments["min_length"] = 7
+    stock = same_as_stock(model, **arguments)[0]
+    assert ids_too + 1 < len(stock) < ids_too + 8
+
+
+def test_with_no_length_given_a_long_prompt_gets_stocks():
+    assert len(same_as_stock(load(SMALL)[0], **ids(*range(100, 125)))[0]) == 45
+
+
+def test_an_old_transformers_is_refused(monkeypatch):
+    monkeypatch.setattr("logitkit.transformers.transformers.__version__", "4.57.6")
+    with pytest.raises(lk.UnsupportedError, match="5 or later, not 4"):
+        generate(load(SMALL)[0], **ids(464))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"dynatemp_range": 0.8},
+        {"preset": "llama.cpp", "xtc_probability": 1, "xtc_threshold": 0.001},
+        {"preset": "support"},
+        {"mirostat": 2, "temperature": 2.0},
+    ],
+    ids=lambda settings: "+".join(settings),
+)
+def test_without_do_sample_our_stages_are_ignored_with_a_warning(settings):
+    model, _, inputs = load(SMALL)
+    with pytest.warns(UserWarning, match="without do_sample"):
+        ours = generate(model, **inputs, **settings, do_sample=False, max_new_tokens=8)
+    assert ours.tolist() == plain_output(SMALL)[:, :-16].tolist()
+
+
+def test_stop_tokens_stop_beside_the_models_own():
+    model, tokenizer, inputs = load(SMALL)
+    settings = inputs | {"max_new_tokens": 24, "min_new_tokens": 2}
+    stops = model.generate(**settings)[:, -20].tolist()
+    stock = model.generate(**settings, eos_token_id=[tokenizer.eos_token_id, *stops])
+    assert generate(model, **settings, stop_tokens=stops).tolist() == stock.tolist()
+    assert stock.shape[1] < inputs["input_ids"].shape[1] + 24
+    eager = generate(model, **settings, stop_tokens=[13], bias={tokenizer.eos_token_id: 99})
+    assert eager.shape[1] == inputs["input_ids"].shape[1] + 3
+
+
+def test_keywords_override_presets_which_override_the_config():
+    model, prompt = load(SMALL)[0], ids(464, 1468, 2156)
+    config = transformers.GenerationConfig(do_sample=True, temperature=3.0, top_k=200)
+    asked = {"output_logits": True, "return_dict_in_generate": True, "max_new_tokens": 12}
+    ours = {"preset": ["llama.cpp", "story"], "top_p": 0.6, "seed": 2}
+    output = generate(model, generation_config=config, **prompt, **asked, **ours)
+    sampler = lk.Sampler(model.config.vocab_size, top_k=200, **ours)
+    sampler.prompt(prompt["input_ids"])
+    drawn = [sampler.sample(logits, accept=True) for logits in output.logits]
+    assert drawn == output.sequences[0, 3:].tolist()
+
+
+def test_a_bias_lifts_no_suppression():
+    model, prompt = load(SMALL)[0], ids(464, 1468, 2156)
+    output = generate(model, **prompt, suppress_tokens=[7], bias={7: 99, 8: 50}, max_new_tokens=1)
+    assert output[0, -1] == 8

@@ -1,0 +1,160 @@
+"""One call of transformers' `generate`, with a sampler for each row.
+
+generate calls its `custom_generate` once, with the prompt, the mask and the stopping criteria as
+it has prepared them. All state is made there and ends there, so no call can meet another's, and a
+row is finished when those criteria say so. transformers' greedy loop does the rest: the last
+processor leaves it one token to choose, which is the one that we drew.
+"""
+
+import copy
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import LogitsProcessor, LogitsProcessorList, StoppingCriteriaList
+from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_managed_module
+
+from ._errors import UnsupportedError
+from ._generation_config import settings_from_config
+from ._request import Request
+from ._sampler import Sampler
+
+
+class Tripwire(LogitsProcessor):
+    """`Decoding` removes this. Any other loop would choose its tokens without our settings."""
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        raise UnsupportedError(
+            "custom_generate did not reach transformers' loop; pass all of generate_arguments"
+        )
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """A `custom_generate`."""
+
+    request: Request
+    seed: int | None
+    more_criteria: list[Any]
+
+    def __call__(
+        self,
+        model: Any,
+        input_ids: torch.Tensor,
+        logits_processor: Any,
+        stopping_criteria: Any,
+        generation_config: Any,
+        inputs_tensor: torch.Tensor,
+        **model_kwargs: Any,
+    ) -> Any:
+        # A pipeline or the caller may have added these after generate_arguments.
+        late = ("num_beams", "output_scores")
+        settings_from_config({key: getattr(generation_config, key) for key in late})
+        seed = int(torch.randint(2**63 - 1, ())) if self.seed is None else self.seed
+        prompts = _Prompts(model.config.is_encoder_decoder, input_ids, inputs_tensor, model_kwargs)
+
+        def make_samplers(vocab: int) -> list[Sampler]:
+            stops = generation_config.eos_token_id
+            return prompts.samplers(self.request.sampler(vocab, seed, prompts.length, stops))
+
+        criteria = _Criteria([*stopping_criteria, *self.more_criteria])
+        others = [each for each in logits_processor if not isinstance(each, Tripwire)]
+        greedy = copy.copy(generation_config)
+        greedy.do_sample = False
+        return model._sample(
+            input_ids,
+            logits_processor=LogitsProcessorList([*others, _Draw(make_samplers, criteria.padded)]),
+            stopping_criteria=criteria,
+            generation_config=greedy,
+            **(_withheld(model, sys._getframe(1).f_locals) | model_kwargs),
+        )
+
+
+def _withheld(model: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Of its own arguments, generate gives these two to its loops but not to a custom one."""
+    synced = arguments["synced_gpus"]
+    if synced is None:
+        sharded = is_deepspeed_zero3_enabled() or is_fsdp_managed_module(model)
+        synced = sharded and torch.distributed.is_initialized()
+    return {"streamer": arguments["streamer"], "synced_gpus": synced}
+
+
+class _Criteria(StoppingCriteriaList):
+    """Notes the rows that have finished, to which the loop appends padding whatever is drawn."""
+
+    def __init__(self, criteria: list[Any]) -> None:
+        super().__init__(criteria)
+        self.padded: set[int] = set()
+        # With no stop token, the loop has nothing to pad with, and lets finished rows go on.
+        self._pads = any(hasattr(each, "eos_token_id") for each in criteria)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        finished = super().__call__(*arguments, **keywords)
+        if self._pads:
+            self.padded.update(row for row, done in enumerate(finished.tolist()) if done)
+        return finished
+
+
+class _Prompts:
+    """Each row's prompt and source, without the tokens that a mask hides from the model."""
+
+    def __init__(
+        self, has_encoder: bool, ids: torch.Tensor, inputs: torch.Tensor, kwargs: dict[str, Any]
+    ) -> None:
+        mask = kwargs.get("attention_mask")
+        self._prompts = _unpadded(
+            ids, kwargs.get("decoder_attention_mask") if has_encoder else mask
+        )
+        self._sources = None
+        if inputs.ndim == 2 and not inputs.is_floating_point() and not (inputs < 0).any():
+            self._sources = _unpadded(inputs.repeat_interleave(len(ids) // len(inputs), 0), mask)
+        # What min_length counts: as in transformers, padding and embeddings too.
+        self.length: int = ids.shape[1]
+        if not has_encoder and inputs.ndim == 3 and inputs.shape[1] != self.length:
+            self.length += inputs.shape[1]
+
+    def samplers(self, template: Sampler) -> list[Sampler]:
+        samplers = [template.copy(stream=row) for row in range(len(self._prompts))]
+        for sampler, prompt in zip(samplers, self._prompts, strict=True):
+            sampler.prompt(prompt)
+        if template.source_ngram_size and template.source is None:
+            if self._sources is None:
+                raise UnsupportedError("encoder_no_repeat_ngram_size needs input_ids")
+            for sampler, source in zip(samplers, self._sources, strict=True):
+                sampler.source = source
+        return samplers
+
+
+def _unpadded(ids: torch.Tensor, mask: torch.Tensor | None) -> list[Any]:
+    """A mask may start before the ids, at tokens that are in a cache or are only embeddings."""
+    rows = ids.numpy(force=True)
+    if mask is None or mask.shape[1] < ids.shape[1]:
+        return list(rows)
+    shown = (mask[:, mask.shape[1] - ids.shape[1] :] != 0).numpy(force=True)
+    return [row[keep] for row, keep in zip(rows, shown, strict=True)]
+
+
+class _Draw(LogitsProcessor):
+    """Makes its samplers at the first step, which tells the size of the vocabulary."""
+
+    def __init__(self, make_samplers: Callable[[int], list[Sampler]], padded: set[int]) -> None:
+        self._make_samplers, self._padded = make_samplers, padded
+        self._samplers: list[Sampler] = []
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        rows = scores.float().numpy(force=True)
+        self._samplers = self._samplers or self._make_samplers(rows.shape[-1])
+        tokens = [
+            0 if index in self._padded else sampler.sample(row, accept=True)
+            for index, (sampler, row) in enumerate(zip(self._samplers, rows, strict=True))
+        ]
+        # Only an argmax reads this, and it is quicker the sooner the row ends. NumPy builds it
+        # because torch's calls cost more, once the model has pushed them out of the caches.
+        chosen = np.zeros((len(rows), max(tokens) + 1), np.float32)
+        for index, token in enumerate(tokens):
+            chosen[index, token] = 1
+        result = torch.from_numpy(chosen)
+        return result if scores.is_cpu else result.to(scores.device)
