@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from reference import A, close, softmax
 
 import logitkit as lk
@@ -20,15 +21,15 @@ def run(capfd, tmp_path, monkeypatch):
     """Runs the command in an empty folder. Gives its output, or its message if it is to fail."""
     monkeypatch.chdir(tmp_path)
 
-    def run(*argv, fails=False):
+    def run(*argv, fails=False, warns=False):
         try:
             status = main(argv)
         except SystemExit as exit:
             status = exit.code
         out, err = capfd.readouterr()
         assert (status != 0) == fails, out + err
-        assert not (out if fails else err)
-        return err if fails else out
+        assert not out if fails else bool(err) == warns
+        return err if fails or warns else out
 
     return run
 
@@ -69,6 +70,8 @@ def test_sample_draws_what_the_library_does(run):
     [
         ["-1e-0", "2.5", "-inf"],
         ["-1,2.5,-inf"],
+        ["-1,2.5,-inf,"],
+        ['"-1","2.5","-inf"'],
         ["-1,", "2.5,", "-Infinity"],
         ["[-1, 2.5, -inf]"],
         ["\N{MINUS SIGN}1; +2.5; -inf"],
@@ -79,9 +82,160 @@ def test_numbers_may_be_typed_or_pasted(run, argv):
     assert raw_logits(run, *argv) == [-1, 2.5, -np.inf]
 
 
-def test_numbers_may_be_piped(run, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"\xef\xbb\xbf1\n2\n")))
-    assert raw_logits(run, "-") == [1, 2]
+ROW = [-3.5, 1.25, -2.0]
+TEXTS = {
+    "a column": "-3.5\n1.25\n-2\n",
+    "a row": "-3.5,1.25,-2\n",
+    "tabs": "-3.5\t1.25\t-2\t\n",
+    "a printed array": "[-3.5  1.25\n -2. ]\n",
+    "numpy's comment": "# logits\n-3.5e+00\n1.25e+00\n-2e+00\n",
+    "quotes and a trailing separator": '"-3.5","1.25","-2",\n',
+    "empty rows": "\n,,\n-3.5,1.25,-2\n,,\n\n",
+    "empty rows in a column": "-3.5;\n;\n\n1.25;\n-2;\n",
+    "a header": "Logit\n-3.5\n1.25\n-2\n",
+    "a header of tokens": "the,a,one\n-3.5,1.25,-2\n",
+    "ids": "0,-3.5\n1,1.25\n2,-2\n",
+    "ids by numpy": "0.0e+00 -3.5\n1.0e+00 1.25\n2.0e+00 -2\n",
+    "ids sorted by logit": "1  1.25\n2 -2\n0 -3.5\n",
+    "ids after the logits": "1.25,1\n-2,2\n-3.5,0\n",
+    "named ids": 'n,token,token_id,logit,prob\n1,",",1,1.25,.9\n2,7,2,-2,.09\n3,"a\nb",0,-3.5,.01',
+    "tokens": "the\t-3.5\n7\t1.25\ncafé\t-2\n",
+    "pandas' series": ",0\n0,-3.5\n1,1.25\n2,-2.0\n",
+    "pandas' sorted index": ",logit\n1,1.25\n2,-2.0\n0,-3.5\n",
+    "pandas' row": ",0,1,2\n0,-3.5,1.25,-2.0\n",
+    "pandas' row with no index": "0,1,2\n-3.5,1.25,-2.0\n",
+    "R": '"","x"\n"1",-3.5\n"2",1.25\n"3",-2\n',
+    "decimal commas in a row": "-3,5;1,25;-2\n",
+    "decimal commas with ids": "id;logit\n0;-3,5\n1;1,25\n2;-2\n",
+    "decimal commas under a header": "logit\n-3,5\n1,25\n-2\n",
+    "decimal commas in quotes": '"-3,5"\n"1,25"\n-2\n',
+}
+
+
+@pytest.mark.parametrize("text", TEXTS.values(), ids=TEXTS)
+def test_text_is_read_as_people_save_it(run, monkeypatch, text):
+    for encoding, newline in (
+        ("utf-8", "\n"),
+        ("utf-8-sig", "\r\n"),
+        ("utf-16", "\r\n"),
+        ("cp1252", "\r"),
+    ):
+        data = text.replace("\n", newline).encode(encoding)
+        Path("my row.CSV").write_bytes(data)
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        assert raw_logits(run, "my row.CSV") == raw_logits(run, "-") == ROW
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "expected"),
+    [
+        ("0,-3\n1,-1\n2,-2\n", "", [-3, -1, -2]),
+        ("1.5 2.5\n3.5 4.5\n", "--row=-1", [3.5, 4.5]),
+        (",0,1\n0,1.5,2.5\n1,3.5,4.5\n", "--row=1", [3.5, 4.5]),
+        ("1.5 2.5\n3.5 4.5\n", "--column=1", [2.5, 4.5]),
+        ("id,before,after\n1,1,2\n0,3,4\n", "--column=after", [4, 2]),
+    ],
+)
+def test_a_tables_logits_are_found_or_chosen(run, text, flags, expected):
+    Path("table").write_text(text)
+    assert raw_logits(run, "table", *flags.split()) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "words"),
+    [
+        ("1.5 2.5\n3.5 4.5\n", "", "--column or --row"),
+        (",0,1\n0,1.5,2.5\n1,3.5,4.5\n", "", "--column or --row"),
+        ("0,1.5,2.5\n1,3.5,4.5\n", "--row=0", "line numbers"),
+        ("0,5\n1,4\n2,3\n", "", "decimal points"),
+        ("-3,5\n1,25\n-2\n", "", "decimal points"),
+        ("1,234;2,345\n", "", "'1,234' is unclear"),
+        ("1,5\t2.5\n", "", "'1,5' is unclear"),
+        ("464,-1.5\n262,-2.5\n", "", "lacks 0"),
+        ("id,logit\n1,-1.5\n2,-2.5\n", "", "lacks 0"),
+        ("id,logit\n0,-1.5\n0,-2.5\n", "", "lacks 1"),
+        ("id,prob\n0,0.9\n1,0.1\n", "", "--column"),
+        ("id,prob\n0,0.9\n", "", "--column"),
+        ("NA\n1.5\n2.5\n", "", "['NA']"),
+        ("0\n1.5\n2.5\n", "", "a logit or a header"),
+        ('logit\n1.5\n""\n2.5\n', "", "empty cell"),
+        ("id,logit\n0,1.5\n1,\n2,1\n", "", "['1'] has 1"),
+        ("1.5\n#REF!\n2.5\n", "", "'#REF!' is not a number"),
+        ('"1.5\n2.5\n', "", "not quoted rightly"),
+        ("id,logit\n,\n", "", "no line of numbers"),
+        ("logit\n1\n", "--column=logits", "did you mean 'logit'"),
+        ("PK\3\4\24\0\6\0", "", "neither text"),
+    ],
+)
+def test_a_table_that_is_unclear_is_refused_with_the_cause(run, text, flags, words):
+    Path("table.csv").write_text(text)
+    message = run("sample", "table.csv", *flags.split(), fails=True)
+    assert "table.csv: " in message
+    assert words in message
+
+
+def test_arrays_are_read_by_their_formats_library(run):
+    row = np.array([ROW], np.float16)
+    np.savez_compressed("one.npz", row)
+    np.savez("two.npz", ids=[5, 6, 7], logits=row)
+    safetensors.numpy.save_file({"logits": row}, "one.safetensors")
+    Path("one.json").write_text(json.dumps({"logits": ROW}), encoding="utf-16")
+    for argv in "one.npz", "two.npz --key=logits", "one.safetensors", "one.json":
+        assert raw_logits(run, *argv.split()) == ROW
+    assert "(ids, logits); choose one with --key" in run("sample", "two.npz", fails=True)
+    for name in "one.npz", "one.safetensors", "one.json":
+        Path(name).write_bytes(Path(name).read_bytes()[:-4])
+        assert f"{name}: it is not a" in run("sample", name, fails=True)
+
+
+def test_a_damaged_header_gets_one_line(capfd, tmp_path):
+    path = tmp_path / "row.npy"
+    np.save(path, np.array(ROW, np.float32))
+    whole = path.read_bytes()
+    assert main(["explain", str(path)]) == 0
+    intact = capfd.readouterr().out
+    for place in range(whole.index(b"}") + 2):
+        for byte in b"\0'(2":
+            path.write_bytes(whole[:place] + bytes([byte]) + whole[place + 1 :])
+            status = main(["explain", str(path)])
+            out, err = capfd.readouterr()
+            assert (status, out, err.count("\n")) in [(0, intact, 0), (1, "", 1)], (place, byte)
+
+
+@pytest.mark.parametrize(
+    "argv", ["sample 1 >/dev/full", "sample 1 >&-", "--help >/dev/full", "sample - <&-"]
+)
+def test_a_full_or_closed_file_gets_one_line(argv):
+    command = ["sh", "-c", f'"$0" -m logitkit {argv}', sys.executable]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr
+    assert "standard" in done.stderr
+
+
+def settings_of(run, *argv):
+    return strict_json(run("sample", *NUMBERS, *argv, "--json"))["settings"]
+
+
+def test_biases_add_up_and_lift_no_ban(run):
+    Path("config.json").write_text('{"suppress_tokens": [3, 99], "bad_words_ids": [[4]]}')
+    biases = (f"--bias={each}" for each in ("1=-inf", "1=1", "2=1", "2=0.5", "3=inf"))
+    settings = settings_of(run, *biases, "--config=config.json", "--banned-sequence=5")
+    assert settings["bias"] == {"1": "-Infinity", "2": 1.5, "3": "-Infinity"}
+    assert settings["banned_sequences"] == [[4], [5]]
+
+
+def test_a_config_without_do_sample_warns_until_a_flag_turns_sampling_on(run):
+    Path("config.json").write_text('{"temperature": 0.7, "top_p": 0.5, "eos_token_id": 0}')
+    warning = run("sample", *NUMBERS, "--config=config.json", warns=True)
+    assert "do_sample" in warning
+    assert "ignores temperature=0.7, top_p=0.5" in warning
+    settings = settings_of(run, "--config=config.json", "--temperature=0.7", "--min-tokens=1")
+    assert (settings["top_p"], settings["top_k"], settings["stop_tokens"]) == (0.5, 50, [0])
+
+
+@pytest.mark.parametrize("blank", "\ufe0f\u3164\u034f\u115f\uffa0\u2800\u200d\U000e0100", ids=ascii)
+def test_a_character_that_shows_nothing_is_escaped(run, blank):
+    assert run("sample", "1", f"--names=é{blank}") == f'0\t"é{ascii(blank)[1:-1]}"\n'
 
 
 @pytest.mark.parametrize("dtype", ["<f2", "<f4", ">f4", "<f8"])
@@ -98,7 +252,8 @@ def test_a_row_may_come_from_a_file(run, dtype):
         ("", "there are no logits"),
         ("2,5 1,4", "'2,5' may be one number or several"),
         ("1,,2", "'' is not a number"),
-        ("1,2,", "'' is not a number"),
+        ("0,-3 1,-1 2,-2", "or a table"),
+        ("0,-3;1,-1", "or a table"),
         ("1 two", "'two' is not a number"),
         ("1 1e39", "too large"),
         ("1 1e999", "too large"),
@@ -124,7 +279,8 @@ def test_a_row_may_come_from_a_file(run, dtype):
         ("empty.npy", "not an array that numpy.save wrote"),
     ],
 )
-def test_bad_input_gets_a_message(run, argv, words):
+def test_bad_input_gets_a_message(run, monkeypatch, argv, words):
+    monkeypatch.setitem(sys.modules, "torch", None)
     np.save("matrix.npy", np.zeros((2, 3)))
     np.save("ids.npy", np.arange(3))
     np.save("objects.npy", np.array([{}]))

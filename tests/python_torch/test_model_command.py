@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import safetensors.torch
 import torch
 from test_generate import GPT2, T5, load
 
@@ -53,3 +54,13 @@ def test_compare_generates_stocks_text_and_measures_it(capfd, name):
 def test_a_bad_prompt_or_model_gets_a_message(capfd, tmp_path, model, prompt, words):
     assert main(["sample", "--model", model or str(tmp_path), "--prompt", prompt]) == 1
     assert words in capfd.readouterr().err
+
+
+def test_a_row_may_come_from_a_saved_tensor(capfd, tmp_path):
+    tensor = torch.tensor([[[9, 9, 9], [-3.5, 1.25, -2]]], dtype=torch.bfloat16)
+    torch.save(tensor, tmp_path / "logits.pt")
+    safetensors.torch.save_file({"logits": tensor}, tmp_path / "logits.safetensors")
+    for path in tmp_path.iterdir():
+        tokens = run(capfd, "explain", str(path), "--row=-1")["tokens"]
+        found = {token["id"]: token["after"]["raw"]["logit"] for token in tokens}
+        assert found == {0: -3.5, 1: 1.25, 2: -2}

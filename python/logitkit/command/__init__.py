@@ -1,11 +1,14 @@
 """Sample tokens from logits, and see why each token was kept or dropped."""
 
 import argparse
+import contextlib
+import io
 import json
 import os
 import re
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import Error, __version__
@@ -43,20 +46,50 @@ def _finite(value: Any) -> Any:
     return json.loads(json.dumps(value), parse_constant=str)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace | str:
+    """The arguments, or the text of --help or --version, whose loss argparse would hide."""
+    with contextlib.redirect_stdout(io.StringIO()) as written:
+        try:
+            return _parser().parse_args(argv)
+        except SystemExit as stop:
+            if stop.code:
+                raise
+            return written.getvalue().rstrip("\n")
+
+
+def _run(arguments: argparse.Namespace, complain: Callable[[str], None]) -> str:
     command = _COMMANDS[arguments.command]
-    try:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
         result = command.run(arguments)
+    return json.dumps(_finite(result)) if arguments.json else str(command.show(result))
+
+
+def _print(text: str) -> None:
+    if sys.stdout is None:
+        raise OSError("standard output is closed")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        print(text, flush=True)
+    except OSError as error:  # Python would meet it again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise OSError(error.errno, error.strerror, "standard output") from error
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parsed = _parse(argv)
+    name = "logitkit" if isinstance(parsed, str) else f"logitkit {parsed.command}"
+
+    def complain(message: str) -> None:
+        print(f"{name}: {escaped(message)}", file=sys.stderr)
+
+    try:
+        _print(parsed if isinstance(parsed, str) else _run(parsed, complain))
+    except BrokenPipeError:  # as under `| head`
+        return 141
     except (Error, OSError, MemoryError) as error:
-        print(f"logitkit {arguments.command}: {escaped(str(error))}", file=sys.stderr)
+        complain(str(error) or "out of memory")
         return 1
     except KeyboardInterrupt:
         return 130
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
-        print(json.dumps(_finite(result)) if arguments.json else command.show(result), flush=True)
-    except BrokenPipeError:  # as under `| head`; Python would meet it again when it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
     return 0

@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from .. import PARAMETERS, PRESETS, ArgumentError, Error, Sampler, settings_from_config
+from .._request import needing_sampling, summed
 from .._settings import SETTINGS
 from . import values
 
@@ -67,22 +69,55 @@ def make_sampler(
     more_presets: Iterable[str] = (),
     more_settings: Mapping[str, Any] | None = None,
 ) -> Sampler:
-    sampler = Sampler(vocab, seed=arguments.seed)
-    if arguments.config:
-        with _blaming(f"{arguments.config}: not valid JSON: "):
-            config = json.loads(arguments.config.read_bytes())
-        with _blaming(f"{arguments.config}: "):
-            if not isinstance(config, dict):
-                raise ArgumentError("it must hold a JSON object")
-            sampler.set(**settings_from_config(config, prompt_length))
-
     given = vars(arguments)
     flags = {name: given[name] for name in (*PARAMETERS, *_LISTS) if given[name] is not None}
-    if "bias" in flags:
-        flags["bias"] = dict(sampler.bias or {}) | dict(flags["bias"])
-    with _blaming(""):
-        for presets, settings in (arguments.preset, flags), (more_presets, more_settings or {}):
-            for name in presets:
-                sampler.preset(name)
-            sampler.set(**settings)
+    layers = [(arguments.preset, flags), (more_presets, more_settings or {})]
+
+    def under_flags(config: dict[str, Any] | None) -> Sampler:
+        sampler = Sampler(vocab, seed=arguments.seed)
+        if config is not None:
+            with _blaming(f"{arguments.config}: "):
+                sampler.set(**settings_from_config(config, prompt_length, vocab=vocab))
+        with _blaming(""):
+            for presets, settings in layers:
+                _apply(sampler, presets, settings)
+        return sampler
+
+    if not arguments.config:
+        return under_flags(None)
+    config = _config(arguments.config)
+    if flags.get("min_tokens"):
+        config["min_tokens"] = flags["min_tokens"]  # so that it holds back the config's stop tokens
+    sampler = under_flags(config)
+    if config.get("do_sample"):
+        return sampler
+    if sampler.temperature:  # a flag or a preset has turned sampling on
+        return under_flags(config | {"do_sample": True})
+    if "temperature" not in flags and (unused := needing_sampling(config | flags)):
+        warnings.warn(
+            f'{arguments.config} lacks "do_sample": true, so greedy decoding ignores {unused}; '
+            "--temperature turns sampling on",
+            stacklevel=1,
+        )
     return sampler
+
+
+def _config(path: Path) -> dict[str, Any]:
+    with _blaming(f"{path}: not valid JSON: "):
+        config = json.loads(path.read_bytes())
+    if not isinstance(config, dict):
+        raise ArgumentError(f"{path}: it must hold a JSON object")
+    return config
+
+
+def _apply(sampler: Sampler, presets: Iterable[str], settings: Mapping[str, Any]) -> None:
+    """Biases and banned sequences join those that the sampler has."""
+    for name in presets:
+        sampler.preset(name)
+    joined: dict[str, Any] = {}
+    if "bias" in settings:
+        joined["bias"] = summed([*(sampler.bias or {}).items(), *settings["bias"]])
+    if "banned_sequences" in settings:
+        held = sampler.banned_sequences or ()
+        joined["banned_sequences"] = [*held, *settings["banned_sequences"]]
+    sampler.set(**{**settings, **joined})

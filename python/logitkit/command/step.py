@@ -1,6 +1,8 @@
 """The step that `sample` and `explain` look at: a row, a history and a sampler."""
 
 import argparse
+import os
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,10 +13,10 @@ import numpy as np
 
 from .. import ArgumentError, Sampler
 from .._arrays import floats
-from . import settings, values
+from . import files, settings, tables, values
 from .model import Model
 
-USAGE = "(LOGITS... | FILE.npy | --model NAME --prompt TEXT) [options]"
+USAGE = "(LOGITS... | FILE | --model NAME --prompt TEXT) [options]"
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,14 @@ class Step:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("logits and history")
     add = group.add_argument
-    add("logits", nargs="*", metavar="LOGITS", help="numbers, a .npy file, or - to read numbers")
-    add("--row", type=int, metavar="N", help="which row of a .npy matrix; -1 is the last")
+    add(
+        "logits",
+        nargs="*",
+        metavar="LOGITS",
+        help=f"numbers; a file of text or CSV, or {', '.join(files.FORMATS)}; - reads text",
+    )
+    add("--row", type=int, metavar="N", help="which row of a matrix; -1 is the last")
+    add("--key", "--column", metavar="NAME", help="which array of a file, or column of a table")
     add("--names", type=values.words, metavar="A,B,C", help="a name for each logit's token")
     add("--prompt-ids", type=values.ids, metavar="IDS", help="the prompt that led to the logits")
     add("--output-ids", type=values.ids, metavar="IDS", help="the output so far")
@@ -44,7 +52,7 @@ def read(arguments: argparse.Namespace) -> Step:
     _refuse(arguments, ("prompt", "output"), "needs --model; with logits, give --{}-ids")
     logits = np.ascontiguousarray(floats(_logits(arguments), "logits", 1)[0])
     if len(logits) == 0:
-        raise ArgumentError("there are no logits; give numbers, a .npy file, or --model")
+        raise ArgumentError("there are no logits; give numbers, a file, or --model")
     names = arguments.names
     if names is not None and len(names) != len(logits):
         raise ArgumentError(f"there are {len(logits)} logits, but {len(names)} names")
@@ -55,7 +63,8 @@ def read(arguments: argparse.Namespace) -> Step:
 def _from_model(arguments: argparse.Namespace) -> Step:
     if arguments.logits:
         raise ArgumentError("give logits or --model, not both; put a prompt in quotes")
-    _refuse(arguments, ("row", "names", "prompt_ids", "output_ids"), "does not go with --model")
+    for_logits = ("row", "key", "names", "prompt_ids", "output_ids")
+    _refuse(arguments, for_logits, "does not go with --model")
     if arguments.prompt is None:
         raise ArgumentError("--model needs --prompt")
     model = Model(arguments.model, arguments.prompt)
@@ -92,29 +101,28 @@ def _refuse(arguments: argparse.Namespace, names: tuple[str, ...], why: str) -> 
 
 
 def _logits(arguments: argparse.Namespace) -> Any:
-    given = arguments.logits
-    if len(given) == 1 and given[0].lower().endswith(".npy"):
-        return _row_of(Path(given[0]), arguments.row)
-    _refuse(arguments, ("row",), "needs a .npy file")
+    text, row, key = " ".join(arguments.logits), arguments.row, arguments.key
+    origin = "the logits"
     try:
-        text = sys.stdin.buffer.read().decode("utf-8-sig") if given == ["-"] else " ".join(given)
-        return values.numbers(text)
-    except (argparse.ArgumentTypeError, UnicodeDecodeError) as error:
-        raise ArgumentError(f"{error} (logits are numbers or one .npy file)") from error
+        if text == "-":
+            origin = "standard input"
+            if sys.stdin is None:
+                raise ArgumentError("it is closed")
+            text = tables.decoded(sys.stdin.buffer.read())
+        elif len(arguments.logits) == 1 and _names_a_file(text):
+            origin, path = text, Path(text)
+            if path.suffix.lower() in files.FORMATS:
+                return files.logits_in(path, row, key)
+            text = tables.decoded(path.read_bytes())
+        return tables.logits_in(text, row, key)
+    except (argparse.ArgumentTypeError, ArgumentError) as error:
+        raise ArgumentError(f"{origin}: {error}") from error
 
 
-def _row_of(path: Path, row: int | None) -> Any:
+def _names_a_file(word: str) -> bool:
+    """A number stays a number, even where a file has that name."""
     try:
-        array = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, SyntaxError) as error:
-        raise ArgumentError(f"{path} is not an array that numpy.save wrote: {error}") from error
-    if array.dtype.kind not in "fiu" or array.ndim == 0 or array.size == 0:
-        raise ArgumentError(f"{path} must hold rows of floats, not {array.dtype} {array.shape}")
-    if array.dtype.kind != "f":
-        raise ArgumentError(f"{path} holds {array.dtype}; if those are logits, save them as floats")
-    rows = array.size // array.shape[-1]
-    if row is None and rows > 1:
-        raise ArgumentError(f"{path} has the shape {array.shape}; choose a row with --row")
-    if not -rows <= (row or 0) < rows:
-        raise ArgumentError(f"--row must be from {-rows} to {rows - 1}, not {row}")
-    return array[np.unravel_index((row or 0) % rows, array.shape[:-1])] if array.ndim > 1 else array
+        values.numbers(word)
+    except argparse.ArgumentTypeError:
+        return os.path.exists(word) or re.search(r"\.[a-zA-Z]\w*$", word) is not None  # noqa: PTH110
+    return False

@@ -1,15 +1,26 @@
 """Text for a terminal. What a model or a user wrote can never act on it."""
 
 import itertools
+import re
 import shutil
 import unicodedata
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
+# Python calls these printable, yet they show nothing: Unicode's default ignorable letters and
+# marks (fillers, joiners, variation selectors), and the blank Braille and musical signs.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
+    "\U00016fe4\U0001d159\U000e0100-\U000e01ef]"
+)
+
 
 def escaped(text: str) -> str:
     """With control, invisible and direction-changing characters spelt as in Python."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(
+        each if each.isprintable() and not _BLANK.match(each) else ascii(each)[1:-1]
+        for each in text
+    )
 
 
 def quoted(text: str) -> str:

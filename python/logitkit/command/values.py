@@ -5,30 +5,35 @@ import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 
+_SEPARATOR = r"\s*[,;]\s*|\s+"
+
 
 def words(text: str) -> list[str]:
     """Splits a list at commas, semicolons or spaces. It may be pasted with its brackets."""
     text = text.strip().strip("[]()").strip()
-    return re.split(r"\s*[,;]\s*|\s+", text) if text else []
+    return re.split(_SEPARATOR, text) if text else []
 
 
 def number(text: str) -> float:
     try:
         value = float(text.replace("\N{MINUS SIGN}", "-"))
     except ValueError:
-        raise ArgumentTypeError(f"{text!r} is not a number; write it as in -1.5") from None
+        raise ArgumentTypeError(f"{text[:40]!r} is not a number; write it as in -1.5") from None
     if math.isinf(value) and "inf" not in text.lower():
         raise ArgumentTypeError(f"{text!r} is too large")
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
 def numbers(text: str) -> list[float]:
+    text = text.strip().strip("[]()").strip().rstrip(",;")
     found = [number(word) for word in words(text)]
-    # In "2,5 1,4" the commas may be decimal points, and in "1,234.5, 2" may mark thousands.
-    if re.search(r"\d,\d", text) and re.search(r"[\s;]", text.strip()):
-        mixed = re.findall(r"[^\s;]*\d,\d[^\s;]*", text)[0]
+    # In "2,5 1,4" the commas may be decimal points, in "1,234.5, 2" they may mark thousands,
+    # and "0,-3 1,-1" may be a table that has lost its line ends.
+    separators = {each.strip() for each in re.findall(_SEPARATOR, text)}
+    if len(separators) > 1 or (re.search(r"\d,\d", text) and re.search(r"\s", text)):
+        mixed = re.findall(r"[^\s;]*\d,\d[^\s;]*", text) or [text[:20]]
         raise ArgumentTypeError(
-            f"{mixed!r} may be one number or several; write decimals with a point, "
+            f"{mixed[0]!r} may be one number or several, or a table; write decimals with a point, "
             "and separate all numbers alike"
         )
     return found

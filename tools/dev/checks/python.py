@@ -21,6 +21,6 @@ def check() -> Iterator[Outcome]:
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        python = wheel.clean_environment(folder / "venv", f"{built}[plot]", "pytest")
+        python = wheel.clean_environment(folder / "venv", f"{built}[files,plot]", "pytest")
         yield from pytests.run(python, "tests/python", folder)
         yield from snippets.run_python(python, folder, needs_model=False)
