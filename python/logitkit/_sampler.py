@@ -155,7 +155,7 @@ class Sampler(Guarded):
     @property
     @locked
     def length(self) -> int:
-        """The number of tokens of prompt and output."""
+        """The number of tokens of prompt and output that the history holds."""
         return int(lib.lk_sampler_length(self._c))
 
     @locked
@@ -177,8 +177,27 @@ class Sampler(Guarded):
 
     @locked
     def rewind(self, n: int = 1) -> None:
-        """Forgets the last n tokens, of the prompt too."""
+        """Takes back the last n tokens, of the prompt too.
+
+        Beware: the random numbers go back as well, so the sampler repeats itself. To draw another
+        token in place of one, use `backtrack`. To shift a context, use `forget`.
+        """
         check(lib.lk_sampler_rewind(self._c, whole("n", n, 0, self.length)))
+
+    @locked
+    def backtrack(self, n: int = 1) -> None:
+        """A rewind after which no random number that was already used comes again."""
+        check(lib.lk_sampler_backtrack(self._c, whole("n", n, 0, self.length)))
+
+    @locked
+    def forget(self, n: int, keep: int = 0) -> None:
+        """Drops the n tokens after the first `keep`, for a context shift or endless generation.
+
+        The random numbers, min_tokens and mirostat go on as if nothing was dropped. Penalties,
+        n-grams and DRY see only what is left.
+        """
+        keep = whole("keep", keep, 0, self.length)
+        check(lib.lk_sampler_forget(self._c, keep, whole("n", n, 0, self.length - keep)))
 
     @locked
     def reserve(self, tokens: int) -> None:

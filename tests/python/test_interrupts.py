@@ -71,6 +71,8 @@ CALLS = {
     "copy_from": lambda w: w.first.copy_from(w.second),
     "accept": lambda w: w.first.accept([5, 6]),
     "rewind": lambda w: w.first.rewind(2),
+    "backtrack": lambda w: w.first.backtrack(2),
+    "forget": lambda w: w.first.forget(1, keep=1),
     "sample": lambda w: w.first.sample(ROWS[0], accept=True),
     "sample_logprobs": lambda w: w.first.sample_logprobs(ROWS[0], accept=True),
     "pool": lambda w: w.pool.sample([w.first, w.second], ROWS[:2], accept=True),
