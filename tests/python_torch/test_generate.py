@@ -366,12 +366,11 @@ def test_without_do_sample_our_stages_are_ignored_with_a_warning(settings):
 def test_stop_tokens_stop_beside_the_models_own():
     model, tokenizer, inputs = load(SMALL)
     settings = inputs | {"max_new_tokens": 24, "min_new_tokens": 2}
-    stops = model.generate(**settings)[:, -20].tolist()
-    stock = model.generate(**settings, eos_token_id=[tokenizer.eos_token_id, *stops])
-    assert generate(model, **settings, stop_tokens=stops).tolist() == stock.tolist()
-    assert stock.shape[1] < inputs["input_ids"].shape[1] + 24
-    eager = generate(model, **settings, stop_tokens=[13], bias={tokenizer.eos_token_id: 99})
-    assert eager.shape[1] == inputs["input_ids"].shape[1] + 3
+    for stop in 13, tokenizer.eos_token_id:
+        settings["sequence_bias"] = [[[stop], 99.0]]
+        stock = model.generate(**settings, eos_token_id=[tokenizer.eos_token_id, 13])
+        assert generate(model, **settings, stop_tokens=[13]).tolist() == stock.tolist()
+        assert stock.shape[1] == inputs["input_ids"].shape[1] + 3
 
 
 def test_keywords_override_presets_which_override_the_config():
