@@ -1,4 +1,4 @@
-"""Converts SmolLM2-135M-Instruct from huggingface.co to a GGUF file with 8-bit weights.
+"""Converts SmolLM2-135M-Instruct from huggingface.co to a GGUF file.
 
 llama.cpp's own converter knows every model, but comes only with its sources.
 """
@@ -15,12 +15,13 @@ from safetensors.torch import load_file
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
-_QUANTISED = gguf.GGMLQuantizationType.Q8_0
+# The type of the layers, and of the head. llama.cpp's own Q4_0 of this model has such a head too,
+# because its 576 columns do not fill the blocks of Q6_K.
+_TYPES = {"q4_0": ("Q4_0", "Q8_0"), "q8_0": ("Q8_0", "Q8_0"), "f16": ("F16", "F16")}
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_name(MODEL)
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_block_count(config["num_hidden_layers"])
@@ -50,7 +51,9 @@ def _interleave_halves(weight: torch.Tensor, head_size: int) -> torch.Tensor:
     return weight.unflatten(0, (-1, 2, head_size // 2)).transpose(1, 2).reshape(weight.shape)
 
 
-def _add_weights(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
+def _add_weights(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any], kind: str) -> None:
+    layers, head = _TYPES[kind]
+    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{layers}"])
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     head_size = config["hidden_size"] // config["num_attention_heads"]
     for source, weight in load_file(folder / "model.safetensors").items():
@@ -60,13 +63,16 @@ def _add_weights(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) 
         if values.ndim == 1:
             writer.add_tensor(name, values)
         else:
-            writer.add_tensor(name, gguf.quantize(values, _QUANTISED), raw_dtype=_QUANTISED)
+            stored = gguf.GGMLQuantizationType[layers if name.startswith("blk.") else head]
+            writer.add_tensor(name, gguf.quantize(values, stored), raw_dtype=stored)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path, help="the GGUF file to write")
-    output = parser.parse_args().output
+    parser.add_argument("--type", choices=_TYPES, default="q8_0", help="of the weights (q8_0)")
+    arguments = parser.parse_args()
+    output = arguments.output
 
     (folder,) = {Path(hf_hub_download(MODEL, name)).parent for name in _FILES}
     config = json.loads((folder / "config.json").read_bytes())
@@ -74,7 +80,7 @@ def main() -> None:
     writer = gguf.GGUFWriter(unfinished, "llama")
     _add_shape(writer, config)
     _add_tokenizer(writer, folder)
-    _add_weights(writer, folder, config)
+    _add_weights(writer, folder, config, arguments.type)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

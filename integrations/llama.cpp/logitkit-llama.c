@@ -3,16 +3,57 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* llama.h has no version. An older llama_sampler_i ends at its tenth function. */
+#if LLAMA_SESSION_VERSION >= 11 && !defined(LK_LLAMA_HAS_COPY)
+#define LK_LLAMA_HAS_COPY
+#endif
+#ifndef LK_LLAMA_HAS_COPY
+_Static_assert(sizeof(struct llama_sampler_i) < 12 * sizeof(void (*)(void)),
+               "this llama.cpp seems to have llama_sampler_copy: define LK_LLAMA_HAS_COPY");
+#endif
+
+/* A backend sampler leaves some candidates in place of the row. */
+static lk_status sample_candidates(lk_sampler *s, struct llama_context *context, int32_t index,
+                                   lk_workspace *ws, int32_t *token)
+{
+    const float *logits = llama_get_sampled_logits_ith(context, index);
+    const llama_token *ids = llama_get_sampled_candidates_ith(context, index);
+    size_t count = llama_get_sampled_logits_count_ith(context, index), vocab = lk_sampler_vocab(s);
+    float *row = malloc(vocab * sizeof *row);
+    if (!row)
+        return LK_ERR_MEMORY;
+    for (size_t id = 0; id < vocab; id++)
+        row[id] = -INFINITY;
+    for (size_t i = 0; i < count; i++)
+        if ((size_t)ids[i] < vocab)
+            row[ids[i]] = logits[i];
+    lk_status status = lk_sample(s, &(lk_row){.logits = row, .count = vocab}, ws, token);
+    free(row);
+    return status;
+}
+
+static lk_status choose(lk_sampler *s, struct llama_context *context, int32_t index,
+                        lk_workspace *ws, int32_t *token)
+{
+    size_t vocab = (size_t)llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)));
+    if (vocab < lk_sampler_vocab(s))
+        return LK_ERR_ARGUMENT;
+    *token = llama_get_sampled_token_ith(context, index);
+    if (*token != LLAMA_TOKEN_NULL)
+        return LK_OK;
+    if (llama_get_sampled_logits_ith(context, index))
+        return sample_candidates(s, context, index, ws, token);
+    lk_row row = {.logits = llama_get_logits_ith(context, index), .count = vocab};
+    return lk_sample(s, &row, ws, token);
+}
+
 lk_status lk_llama_sample(lk_sampler *s, struct llama_context *context, int32_t index,
                           lk_workspace *ws, llama_token *token)
 {
-    if (!context || !token)
+    if (!s || !context || !token)
         return LK_ERR_ARGUMENT;
-    const struct llama_vocab *vocab = llama_model_get_vocab(llama_get_model(context));
-    lk_row row = {.logits = llama_get_logits_ith(context, index),
-                  .count = (size_t)llama_vocab_n_tokens(vocab)};
     int32_t drawn;
-    lk_status status = lk_sample(s, &row, ws, &drawn);
+    lk_status status = choose(s, context, index, ws, &drawn);
     if (status == LK_OK)
         status = lk_sampler_accept(s, drawn);
     if (status == LK_OK)
@@ -25,6 +66,7 @@ typedef struct {
     lk_llama_role role;
     llama_token on_failure;
     lk_status status;
+    bool applied;           /* since it was made or reset; until then it is given the prompt */
     llama_token_data spare; /* for an array that comes in empty */
     float *row;
 
@@ -108,19 +150,39 @@ static lk_status filter(adapter *a, llama_token_data_array *candidates)
     return LK_OK;
 }
 
+/* The chain accepts whatever is selected, and llama.cpp's grammar aborts on a token that it had
+ * ruled out. So this keeps to the candidates that the earlier samplers left, if they left any. */
+static llama_token token_on_failure(const adapter *a, const llama_token_data_array *candidates)
+{
+    const llama_token_data *best = NULL;
+    for (size_t i = 0; i < candidates->size; i++) {
+        const llama_token_data *one = &candidates->data[i];
+        if (one->logit == -INFINITY)
+            continue;
+        if (one->id == a->on_failure)
+            return one->id;
+        if (!best || one->logit > best->logit)
+            best = one;
+    }
+    return best ? best->id : a->on_failure;
+}
+
 static void on_apply(struct llama_sampler *wrapper, llama_token_data_array *candidates)
 {
     adapter *a = wrapper->ctx;
     lk_status status = a->role == LK_LLAMA_DRAW ? draw(a, candidates) : filter(a, candidates);
     if (status != LK_OK)
-        leave_one(a, candidates, a->on_failure);
+        leave_one(a, candidates, token_on_failure(a, candidates));
+    a->applied = true;
     note(a, status);
 }
 
 static void on_accept(struct llama_sampler *wrapper, llama_token token)
 {
     adapter *a = wrapper->ctx;
-    note(a, lk_sampler_accept(a->s, token));
+    bool prompt = !a->applied && (size_t)token < lk_sampler_vocab(a->s) &&
+                  lk_sampler_length(a->s) == lk_sampler_prompt_length(a->s);
+    note(a, prompt ? lk_sampler_prompt(a->s, &token, 1) : lk_sampler_accept(a->s, token));
 }
 
 static void on_reset(struct llama_sampler *wrapper)
@@ -130,17 +192,35 @@ static void on_reset(struct llama_sampler *wrapper)
     if (lk_sampler_length(a->s) == 0)
         lk_sampler_prompt(a->s, &(int32_t){-1}, 1);
     a->status = lk_sampler_rewind(a->s, lk_sampler_length(a->s));
+    /* Output that a context shift has dropped must not count for min_tokens. */
+    note(a, lk_sampler_prompt(a->s, NULL, 0));
+    a->applied = false;
+}
+
+/* Without this, llama_sampler_copy would free the sampler that lk_llama_sampler had returned. */
+static void on_copy(const struct llama_sampler *from_wrapper, struct llama_sampler *to_wrapper)
+{
+    const adapter *from = from_wrapper->ctx;
+    adapter *to = to_wrapper->ctx;
+    lk_status status = lk_sampler_copy(to->s, from->s);
+    if (status == LK_OK) {
+        to->role = from->role;
+        to->on_failure = from->on_failure;
+        to->status = from->status;
+        to->applied = from->applied;
+    }
+    note(to, status);
 }
 
 static struct llama_sampler *on_clone(const struct llama_sampler *wrapper)
 {
     const adapter *a = wrapper->ctx;
     lk_sampler *s;
-    if (lk_sampler_clone(a->s, &s) != LK_OK)
+    if (lk_sampler_create(lk_sampler_vocab(a->s), 0, &s) != LK_OK)
         return NULL;
     struct llama_sampler *clone = lk_llama_wrap(s, a->role, a->on_failure);
     if (clone)
-        note(clone->ctx, a->status);
+        on_copy(wrapper, clone);
     else
         lk_sampler_destroy(s);
     return clone;
@@ -165,20 +245,22 @@ static struct llama_sampler_i callbacks = {.name = on_name,
                                            .apply = on_apply,
                                            .reset = on_reset,
                                            .clone = on_clone,
+#ifdef LK_LLAMA_HAS_COPY
+                                           .copy_state = on_copy,
+#endif
                                            .free = on_free};
 
 struct llama_sampler *lk_llama_wrap(lk_sampler *s, lk_llama_role role, llama_token on_failure)
 {
     if (!s || (unsigned)role > LK_LLAMA_FILTER || on_failure < 0)
         return NULL;
-    size_t vocab = lk_sampler_vocab(s), survivors = role == LK_LLAMA_FILTER ? vocab : 0;
-    adapter *a =
-        malloc(sizeof *a + (vocab + survivors) * sizeof(float) + survivors * sizeof(int32_t));
+    size_t vocab = lk_sampler_vocab(s);
+    adapter *a = malloc(sizeof *a + vocab * (2 * sizeof(float) + sizeof(int32_t)));
     if (!a)
         return NULL;
     *a = (adapter){.s = s, .role = role, .on_failure = on_failure, .row = (float *)(a + 1)};
     a->probs = a->row + vocab;
-    a->ids = (int32_t *)(a->probs + survivors);
+    a->ids = (int32_t *)(a->probs + vocab);
     return llama_sampler_init(&callbacks, a);
 }
 

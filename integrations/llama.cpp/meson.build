@@ -9,4 +9,9 @@ logitkit_llama_dep = declare_dependency(
   dependencies: [logitkit_dep, libm, cc.find_library('llama', dirs: llama_rpath)],
 )
 
-executable('generate', 'generate.c', dependencies: logitkit_llama_dep, build_rpath: llama_rpath)
+executable(
+  'generate',
+  files('generator/main.c', 'generator/options.c', 'generator/samplers.c'),
+  dependencies: logitkit_llama_dep,
+  build_rpath: llama_rpath,
+)

@@ -1,7 +1,14 @@
-chain = executable(
-  'chain',
-  'chain.c',
-  dependencies: [test_support_dep, logitkit_llama_dep],
-  build_rpath: llama_rpath,
+toy_dep = declare_dependency(
+  sources: 'toy.c',
+  dependencies: cc.find_library('ggml-base', dirs: llama_rpath),
 )
-test('llama/chain', chain)
+
+foreach name, more : {'chain': [], 'features': [toy_dep]}
+  program = executable(
+    name,
+    name + '.c',
+    dependencies: [test_support_dep, logitkit_llama_dep] + more,
+    build_rpath: llama_rpath,
+  )
+  test('llama/' + name, program)
+endforeach

@@ -1,114 +1,98 @@
-"""The llama.cpp integration on a real model: the same text as stock, and the time a token."""
+"""The llama.cpp integration, on build 9222 and on 1.0.0: its tests, and a real model's text."""
 
-import re
-import statistics
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from .. import clang_tidy, cmocka, engine, llama, meson, shell, venvs
+from .. import clang_tidy, cmocka, engine, llama, meson
+from ..llama_generator import CHAT, PROMPT, SOURCES, TARGET, Run, run
 from ..outcomes import Outcome, expect
-from ..paths import CACHE, ROOT
+from ..paths import ROOT
 
 PACKAGES = (*cmocka.PACKAGES, *clang_tidy.PACKAGES)
 
-_SOURCES = ROOT / "integrations" / "llama.cpp"
-_BUILD = "llama"
-_PROGRAM = "integrations/llama.cpp/generate"
-_WAYS = ("stock", "chain", "direct")
-_ROUNDS = 3
-_TIMED_TOKENS = 64
-_PROMPTS = (
-    "Once upon a time, in a village by the sea,",
-    "def fibonacci(n):",
-    "The cat sat on the mat. The cat sat on the mat. The cat",
-)
-
-_CHAT = "--top_k=40 --top_p=0.95 --min_p=0.05 --temperature=0.8"
+_TESTS = ("llama/chain", "llama/features")
+_PROMPTS = (PROMPT, "def fibonacci(n):", "The cat sat on the mat. The cat sat on the mat. The cat")
 _PENALTIES = "--repetition_penalty=1.1 --frequency_penalty=0.3 --presence_penalty=0.2"
+_GREEDY = "--temperature=0 --ignore-eos"
 _GREEDY_PENALTIES = (
     _PENALTIES,
     "--repetition_penalty=1.3 --penalty_window=-1",
     "--frequency_penalty=0.8 --presence_penalty=0.5 --penalty_window=16",
 )
-_TIMED = {"chat": _CHAT, "chat with penalties": f"{_CHAT} {_PENALTIES}", "top-p": "--top_p=0.9"}
-
-
-@dataclass(frozen=True)
-class _Run:
-    text: str
-    sampling_us: float
-    tokens_a_second: float
-
-
-@dataclass(frozen=True)
-class _Generator:
-    program: Path
-    model: Path
-
-    def run(self, way: str, flags: str, prompt: str) -> _Run:
-        options = [f"--sampler={way}", "--ignore-eos", *flags.split()]
-        done = shell.attempt([self.program, *options, self.model, prompt])
-        times = re.search(r"([\d.]+) us of sampling a token, ([\d.]+) tokens a second", done.stderr)
-        if done.returncode != 0 or times is None:
-            raise shell.DevError(f"{self.program} {' '.join(options)} failed\n{done.stderr}")
-        return _Run(done.stdout, float(times[1]), float(times[2]))
+_DRAWN = {"chat": CHAT, "chat with penalties": f"{CHAT} {_PENALTIES}", "top-p": "--top_p=0.9"}
+_ANSWERED_AT_ONCE = "<|im_start|>user\nSay hi.<|im_end|>\n<|im_start|>assistant\nHi!"
 
 
 def check() -> Iterator[Outcome]:
-    prefix = llama.prefix()
+    for name, prefix in llama.every_build().items():
+        for outcome in _on_build(name, prefix):
+            yield replace(outcome, name=f"{llama.version(prefix)}: {outcome.name}")
+
+
+def _on_build(name: str, prefix: Path) -> Iterator[Outcome]:
     options = {**cmocka.OPTIONS, "llama": str(prefix)}
-    yield from cmocka.run(cmocka.build(_BUILD, options, only=["llama/chain"]))
-    folder = meson.build(_BUILD, options, targets=[_PROGRAM])
+    yield from cmocka.run(cmocka.build(name, options, only=_TESTS))
+    folder = meson.build(name, options, targets=[TARGET])
     # ./dev test cannot read these, for want of llama.h.
-    files = [file for file in clang_tidy.compiled_by(folder) if file.parent.match("*/llama*")]
+    ours = ("integrations/llama.cpp/", "tests/llama/")
+    files = [file for file in clang_tidy.compiled_by(folder) if str(file).startswith(ours)]
     yield from clang_tidy.examine(folder, files)
-    yield engine.snippets_compile("llama-cpp.md", ROOT / "include", _SOURCES, prefix / "include")
+    yield engine.snippets_compile("llama-cpp.md", ROOT / "include", SOURCES, prefix / "include")
 
-    generator = _Generator(folder / _PROGRAM, _model())
+    program = folder / TARGET
     for prompt, penalties in zip(_PROMPTS, _GREEDY_PENALTIES, strict=True):
-        yield _greedy_text(generator, prompt, penalties)
-    for name, flags in _TIMED.items():
-        yield _timed(generator, f"{name}, llama.cpp {llama.version(prefix)}", flags)
+        yield _greedy_text(program, prompt, penalties)
+    for settings, flags in _DRAWN.items():
+        yield _drawn_text(program, settings, flags)
+    yield _min_tokens(program)
+    yield _context_shift(program)
 
 
-def _model() -> Path:
-    model = CACHE / "gguf" / "smollm2-135m-instruct-q8_0.gguf"
-    with shell.locked(model.parent):
-        if not model.exists():
-            python = venvs.peers("gguf", "huggingface_hub", "numpy", "safetensors", "torch")
-            shell.say(f"Converting a model from huggingface.co into {model}")
-            model.parent.mkdir(exist_ok=True)
-            shell.output([python, _SOURCES / "convert.py", model])
-    return model
+def _texts(runs: Mapping[str, Run]) -> str:
+    return "\n".join(f"{way}: {done.text!r}" for way, done in runs.items())
 
 
-def _greedy_text(generator: _Generator, prompt: str, penalties: str) -> Outcome:
+def _agree(runs: Mapping[str, Run]) -> bool:
+    return len({done.text for done in runs.values()}) == 1
+
+
+def _greedy_text(program: Path, prompt: str, penalties: str) -> Outcome:
     """The penalties must change the text, or its being equal would show little."""
-    texts = {way: generator.run(way, f"--temperature=0 {penalties}", prompt).text for way in _WAYS}
-    texts["no penalties"] = generator.run("stock", "--temperature=0", prompt).text
-    return expect(
-        f"greedy text equals stock with {penalties}",
-        texts["stock"] == texts["chain"] == texts["direct"] != texts["no penalties"],
-        "\n".join(f"{way}: {text!r}" for way, text in texts.items()),
-    )
+    runs = run(program, "q8_0", "stock chain direct", f"{_GREEDY} {penalties}", prompt)
+    plain = run(program, "q8_0", "stock direct", _GREEDY, prompt)
+    holds = _agree(runs) and _agree(plain) and runs["stock"].text != plain["stock"].text
+    return expect(f"greedy text equals stock with {penalties}", holds, _texts(runs) + _texts(plain))
 
 
-def _timed(generator: _Generator, name: str, flags: str) -> Outcome:
-    """The ways take turns, so that the machine's drift reaches them alike. Only texts can fail."""
-    runs: dict[str, list[_Run]] = {way: [] for way in _WAYS}
-    for seed in range(_ROUNDS):
-        for way in _WAYS:
-            seeded = f"{flags} --tokens={_TIMED_TOKENS} --seed={seed}"
-            runs[way].append(generator.run(way, seeded, _PROMPTS[0]))
-    report = [
-        f"{way:7}{statistics.median(run.sampling_us for run in done):8.1f} us of sampling a token"
-        f"{statistics.median(run.tokens_a_second for run in done):8.1f} tokens a second"
+def _drawn_text(program: Path, settings: str, flags: str) -> Outcome:
+    """Only the texts are judged. The times come with the outcome."""
+    runs = run(program, "q8_0", "stock chain direct", f"{flags} --ignore-eos --tokens=128")
+    report = "\n".join(
+        f"{way:7}{done.sampling_us:8.1f} us of sampling a token"
+        f"{done.tokens_a_second:8.1f} tokens a second"
         for way, done in runs.items()
-    ]
-    same = [run.text for run in runs["chain"]] == [run.text for run in runs["direct"]]
-    return Outcome(
-        f"the chain and the direct call draw the same text: {name}",
-        "passed" if same else "failed",
-        "\n".join(report),
     )
+    del runs["stock"]  # whose random numbers differ
+    name = f"our ways draw the same text: {settings}"
+    return (
+        Outcome(name, "passed", report) if _agree(runs) else Outcome(name, "failed", _texts(runs))
+    )
+
+
+def _min_tokens(program: Path) -> Outcome:
+    free, held = (
+        run(program, "q8_0", "chain direct", f"--temperature=0 {flags}", _ANSWERED_AT_ONCE)
+        for flags in ("", "--min_tokens=14")
+    )
+    holds = _agree(held) and free["chain"].tokens <= 14 < held["chain"].tokens
+    return expect("the prompt does not count for min_tokens", holds, _texts(free) + _texts(held))
+
+
+def _context_shift(program: Path) -> Outcome:
+    """At this temperature, tokens repeat only if the random numbers do."""
+    flags = "--temperature=1000 --ignore-eos --context=24 --tokens=96"
+    runs = run(program, "q8_0", "chain direct", flags)
+    words = runs["direct"].text.split()
+    holds = _agree(runs) and runs["direct"].tokens == 96 and len(set(words)) > 0.9 * len(words)
+    return expect("the random numbers go on through context shifts", holds, _texts(runs))
