@@ -9,12 +9,19 @@ from pathlib import Path
 
 import cffi
 
-HEADERS = {"_core": ["logitkit.h", "methods.h"], "_batch": ["batch.h"]}
+HEADERS = {"_core": ["logitkit.h", "methods.h", "head.h"], "_batch": ["batch.h"]}
 
-# A draw and its accept are one call: that is quicker, and Ctrl-C cannot come between them.
-# It returns the token, or minus the status.
-SAMPLE = "int32_t sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, bool accept)"
-SAMPLE_BODY = """
+# The package's own C: what it declares, and what it defines.
+OWN = {
+    "_core": (
+        """
+int32_t sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, bool accept);
+extern "Python" bool on_progress(void *context, double done);
+""",
+        """
+/* A draw and its accept are one call: that is quicker, and Ctrl-C cannot come between them.
+ * It returns the token, or minus the status. */
+static int32_t sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, bool accept)
 {
     int32_t token;
     lk_status status = lk_sample(s, row, ws, &token);
@@ -22,13 +29,34 @@ SAMPLE_BODY = """
         status = lk_sampler_accept(s, token);
     return status == LK_OK ? token : -(int32_t)status;
 }
-"""
+""",
+    ),
+    "_batch": (
+        "void run_tasks(void *pool, size_t tasks, void (*task)(void *, size_t), void *argument);",
+        """
+#include "batch/system.h"
+
+/* A head's parallel-for, on as many of OpenMP's threads as a pool has. */
+static void run_tasks(void *pool, size_t tasks, void (*task)(void *, size_t), void *argument)
+{
+    lk_affinity affinity;
+    lk_affinity_save(&affinity);
+#pragma omp parallel for num_threads(lk_pool_threads(pool)) schedule(static, 1)
+    for (size_t i = 0; i < tasks; i++)
+        task(argument, i);
+    lk_affinity_restore(&affinity);
+}
+""",
+    ),
+}
 
 
 def declarations(header: str) -> str:
     """A header without what needs a preprocessor. The compiler fills in each `...`."""
     header = re.sub(r"(?s)#ifdef __cplusplus.*?#endif", "", header)
-    header = re.sub(r"(?m)^#(?!define LK_\w+ [\d(]).*$", "", header)
+    header = re.sub(
+        r"(?m)^#(?!define LK_\w+ (\d|\(\(size_t)).*$", "", header
+    )  # cffi knows only integers
     header = re.sub(r"(?m)^(#define \w+) \(.*$", r"\1 ...", header)
     return header.replace("LK_API ", "")
 
@@ -40,11 +68,10 @@ def describe(module: str, include: Path) -> cffi.FFI:
     for name in HEADERS[module]:
         ffi.cdef(declarations((include / "logitkit" / name).read_text(encoding="utf-8")))
     needed = dict.fromkeys(HEADERS["_core"] + HEADERS[module])
-    source = "".join(f"#include <logitkit/{name}>\n" for name in needed)
-    if module == "_core":
-        ffi.cdef(f"{SAMPLE};")
-        source += f"static {SAMPLE}{SAMPLE_BODY}"
-    ffi.set_source(f"logitkit.{module}", source)
+    includes = "".join(f"#include <logitkit/{name}>\n" for name in needed)
+    declared, defined = OWN[module]
+    ffi.cdef(declared)
+    ffi.set_source(f"logitkit.{module}", includes + defined)
     return ffi
 
 

@@ -26,7 +26,7 @@ foreach name, module : modules
   python.extension_module(
     name,
     source,
-    include_directories: public_include,
+    include_directories: [public_include, private_include],
     link_with: shared_core,
     link_whole: module['link_whole'],
     dependencies: [python.dependency()] + module['needs'],

@@ -10,6 +10,7 @@ from ._contrast import DolaResult, contrast, contrast_logits, dola, guidance
 from ._diversity import Diversity, contrastive_search, mmr
 from ._errors import ArgumentError, EmptyError, Error, NanError, UnsupportedError
 from ._generation_config import settings_from_config
+from ._head import Head, HeadRow
 from ._kernels import (
     apply_bitmask,
     argmax,
@@ -59,6 +60,8 @@ __all__ = [
     "DolaResult",
     "EmptyError",
     "Error",
+    "Head",
+    "HeadRow",
     "Hypothesis",
     "Logprobs",
     "NanError",

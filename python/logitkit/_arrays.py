@@ -1,7 +1,8 @@
 """Python's arrays as the library's pointers. Everything that C trusts is checked here."""
 
 import sys
-from collections.abc import Iterator, Sequence, Set
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence, Set
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,6 +35,25 @@ _IN_PLACE = {np.dtype(np.float32): lib.LK_F32, np.dtype(np.float16): lib.LK_F16}
 _FLOAT32 = np.dtype(np.float32)
 _WORDS = (np.dtype(np.int32), np.dtype(np.uint32))
 _NOTHING = np.empty(0, np.int32)
+
+
+class OpenRow(list[tuple[Any, ...]]):
+    """A Row that a Source has lent to one call. Closing it afterwards is only a courtesy."""
+
+    def __init__(self, fields: tuple[Any, ...], close: Callable[[], object]) -> None:
+        super().__init__([fields])
+        self.close = close  # it also keeps alive what the fields point to
+
+
+class Source(ABC):
+    """A row that is no array."""
+
+    @abstractmethod
+    def _open(self, vocab: int) -> OpenRow:
+        """For the steps of a sampler with this vocabulary."""
+
+
+Logits: TypeAlias = Array | Source
 
 
 def is_tensor(value: object) -> bool:
@@ -213,12 +233,22 @@ def read_row(logits: Any, bitmask: Any = None, name: str = "logits", vocab: int 
         or not logits.flags.carray
         or len(logits) > MAX_VOCAB
     ):
+        if vocab and isinstance(logits, Source):
+            return _opened(logits, bitmask, vocab)
         logits, dtype = floats(logits, name, 1)
         logits = np.ascontiguousarray(logits)
     if bitmask is None:
         return [(from_buffer(logits), len(logits), dtype)]
     words = bitmask_words(bitmask, len(logits), vocab or len(logits))
     return [(from_buffer(logits), len(logits), dtype, from_buffer(UINT32, words), len(words))]
+
+
+def _opened(source: Source, bitmask: Any, vocab: int) -> Row:
+    row = source._open(vocab)
+    if bitmask is not None:
+        words = bitmask_words(bitmask, count_of(row), vocab)
+        row[0] += (from_buffer(UINT32, words), len(words))
+    return row
 
 
 def count_of(row: Row) -> int:
@@ -267,6 +297,11 @@ class Rows:
         ]
         self.shortest = min(map(count_of, self.each), default=MAX_VOCAB)
         self.c = ffi.new("lk_row[]", [row[0] for row in self.each])
+
+    def close(self) -> None:
+        for row in self.each:
+            if type(row) is OpenRow:
+                row.close()
 
 
 class Matrix:

@@ -14,6 +14,7 @@ from ._arrays import (
     Array,
     Bitmasks,
     Ids,
+    Logits,
     Rows,
     from_buffer,
     widened,
@@ -49,7 +50,7 @@ class Hypothesis:
 
 def beam_step(
     samplers: Iterable[Sampler],
-    logits: Array | Sequence[Array],
+    logits: Array | Sequence[Logits],
     scores: Iterable[float],
     n: int,
     bitmasks: Bitmasks = None,
@@ -70,6 +71,7 @@ def beam_step(
     best, count = ffi.new("lk_continuation[]", n), ffi.new("size_t *")
     inputs = [beam._c for beam in beams], rows.c, totals, len(beams)
     status = using(beams, lib.lk_beam_step, *inputs, workspace(vocab), n, best, count)
+    rows.close()
     check(status, too_short(rows.shortest, vocab) or "the samplers need one vocabulary")
     return [Continuation(each.beam, each.token, each.score) for each in best[0 : count[0]]]
 
@@ -127,7 +129,7 @@ class BeamSearch(Guarded):
 
     @locked
     def advance(
-        self, logits: Array | Sequence[Array], bitmasks: Bitmasks = None
+        self, logits: Array | Sequence[Logits], bitmasks: Bitmasks = None
     ) -> tuple[Ids, Ids]:
         """Takes a row for each live beam. New beam i is old beam parents[i], then tokens[i].
 
@@ -143,6 +145,7 @@ class BeamSearch(Guarded):
         if live != len(rows.each):
             raise ArgumentError(f"there are {live} live beams, but {len(rows.each)} rows")
         status = lib.lk_beams_advance(self._c, rows.c, live, workspace(self._vocab), *outputs)
+        rows.close()
         check(status, too_short(rows.shortest, self._vocab))
         live = lib.lk_beams_live(self._c)
         return parents[:live], tokens[:live]

@@ -3,6 +3,7 @@
 import difflib
 import numbers
 import operator
+import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -45,12 +46,24 @@ _MEANINGS: dict[int, tuple[type[Exception], str]] = {
 }
 
 
+class _Raised(threading.local):
+    """The exceptions of callbacks, in order, from when C is told until its call has failed."""
+
+    def __init__(self) -> None:
+        self.errors: list[BaseException] = []
+
+
+raised = _Raised()
+
+
 def text(string: Any) -> str:
     return str(ffi.string(string).decode())
 
 
-def failure(status: int, argument: str = "") -> Exception:
+def failure(status: int, argument: str = "") -> BaseException:
     """The exception for a status. `argument` says what LK_ERR_ARGUMENT means for this call."""
+    if status == lib.LK_ERR_CALLBACK and raised.errors:
+        return raised.errors.pop()
     if status == lib.LK_ERR_ARGUMENT and argument:
         return ArgumentError(argument)
     kind, advice = _MEANINGS[status]

@@ -29,7 +29,7 @@ from ._threads import Guarded
 class BatchError(Error):
     """Some rows of a batch failed. The others were sampled, and accepted if that was asked."""
 
-    errors: dict[int, Exception]
+    errors: dict[int, BaseException]
     """By row."""
     tokens: Ids
     """-1 for a row that failed."""
@@ -151,6 +151,10 @@ class Pool(Guarded):
             error.errors, error.tokens, error.logprobs = errors, tokens, logprobs
             raise error
         return tokens, logprobs
+
+    def _for_head(self) -> tuple[int, Any, Any]:
+        """The fields of an lk_head_threads, which are good while this pool lives."""
+        return self.threads, self._ffi.addressof(self._lib, "run_tasks"), self._c
 
     def __repr__(self) -> str:
         return f"Pool({self._vocab}, threads={self.threads})"

@@ -17,6 +17,8 @@ from ._arrays import (
     Array,
     Floats,
     Ids,
+    Logits,
+    OpenRow,
     count_of,
     from_buffer,
     read_row,
@@ -232,18 +234,20 @@ class Sampler(Guarded):
     # ---- The step. Each takes a row of at least `vocab` logits, and an optional bitmask.
 
     @locked
-    def sample(self, logits: Array, bitmask: Array | None = None, *, accept: bool = False) -> int:
+    def sample(self, logits: Logits, bitmask: Array | None = None, *, accept: bool = False) -> int:
         """Draws a token. With `accept`, it is also appended to the output."""
         row = read_row(logits, bitmask, "logits", self._vocab)
         if self._remembered:
             check_borrowed(self._remembered)
         token: int = lib.sample(self._c, row, workspace(self._vocab), bool(accept))
+        if type(row) is OpenRow:
+            row.close()
         if token < 0:
             raise self._failure(-token, count_of(row), HISTORY_FULL)
         return token
 
     @locked
-    def sample_at(self, logits: Array, u: float, bitmask: Array | None = None) -> int:
+    def sample_at(self, logits: Logits, u: float, bitmask: Array | None = None) -> int:
         """Draws with the caller's random number, along the survivors in id order."""
         if not 0 <= real("u", u) < 1:
             raise ArgumentError(f"u must be at least 0 and below 1, not {u!r}")
@@ -254,7 +258,7 @@ class Sampler(Guarded):
     @locked
     def sample_logprobs(
         self,
-        logits: Array,
+        logits: Logits,
         bitmask: Array | None = None,
         *,
         top_n: int = 0,
@@ -267,14 +271,14 @@ class Sampler(Guarded):
         return request.result(self._token[0])
 
     @locked
-    def edited(self, logits: Array, bitmask: Array | None = None) -> Floats:
+    def edited(self, logits: Logits, bitmask: Array | None = None) -> Floats:
         """The logits after bans (-inf) and edits."""
         out = np.empty(self._vocab, np.float32)
         self._step(lib.lk_edited, logits, bitmask, from_buffer(FLOAT, out))
         return out
 
     @locked
-    def distribution(self, logits: Array, bitmask: Array | None = None) -> Floats:
+    def distribution(self, logits: Logits, bitmask: Array | None = None) -> Floats:
         """The probabilities that the draw would use, exactly 0 for dropped tokens."""
         out = np.empty(self._vocab, np.float32)
         self._step(lib.lk_distribution, logits, bitmask, from_buffer(FLOAT, out))
@@ -282,7 +286,7 @@ class Sampler(Guarded):
 
     @locked
     def survivors(
-        self, logits: Array, bitmask: Array | None = None, *, limit: int | None = None
+        self, logits: Logits, bitmask: Array | None = None, *, limit: int | None = None
     ) -> tuple[Ids, Floats]:
         """The ids and probabilities of all survivors, or of the best `limit`, in rank order."""
         room = self._vocab if limit is None else min(whole("limit", limit), self._vocab)
@@ -293,7 +297,7 @@ class Sampler(Guarded):
         return ids[: count[0]].copy(), probs[: count[0]].copy()
 
     @locked
-    def entropy(self, logits: Array, bitmask: Array | None = None) -> float:
+    def entropy(self, logits: Logits, bitmask: Array | None = None) -> float:
         """The entropy of the distribution that the draw would use, in nats."""
         entropy = ffi.new("double *")
         self._step(lib.lk_entropy, logits, bitmask, entropy)
@@ -302,7 +306,7 @@ class Sampler(Guarded):
     @locked
     def trace(
         self,
-        logits: Array,
+        logits: Logits,
         bitmask: Array | None = None,
         *,
         top_n: int = 10,
@@ -332,10 +336,12 @@ class Sampler(Guarded):
             )
         else:
             status = function(self._c, row, workspace(self._vocab), *outputs)
+        if type(row) is OpenRow:
+            row.close()
         if status:
             raise self._failure(status, count_of(row), HISTORY_FULL if accept else "")
 
-    def _failure(self, status: int, count: int, argument: str = "") -> Exception:
+    def _failure(self, status: int, count: int, argument: str = "") -> BaseException:
         """The exception for a step that failed on a row of `count` logits."""
         error = failure(status, too_short(count, self._vocab) or argument)
         if status == lib.LK_ERR_NAN and self.diversity is not None:

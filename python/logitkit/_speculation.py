@@ -9,13 +9,14 @@ from ._arrays import (
     INT32,
     Array,
     Bitmasks,
+    Logits,
     Rows,
     from_buffer,
     token_ids,
 )
 from ._errors import ArgumentError, check
 from ._sampler import Sampler, samplers_in, too_short, using
-from ._threads import second_workspace, workspace
+from ._threads import workspace
 
 
 class Verdict(NamedTuple):
@@ -27,11 +28,11 @@ class Verdict(NamedTuple):
 
 def verify_draft(
     target: Sampler,
-    logits: Array | Sequence[Array],
+    logits: Array | Sequence[Logits],
     draft_tokens: Array,
     bitmasks: Bitmasks = None,
     *,
-    draft_logits: Array | Sequence[Array] | None = None,
+    draft_logits: Array | Sequence[Logits] | None = None,
     draft_bitmasks: Bitmasks = None,
     draft_sampler: Sampler | None = None,
 ) -> Verdict:
@@ -46,12 +47,12 @@ def verify_draft(
     tokens = from_buffer(INT32, token_ids(draft_tokens, "draft_tokens", vocab))
     n = len(tokens)
     rows = _rows(logits, bitmasks, "logits", vocab, n, n + 1)
-    shortest = rows.shortest
+    opened = [rows]
     draft = ffi.new("lk_draft *", (ffi.sizeof("lk_draft"), tokens, n))
     if draft_logits is not None:
         draft_rows = _rows(draft_logits, draft_bitmasks, "draft_logits", vocab, n, n)
-        shortest = min(shortest, draft_rows.shortest)
-        draft.rows, draft.ws = draft_rows.c, second_workspace(vocab)
+        opened.append(draft_rows)
+        draft.rows, draft.ws = draft_rows.c, workspace(vocab, second=True)
     elif draft_bitmasks is not None:
         raise ArgumentError("draft_bitmasks needs draft_logits")
     if draft_sampler is not None:
@@ -59,7 +60,10 @@ def verify_draft(
     accepted, token = ffi.new("size_t *"), ffi.new("int32_t *")
     inputs = target._c, rows.c, workspace(vocab), draft
     status = using(samplers, lib.lk_verify_draft, *inputs, accepted, token)
+    for each in opened:
+        each.close()
     rule = "draft_sampler must be another sampler of the same vocab, which has accepted the draft"
+    shortest = min(each.shortest for each in opened)
     check(status, too_short(shortest, vocab) or ("" if draft_sampler is None else rule))
     return Verdict(accepted[0], token[0])
 

@@ -23,22 +23,26 @@ _call, _acquire, _release = map(methodcaller, ("__call__", "acquire", "release")
 _is_ours = methodcaller("_is_owned")
 
 
-class _Workspace(threading.local):
-    vocab = 0
-    c: Any = None
-
-    def serving(self, vocab: int) -> Any:
-        """This thread's lk_workspace, which grows to the largest vocabulary that it has met."""
-        if vocab > self.vocab or self.c is None:
-            made = ffi.new("lk_workspace **")
-            check(lib.lk_workspace_create(max(vocab, 1), made))
-            self.c = ffi.gc(made[0], lib.lk_workspace_destroy)
-            self.vocab = vocab
-        return self.c
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.depth = 0  # the callbacks that are under way, each inside a call of the library
+        self.workspaces: dict[int, tuple[int, Any]] = {}
 
 
-workspace = _Workspace().serving
-second_workspace = _Workspace().serving
+this_thread = _Thread()
+
+
+def workspace(vocab: int, second: bool = False) -> Any:
+    """One of this thread's lk_workspaces, which grow to the largest vocabulary that they have met.
+
+    A callback gets others than the call that it is inside.
+    """
+    key, workspaces = 2 * this_thread.depth + second, this_thread.workspaces
+    if key not in workspaces or workspaces[key][0] < vocab:
+        made = ffi.new("lk_workspace **")
+        check(lib.lk_workspace_create(max(vocab, 1), made))
+        workspaces[key] = vocab, ffi.gc(made[0], lib.lk_workspace_destroy)
+    return workspaces[key][1]
 
 
 def at_once(*steps: "functools.partial[Any]") -> int:

@@ -145,6 +145,25 @@ def test_embeddings_outlast_other_changes_of_their_tensor(change):
     assert [call() for call in calls] == expected
 
 
+@pytest.mark.parametrize("dtype", IN_PLACE)
+def test_a_head_reads_a_layer_in_place_and_notices_when_it_changes(dtype):
+    layer = torch.nn.Linear(40, V).to(dtype)
+    states = LOGITS.reshape(-1, 2, 40).to(dtype)
+    head = lk.Head(layer.weight, states, layer.bias)
+    row, sampler = head.row(states[:1, :1]), lk.Sampler(V, temperature=0)
+    expected = layer.weight.float() @ states[0, 0].float() + layer.bias.float()
+    torch.testing.assert_close(torch.from_numpy(np.asarray(row)), expected)
+    layer.load_state_dict({name: x.clone() for name, x in layer.state_dict().items()})
+    assert sampler.sample(row) == expected.argmax()
+    with torch.no_grad():
+        layer.weight[5] *= 2
+    with pytest.raises(lk.Error, match="weights have changed"):
+        sampler.sample(row)
+    layer.share_memory()
+    with pytest.raises(lk.Error, match="memory has moved"):
+        head.logits(states[0, 0])
+
+
 def test_bfloat16_is_no_output():
     with pytest.raises(TypeError, match="float32"):
         lk.softmax(LOGITS[0, 0], out=torch.empty(V, dtype=torch.bfloat16))
