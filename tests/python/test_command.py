@@ -99,7 +99,7 @@ TEXTS = {
     "ids sorted by logit": "1  1.25\n2 -2\n0 -3.5\n",
     "ids after the logits": "1.25,1\n-2,2\n-3.5,0\n",
     "named ids": 'n,token,token_id,logit,prob\n1,",",1,1.25,.9\n2,7,2,-2,.09\n3,"a\nb",0,-3.5,.01',
-    "tokens": "the\t-3.5\n7\t1.25\ncafé\t-2\n",
+    "tokens": "[PAD]\t-3.5\n7\t1.25\ncafé\t-2\n",
     "pandas' series": ",0\n0,-3.5\n1,1.25\n2,-2.0\n",
     "pandas' sorted index": ",logit\n1,1.25\n2,-2.0\n0,-3.5\n",
     "pandas' row": ",0,1,2\n0,-3.5,1.25,-2.0\n",

@@ -53,7 +53,10 @@ def logits_in(text: str, row: int | None, key: str | None) -> list[float]:
 
 def _is_list(text: str) -> bool:
     """In brackets it may run over several lines, as NumPy prints it."""
-    return text.startswith(("[", "(")) or not re.search(r'["\n|]|[;\t].*\d,\d|\d,\d.*[;\t]', text)
+    if text.startswith(("[", "(")) and text.endswith(("]", ")")):
+        return True
+    has_decimal_commas = re.search(r"[;\t]", text) and re.search(r"\d,\d", text)
+    return not (has_decimal_commas or re.search(r'["\n|]', text))
 
 
 def _lines(text: str) -> list[list[str]]:

@@ -31,10 +31,10 @@ def numbers(text: str) -> list[float]:
     # and "0,-3 1,-1" may be a table that has lost its line ends.
     separators = {each.strip() for each in re.findall(_SEPARATOR, text)}
     if len(separators) > 1 or (re.search(r"\d,\d", text) and re.search(r"\s", text)):
-        mixed = re.findall(r"[^\s;]*\d,\d[^\s;]*", text) or [text[:20]]
+        mixed = next((word for word in text.split() if "," in word), text)
         raise ArgumentTypeError(
-            f"{mixed[0]!r} may be one number or several, or a table; write decimals with a point, "
-            "and separate all numbers alike"
+            f"{mixed[:40]!r} may be one number or several, or a table; write decimals with a "
+            "point, and separate all numbers alike"
         )
     return found
 
