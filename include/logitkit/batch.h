@@ -29,8 +29,8 @@ typedef struct lk_pool lk_pool;
 /* Serves any vocabulary up to `vocab`. The caller destroys it.
  *
  * With `threads` 0, it has one thread for each physical core that the calling thread
- * may run on, within the container's CPU quota and OMP_NUM_THREADS. Finding them takes
- * milliseconds, so keep the pool. No pool has more than OMP_THREAD_LIMIT. */
+ * may run on, within the container's CPU quota. Finding them takes milliseconds, so
+ * keep the pool. */
 LK_API lk_status lk_pool_create(size_t vocab, size_t threads, lk_pool **out);
 LK_API void lk_pool_destroy(lk_pool *pool); /* NULL is fine */
 
@@ -63,6 +63,10 @@ typedef struct {
 
     int32_t *tokens;     /* out: -1 for a row that failed */
     lk_status *statuses; /* out */
+
+    /* Optional: rows of any kind, such as sparse ones, each with its own bitmask. They
+     * take the place of the matrix, so `logits` and `allowed` are then NULL. */
+    const lk_row *each;
 } lk_batch;
 
 /* Does for each row what lk_sample or lk_sample_logprobs would, so that no result

@@ -92,7 +92,8 @@ typedef enum {
     LK_F32,
     LK_F16,
     LK_BF16,
-    LK_SOURCE = 17 /* only in a row that the library has filled, as from a hidden state */
+    LK_SPARSE = 16, /* `logits` points to an lk_sparse */
+    LK_SOURCE       /* only in a row that the library has filled, as from a hidden state */
 } lk_dtype;
 
 /* A row of logits. -inf bans a token. If any token that is not banned is +inf,
@@ -108,6 +109,31 @@ typedef struct {
     const uint32_t *allowed; /* optional grammar bitmask */
     size_t allowed_words;
 } lk_row;
+
+/* Some tokens of a row. Every call that takes a sampler and a row takes
+ *
+ *     (lk_row){.logits = &sparse, .count = V, .dtype = LK_SPARSE}
+ *
+ * with or without a bitmask, at a cost that follows n and not V. An id that is
+ * repeated or outside 0..V-1 is LK_ERR_ARGUMENT.
+ *
+ * Without `top`, the tokens that are not listed are banned. With it, they are
+ * unknown, but none is above the lowest listed logit, and none is NaN. A call then
+ * gives what the whole row would, or else LK_ERR_INCOMPLETE: fetch more of the row
+ * and call again. docs/rows.md says which settings a list can settle. */
+typedef struct {
+    size_t size;        /* set to sizeof(lk_sparse) */
+    const int32_t *ids; /* in any order */
+    const void *logits; /* one for each id */
+    size_t n;
+    lk_dtype dtype; /* LK_F32, LK_F16 or LK_BF16 */
+    bool top;       /* these are the row's best n */
+
+    /* Optional, and only with `top`: ln of the sum of exp(z) over the whole raw row,
+     * as exact as a float32. Raw logprobs need it, and it helps to settle top-p. */
+    bool has_logsumexp;
+    double logsumexp;
+} lk_sparse;
 
 /* Scratch memory for one thread. It carries nothing from call to call. */
 typedef struct lk_workspace lk_workspace;
@@ -256,6 +282,12 @@ LK_API lk_status lk_sampler_set_mu(lk_sampler *s, double mu);
 LK_API lk_status lk_sampler_set_bias(lk_sampler *s, const int32_t *ids, const float *bias,
                                      size_t n);
 
+/* V floats that are added to the logits after the bias above, by the same rules,
+ * except that NaN makes the logit NaN. NULL removes it, as lk_sampler_reset does.
+ * The floats are NOT copied: each step reads them anew, so they may change between
+ * steps, and must last as long as this sampler, or any clone or copy, uses them. */
+LK_API lk_status lk_sampler_set_dense_bias(lk_sampler *s, const float *bias);
+
 /* Bans all other tokens. Like the bitmask, it holds under bans_yield.
  *
  * Beware: n = 0 removes this list too, and so ALLOWS EVERY TOKEN. A constraint at a
@@ -312,6 +344,58 @@ LK_API size_t lk_sampler_prompt_length(const lk_sampler *s);
 
 /* Copies n tokens of the history, from `start` on. An id outside 0..V-1 reads as -1. */
 LK_API lk_status lk_sampler_history(const lk_sampler *s, size_t start, size_t n, int32_t *tokens);
+
+/* ---- The caller's own stages --------------------------------------------- */
+
+#define LK_MAX_CUSTOM_STAGES ((size_t)8)   /* in a sampler; diversity is one */
+#define LK_MAX_STAGE_CONTEXT ((size_t)128) /* bytes */
+
+/* What a stage is shown, until it returns. Later releases may add fields at the end. */
+typedef struct {
+    size_t size;               /* of this struct, in the linked library */
+    const lk_sampler *sampler; /* to read its settings and history */
+    size_t n;                  /* at least 1 */
+    const int32_t *ids;        /* ascending */
+
+    /* Finite, edited, and not divided by the temperature. The stage may change them.
+     * They are then judged as a row is: -inf drops a token, and +inf forces it. */
+    float *logits;
+    float best;         /* the greatest of them */
+    double temperature; /* so far: a probability is in proportion to exp(logit / temperature) */
+    bool forced;        /* these tokens were +inf, and so are shown as 0 */
+
+    void *scratch; /* 8 * V bytes, aligned for any type */
+} lk_survivor_list;
+
+typedef struct {
+    size_t size; /* set to sizeof(lk_custom_stage) */
+
+    /* For the trace; not the name of one of the library's stages. NOT copied. */
+    const char *name;
+
+    /* Any status but LK_OK fails the step with that status; LK_ERR_CALLBACK is there
+     * for a failure of its own. It runs on the step's thread, and must not change the
+     * sampler or use the step's workspace. A trace or a wide beam step runs it twice,
+     * and needs the same result both times. */
+    lk_status (*run)(void *context, lk_survivor_list *survivors);
+
+    /* With a `context_size` of 0, the sampler and its copies all pass this pointer.
+     * Otherwise each keeps so many bytes from it, and passes a pointer to its own. */
+    void *context;
+    size_t context_size;
+
+    /* The lk_stage_name that it follows, wherever the order puts that stage and
+     * whether or not it is on. With NULL it comes before them all, as a last edit
+     * that lk_edited shows. Stages at one place run in the order of their first setting. */
+    const char *after;
+
+    size_t top_k; /* if not 0, all but the best top_k survivors are dropped first */
+} lk_custom_stage;
+
+/* Adds a stage, or replaces the one of the same name. A NULL `run` removes it, as
+ * lk_sampler_reset does. The name and the context must last as long as this
+ * sampler, or any clone or copy, uses them. */
+LK_API lk_status lk_sampler_set_stage(lk_sampler *s, const lk_custom_stage *stage);
 
 /* ---- The step ------------------------------------------------------------ */
 

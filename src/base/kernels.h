@@ -41,6 +41,15 @@ typedef struct {
      * `groups` is a multiple of LK_SLACK, and at most n. */
     void (*fold)(const float *values, size_t n, size_t groups, float *out);
 
+    /* The greatest value, never -0; -inf for none, and NaN if any is. */
+    float (*maximum)(const float *values, size_t n);
+
+    /* Writes a value n times, and no more. */
+    void (*fill)(float value, size_t n, float *out);
+
+    /* Writes each lk_biased. Like a row, `bias` is read no further than n. */
+    void (*add_bias)(const float *logits, const float *bias, size_t n, float *out);
+
     /* Repetition where `repeats` is not 0, then frequency and presence where `counts` is not. */
     void (*penalize)(const float *logits, const uint32_t *repeats, const uint32_t *counts, size_t n,
                      const lk_penalties *penalties, float *out);
@@ -96,7 +105,7 @@ typedef struct {
         .trim = trim, .collect = collect, .count = count, .find = find, .mass = mass,     \
         .weigh = weigh, .surprise = surprise, .rough = rough, .spread = spread,           \
         .closeness = closeness, .quantize = quantize, .normalize = normalize,             \
-        .logprobs = logprobs,                                                             \
+        .logprobs = logprobs, .maximum = maximum, .fill = fill, .add_bias = add_bias,     \
     }
 
 /* The kernels that call SLEEF have a table of their own, so that a program that only samples
@@ -111,6 +120,15 @@ typedef struct {
 
 extern const lk_kernels lk_scalar_kernels, lk_avx2_kernels, lk_avx512_kernels, lk_neon_kernels;
 extern const lk_sleef_kernels lk_scalar_sleef, lk_avx2_sleef, lk_avx512_sleef, lk_neon_sleef;
+
+/* -inf bans and +inf forces. A logit that is not finite stays for the scan to judge, unless the
+ * bias bans it; a finite one stays finite under a finite bias. */
+static inline float lk_biased(float logit, float bias)
+{
+    if (isfinite(logit) && isfinite(bias))
+        return lk_saturate(logit + bias);
+    return isfinite(logit) || bias == -INFINITY || (isnan(bias) && logit > 0) ? bias : logit;
+}
 
 /* Minus the distance from best + offset: typical sampling's order. Finite for a finite logit. */
 static inline float lk_closeness(float logit, float best, float offset)

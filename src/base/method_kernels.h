@@ -22,18 +22,15 @@ typedef struct {
     /* Writes max(a * x + b * y, 0), for finite values. */
     void (*mix)(const float *x, const float *y, size_t n, float a, float b, float *out);
 
-    /* Writes exactly n times -inf. */
-    void (*ban)(size_t n, float *out);
-
     /* The dot products of exactly n of a caller's elements with `count` arrays, which start
      * LK_TILE_LENGTH apart. `count` is 1 or LK_TILE. */
     void (*dots)(const void *vector, lk_dtype dtype, size_t n, const float *tile, size_t count,
                  float *out);
 } lk_method_kernels;
 
-#define LK_METHOD_TABLE                                             \
-    {                                                               \
-        .contrast = contrast, .mix = mix, .ban = ban, .dots = dots, \
+#define LK_METHOD_TABLE                                 \
+    {                                                   \
+        .contrast = contrast, .mix = mix, .dots = dots, \
     }
 
 extern const lk_method_kernels lk_scalar_methods, lk_avx2_methods, lk_avx512_methods,

@@ -1,6 +1,7 @@
 /* Shares a batch's rows among threads. */
 #include "base/floats.h"
 #include "base/sized.h"
+#include "base/sizes.h"
 #include "batch/distinct.h"
 #include "batch/pool.h"
 #include "batch/system.h"
@@ -16,7 +17,8 @@ static bool batch_valid(const lk_batch *batch)
         return false;
     if (batch->rows == 0)
         return true;
-    return batch->samplers && batch->logits && batch->tokens && batch->statuses &&
+    return batch->samplers && batch->tokens && batch->statuses &&
+           (batch->each ? !batch->logits && !batch->allowed : batch->logits != NULL) &&
            (batch->allowed || !batch->allowed_words) &&
            batch->stride <= PTRDIFF_MAX / lk_dtype_size(batch->dtype) / batch->rows &&
            lk_samplers_distinct(batch->samplers, batch->rows);
@@ -24,6 +26,8 @@ static bool batch_valid(const lk_batch *batch)
 
 static lk_row row_at(const lk_batch *batch, size_t index)
 {
+    if (batch->each)
+        return batch->each[index];
     const uint32_t *allowed = batch->allowed ? batch->allowed[index] : NULL;
     return (lk_row){.logits = lk_advance(batch->logits, batch->dtype, index * batch->stride),
                     .count = batch->count,
@@ -46,12 +50,27 @@ static void sample_row(const lk_batch *batch, size_t index, lk_workspace *ws)
     batch->statuses[index] = status;
 }
 
+/* A listed token costs about as much as this many in a row. */
+#define COST_OF_LISTED ((size_t)128)
+
+static size_t logits_in(const lk_batch *batch, size_t index)
+{
+    size_t vocab = lk_sampler_vocab(batch->samplers[index]);
+    const lk_row *row = batch->each ? &batch->each[index] : NULL;
+    if (row && row->dtype == LK_SOURCE)
+        return LEAST_PARALLEL_LOGITS; /* its logits are yet to be computed */
+    const lk_sparse *sparse = row && row->dtype == LK_SPARSE ? row->logits : NULL;
+    return lk_sized_check(sparse, sizeof *sparse) == LK_OK
+               ? lk_least(sparse->n, vocab) * COST_OF_LISTED
+               : vocab;
+}
+
 static bool worth_threads(const lk_batch *batch)
 {
     size_t rows = 0, logits = 0;
     for (size_t index = 0; index < batch->rows; index++) {
         rows += batch->samplers[index] != NULL;
-        logits += lk_sampler_vocab(batch->samplers[index]);
+        logits += batch->samplers[index] ? logits_in(batch, index) : 0;
         if (rows > 1 && logits >= LEAST_PARALLEL_LOGITS)
             return true;
     }
@@ -74,6 +93,12 @@ static void sample_on_team(lk_pool *pool, const lk_batch *batch)
 
 lk_status lk_sample_batch(lk_pool *pool, const lk_batch *batch)
 {
+    /* Release 0.1's struct ended before `each`. */
+    lk_batch grown = {0};
+    if (batch && batch->size == offsetof(lk_batch, each)) {
+        batch = memcpy(&grown, batch, batch->size);
+        grown.size = sizeof grown;
+    }
     lk_status status = LK_SIZED_CHECK(batch, pool && batch_valid(batch));
     if (status != LK_OK)
         return status;

@@ -22,7 +22,8 @@ lk_status lk_top_k(const lk_row *row, lk_workspace *ws, size_t k, bool sorted, i
     lk_status status = lk_open_run(&run, &view, row, ws, count && (ids || k == 0));
     if (status != LK_OK)
         return status;
-    lk_list best = sorted ? lk_run_ranked(&run, k) : lk_run_top(&run, k);
+    lk_scratch scratch = ws->scratch;
+    lk_list best = sorted ? lk_run_ranked(&run, k, &scratch) : lk_run_top(&run, k, &scratch);
     if (ids && best.n)
         memcpy(ids, best.ids, best.n * sizeof *ids);
     for (size_t i = 0; logits && i < best.n; i++)
@@ -31,8 +32,9 @@ lk_status lk_top_k(const lk_row *row, lk_workspace *ws, size_t k, bool sorted, i
     return LK_OK;
 }
 
-static lk_status cut_row(void (*cut)(lk_run *, double), const lk_row *row, lk_workspace *ws,
-                         double p, double temperature, int32_t *ids, size_t capacity, size_t *count)
+static lk_status cut_row(void (*cut)(lk_run *, double, lk_scratch), const lk_row *row,
+                         lk_workspace *ws, double p, double temperature, int32_t *ids,
+                         size_t capacity, size_t *count)
 {
     lk_view view;
     lk_run run;
@@ -41,9 +43,10 @@ static lk_status cut_row(void (*cut)(lk_run *, double), const lk_row *row, lk_wo
     lk_status status = lk_open_run(&run, &view, row, ws, valid);
     if (status != LK_OK)
         return status;
-    lk_run_set_temperature(&run, temperature);
-    cut(&run, p);
-    lk_list kept = lk_run_gather(&run, -FLT_MAX, SIZE_MAX);
+    lk_scratch scratch = ws->scratch;
+    lk_run_rescale(&run, run.best, temperature);
+    cut(&run, p, scratch);
+    lk_list kept = lk_run_listed(&run, &scratch);
     if (capacity)
         memcpy(ids, kept.ids, lk_least(capacity, kept.n) * sizeof *ids);
     *count = kept.n;

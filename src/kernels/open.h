@@ -3,7 +3,7 @@
 #define LK_KERNELS_OPEN_H
 
 #include "cpu/backend.h"
-#include "select/run.h"
+#include "select/workspace.h"
 
 /* Views a whole row, if the kernel's own arguments are `valid` too. */
 static inline lk_status lk_open_row(lk_view *view, const lk_row *row, bool valid)
@@ -22,14 +22,13 @@ static inline lk_status lk_open_map(lk_view *view, const lk_row *row, const floa
 static inline lk_status lk_open_run(lk_run *run, lk_view *view, const lk_row *row, lk_workspace *ws,
                                     bool valid)
 {
-    float best;
     lk_status status = lk_open_row(view, row, valid && row && ws && ws->vocab >= row->count);
     if (status == LK_OK)
-        status = lk_view_scan(view, false, ws->maxima, &best);
+        status = lk_view_scan(view, false, ws->view.maxima);
     if (status != LK_OK)
         return status;
-    *run = lk_run_whole(view, ws, best);
-    lk_run_list_if_short(run);
+    *run = lk_run_of_view(view, ws->run);
+    lk_run_list_if_short(run, ws->scratch);
     return LK_OK;
 }
 

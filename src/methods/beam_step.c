@@ -3,8 +3,7 @@
 #include "methods/beam_step.h"
 
 #include "base/doubles.h"
-#include "cpu/backend.h"
-#include "sampler/step.h"
+#include "step/step.h"
 
 #define ON_STACK ((size_t)256) /* continuations */
 
@@ -16,14 +15,14 @@ typedef struct {
 } normaliser;
 
 /* NaN counts as -inf here. The step judges it, since it knows the bans. */
-static normaliser normaliser_of(const lk_view *row, lk_workspace *ws)
+static lk_status find_normaliser(lk_step *step, normaliser *found)
 {
-    lk_view raw = lk_view_raw(row);
-    float best;
-    if (lk_view_scan(&raw, true, ws->maxima, &best) != LK_OK)
-        return (normaliser){0};
-    lk_run run = lk_run_whole(&raw, ws, best);
-    return (normaliser){best, lk_log_total(lk_run_total(&run)), raw.forced};
+    *found = (normaliser){0};
+    lk_status status = lk_step_go_raw(step);
+    if (status != LK_OK)
+        return status == LK_ERR_EMPTY ? LK_OK : status;
+    *found = (normaliser){.best = step->run.best, .forced = step->run.forced};
+    return lk_rest_raw_log_total(&step->rest, &step->run, &found->log_total, step->ws->scratch);
 }
 
 /* One beam's best tokens, in rank order. */
@@ -42,24 +41,27 @@ static lk_continuation continuation_of(const offer *o, size_t i)
 
 static lk_status make_offer(offer *o, lk_sampler *s, const lk_row *row, lk_workspace *ws, size_t n)
 {
-    lk_view view;
-    lk_status status = lk_view_open(&view, lk_active_kernels(), row, s->vocab);
-    if (status != LK_OK)
-        return status;
-    o->normaliser = normaliser_of(&view, ws);
-
     lk_step step;
-    status = lk_step_open_about(&step, s, row, ws,
-                                lk_narrow(o->normaliser.best + o->normaliser.log_total));
+    lk_status status = lk_step_begin(&step, s, row, ws);
+    step.options.as_row = true;
+    if (status == LK_OK)
+        status = find_normaliser(&step, &o->normaliser);
+    step.options.origin = lk_narrow(o->normaliser.best + o->normaliser.log_total);
+    if (status == LK_OK)
+        status = lk_step_open(&step);
     if (status != LK_OK)
         return status;
-    if (step.view.forced)
-        o->normaliser = (normaliser){0, lk_double_log((double)lk_run_count(&step.run)), true};
+    lk_scratch scratch = ws->scratch;
+    if (step.run.forced)
+        o->normaliser =
+            (normaliser){0, lk_double_log((double)lk_run_count(&step.run, scratch)), true};
     else if (o->normaliser.forced) /* the tokens that held all the probability are banned */
         return LK_ERR_EMPTY;
-    lk_step_run_stages(&step);
-    o->tokens = lk_run_ranked(&step.run, n);
-    return LK_OK;
+    status = lk_step_run_stages(&step, scratch);
+    if (status != LK_OK)
+        return status;
+    o->tokens = lk_run_ranked(&step.run, n, &scratch);
+    return lk_rest_leaves_ranked(&step.rest, &step.run, &o->tokens, n) ? LK_OK : LK_ERR_INCOMPLETE;
 }
 
 /* In place: counts what stays of each side, then merges from the back. Ties keep the older. */
@@ -132,10 +134,11 @@ lk_status lk_beam_step(lk_sampler *const *samplers, const lk_row *rows, const do
         return status;
     if (n > ON_STACK) {
         found = (lk_continuations){best, 0, n};
-        lk_continue_beams(samplers, rows, scores, beams, ws, &found);
+        status = lk_continue_beams(samplers, rows, scores, beams, ws, &found);
     } else if (n > 0) {
         memcpy(best, few, found.n * sizeof *best);
     }
-    *count = found.n;
-    return LK_OK;
+    if (status == LK_OK)
+        *count = found.n;
+    return status;
 }

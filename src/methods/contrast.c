@@ -20,12 +20,12 @@ static lk_status scan(scanned *s, const lk_row *row, lk_workspace *ws, bool vali
     return lk_open_run(&s->run, &s->view, row, ws, valid);
 }
 
-static lk_term logprob_term(lk_run *run, double floor, double weight)
+static lk_term logprob_term(lk_run *run, double floor, double weight, lk_scratch scratch)
 {
     return (lk_term){.gain = run->scale.gain,
                      .shift = run->scale.shift,
                      .slope = (float)(run->scale.factor * LK_LN2),
-                     .offset = (float)-lk_log_total(lk_run_total(run)),
+                     .offset = (float)-lk_log_total(lk_run_total(run, scratch)),
                      .floor = (float)floor,
                      .weight = (float)weight};
 }
@@ -37,39 +37,42 @@ static lk_term logit_term(double floor, double weight)
 
 /* Every score is known before `out` is touched, since it may be one of the rows. */
 static void write_listed(const lk_run *run, const lk_view *other, const lk_term terms[2],
-                         float *out)
+                         float *out, lk_scratch scratch)
 {
     const lk_method_kernels *methods = lk_active_methods();
     lk_span list = lk_list_items(&run->list);
-    float *scores = run->ws->e;
+    float *scores = lk_take(&scratch, list.n);
     methods->contrast(list.values, lk_read_beside(other, &list, scores), list.n, terms, scores);
-    lk_write_list(&(lk_list){scores, run->list.ids, list.n}, run->view->vocab, out);
+    lk_list_write(run->kernels, &(lk_list){scores, run->list.ids, list.n}, run->vocab, -INFINITY,
+                  out);
 }
 
 static void write_chunks(const lk_run *run, const lk_view *other, const lk_term terms[2],
-                         float *out)
+                         float *out, lk_scratch scratch)
 {
     const lk_method_kernels *methods = lk_active_methods();
+    float *buffer = lk_take_chunk(&scratch, run), *other_buffer = lk_take_chunk(&scratch, run);
     size_t written = 0;
     for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
-        lk_span span = lk_run_read(run, chunk, -FLT_MAX);
+        lk_span span = lk_run_read(run, chunk, -FLT_MAX, buffer);
         if (span.n == 0)
             continue;
         float *place = out + span.first;
-        float *scores = span.n % LK_SLACK ? run->ws->chunk.e : place; /* `out` has no slack */
-        const float *others = lk_read_beside(other, &span, run->ws->chunk.keys);
+        float *scores = span.n % LK_SLACK ? buffer : place; /* `out` has no slack */
+        const float *others = lk_read_beside(other, &span, other_buffer);
         methods->contrast(span.values, others, span.n, terms, scores);
         if (scores != place)
             memcpy(place, scores, span.n * sizeof *out);
-        methods->ban((size_t)span.first - written, out + written);
+        run->kernels->fill(-INFINITY, (size_t)span.first - written, out + written);
         written = (size_t)span.first + span.n;
     }
-    methods->ban(run->view->vocab - written, out + written);
+    run->kernels->fill(-INFINITY, run->view->vocab - written, out + written);
 }
 
-static void write_row(const lk_run *run, const lk_view *other, const lk_term terms[2], float *out)
+static void write_row(const lk_run *run, const lk_view *other, const lk_term terms[2], float *out,
+                      lk_scratch scratch)
 {
-    (lk_run_is_list(run) ? write_listed : write_chunks)(run, other, terms, out);
+    (lk_run_is_list(run) ? write_listed : write_chunks)(run, other, terms, out, scratch);
 }
 
 /* weights[0] * ln P + weights[1] * ln Q. */
@@ -82,15 +85,15 @@ static lk_status contrast_logprobs(const lk_row *row, const lk_row *other, lk_wo
     lk_status status = scan(&q, other, ws, lk_contrast_valid(row, other, alpha, out));
     if (status != LK_OK)
         return status;
-    lk_run_set_temperature(&q.run, other_temperature);
-    terms[1] = logprob_term(&q.run, LOG_FLT_MIN, weights[1]);
+    lk_run_rescale(&q.run, q.run.best, other_temperature);
+    terms[1] = logprob_term(&q.run, LOG_FLT_MIN, weights[1], ws->scratch);
 
     status = scan(&p, row, ws, true);
     if (status != LK_OK)
         return status;
-    terms[0] = logprob_term(&p.run, -FLT_MAX, weights[0]);
-    lk_cut_min_p(&p.run, alpha);
-    write_row(&p.run, &q.view, terms, out);
+    terms[0] = logprob_term(&p.run, -FLT_MAX, weights[0], ws->scratch);
+    lk_cut_min_p(&p.run, alpha, ws->scratch);
+    write_row(&p.run, &q.view, terms, out, ws->scratch);
     return LK_OK;
 }
 
@@ -113,11 +116,12 @@ lk_status lk_guidance(const lk_row *conditional, const lk_row *unconditional, lk
 }
 
 /* True only if the other row reaches `floor` at every survivor. */
-static bool all_reach(const lk_run *run, const lk_view *other, float floor)
+static bool all_reach(const lk_run *run, const lk_view *other, float floor, lk_scratch scratch)
 {
+    float *buffer = lk_take_chunk(&scratch, run), *other_buffer = lk_take_chunk(&scratch, run);
     for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
-        lk_span span = lk_run_read(run, chunk, -FLT_MAX);
-        const float *others = lk_read_beside(other, &span, run->ws->chunk.keys);
+        lk_span span = lk_run_read(run, chunk, -FLT_MAX, buffer);
+        const float *others = lk_read_beside(other, &span, other_buffer);
         if (run->kernels->count(others, span.n, floor) < span.n)
             return false;
     }
@@ -128,7 +132,7 @@ static lk_status scan_plausible(scanned *p, const lk_row *row, lk_workspace *ws,
 {
     lk_status status = scan(p, row, ws, true);
     if (status == LK_OK)
-        lk_cut_min_p(&p->run, alpha);
+        lk_cut_min_p(&p->run, alpha, ws->scratch);
     return status;
 }
 
@@ -145,12 +149,14 @@ lk_status lk_contrast_logits(const lk_row *expert, const lk_row *amateur, lk_wor
 
     /* The floor on ln Q is the only use for the amateur's normaliser, and is seldom near. */
     double floor = q.run.best + LOG_FLT_MIN;
-    if (!all_reach(&p.run, &q.view, lk_narrow(floor + LOG_MAX_VOCAB + 1))) {
-        scan(&q, amateur, ws, true);
-        floor += lk_log_total(lk_run_total(&q.run));
-        scan_plausible(&p, expert, ws, alpha);
+    if (!all_reach(&p.run, &q.view, lk_narrow(floor + LOG_MAX_VOCAB + 1), ws->scratch)) {
+        if ((status = scan(&q, amateur, ws, true)) != LK_OK)
+            return status;
+        floor += lk_log_total(lk_run_total(&q.run, ws->scratch));
+        if ((status = scan_plausible(&p, expert, ws, alpha)) != LK_OK)
+            return status;
     }
     const lk_term terms[2] = {logit_term(-FLT_MAX, 1 + beta), logit_term(floor, -beta)};
-    write_row(&p.run, &q.view, terms, out);
+    write_row(&p.run, &q.view, terms, out, ws->scratch);
     return LK_OK;
 }

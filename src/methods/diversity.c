@@ -1,9 +1,11 @@
-/* The penalty on tokens that resemble recent output, as a sampler's edit and as a kernel. */
+/* The penalty on tokens that resemble recent output: as a sampler's stage, through the same hook as
+ * a caller's own, and as a kernel. */
 #include "base/sized.h"
 #include "kernels/open.h"
 #include "methods/cosines.h"
-#include "methods/rows.h"
-#include "sampler/step.h"
+#include "select/ranking.h"
+
+#define AT_ONCE ((size_t)512) /* tokens, on the stack */
 
 static bool diversity_valid(const lk_diversity *diversity, size_t vocab)
 {
@@ -11,88 +13,82 @@ static bool diversity_valid(const lk_diversity *diversity, size_t vocab)
            diversity->strength >= 0 && diversity->strength <= 1e6 && diversity->candidates > 0;
 }
 
-/* The window's tokens, each once. It takes over the arrays of the view's edits. */
-static lk_subset recent_of(const lk_run *run, const lk_diversity *diversity, const lk_text *output,
-                           size_t n)
+/* The window's tokens, each once. */
+typedef struct {
+    int32_t *ids;
+    size_t n;
+    uint32_t *seen; /* a bitmap */
+} recent;
+
+/* `memory` has 8 bytes for each token of the vocabulary. */
+static recent none_recent(void *memory, size_t vocab)
 {
-    lk_workspace *ws = run->ws;
-    uint32_t *seen = memset(ws->shown, 0, lk_words(run->view->vocab) * sizeof *seen);
-    int32_t *ids = (void *)ws->patch;
-    size_t distinct = 0;
-    for (size_t i = output->length - lk_least(n, diversity->window); i < output->length; i++) {
-        if (!lk_bit(seen, (size_t)lk_token_at(output, i)))
-            ids[distinct++] = lk_token_at(output, i);
-        lk_set_bit(seen, (size_t)lk_token_at(output, i));
-    }
-    return (lk_subset){&diversity->embeddings, ids, distinct};
+    recent r = {.ids = memory, .seen = (uint32_t *)memory + vocab};
+    memset(r.seen, 0, lk_words(vocab) * sizeof *r.seen);
+    return r;
 }
 
-/* Lists a run's survivors, penalised, in ws->candidates. The run's view is of no use afterwards. */
-static lk_status penalize(const lk_run *run, const lk_diversity *diversity, const lk_text *output,
-                          size_t n, lk_list *list)
+static void add_recent(recent *r, const int32_t *tokens, size_t n)
 {
-    *list = lk_run_gather(run, -FLT_MAX, SIZE_MAX);
-    if (run->view->forced) {
-        for (size_t i = 0; i < list->n; i++)
-            list->logits[i] = INFINITY;
-        return LK_OK;
+    for (size_t i = 0; i < n; i++) {
+        if (!lk_bit(r->seen, (size_t)tokens[i]))
+            r->ids[r->n++] = tokens[i];
+        lk_set_bit(r->seen, (size_t)tokens[i]);
     }
-    lk_subset candidates = {&diversity->embeddings, list->ids, list->n};
-    lk_subset recent = recent_of(run, diversity, output, n);
-    if (recent.n == 0 || diversity->strength == 0)
-        return LK_OK;
-    float *measures = run->ws->keys, *cosines = memset(run->ws->e, 0, list->n * sizeof *cosines);
-    lk_status status = lk_measure(&candidates, measures);
-    if (status == LK_OK)
-        status = lk_raise_cosines(&candidates, measures, &recent, cosines);
-    for (size_t i = 0; i < list->n; i++)
-        list->logits[i] = lk_saturate(list->logits[i] - (float)diversity->strength * cosines[i]);
+}
+
+static lk_status penalize(const lk_diversity *diversity, const recent *r, const int32_t *ids,
+                          float *logits, size_t n)
+{
+    const lk_subset those = {&diversity->embeddings, r->ids, r->n};
+    lk_status status = LK_OK;
+    if (r->n == 0 || diversity->strength == 0)
+        return status;
+    for (size_t start = 0; start < n && status == LK_OK; start += AT_ONCE) {
+        const lk_subset these = {&diversity->embeddings, ids + start, lk_least(AT_ONCE, n - start)};
+        float measures[AT_ONCE], cosines[AT_ONCE];
+        memset(cosines, 0, these.n * sizeof *cosines);
+        status = lk_measure(&these, measures);
+        if (status == LK_OK)
+            status = lk_raise_cosines(&these, measures, &those, cosines);
+        for (size_t i = 0; i < these.n; i++)
+            logits[start + i] =
+                lk_saturate(logits[start + i] - (float)diversity->strength * cosines[i]);
+    }
     return status;
 }
 
-/* Bans all but the listed tokens, and gives those the list's logits. */
-static void replace_view(lk_view *view, lk_workspace *ws, const lk_list *list)
+static lk_status diversify_survivors(void *context, lk_survivor_list *survivors)
 {
-    uint32_t *live = memset(ws->live, 0, lk_words(view->vocab) * sizeof *live);
-    for (size_t i = 0; i < list->n; i++)
-        lk_set_bit(live, (size_t)list->ids[i]);
-    *view = lk_view_raw(view);
-    lk_view_allow_only(view, ws, live);
-    lk_view_patch(view, ws, list->ids, list->logits, list->n);
-}
-
-static lk_status diversify_step(lk_step *step)
-{
-    lk_diversity diversity;
-    memcpy(&diversity, step->s->state.last_edit.settings, sizeof diversity);
-    const lk_history *history = &step->s->history;
-    lk_run_list_if_short(&step->run);
-    lk_cut_top_k(&step->run, diversity.candidates);
-    lk_step_report(step, LK_PHASE_STAGE, "diversity");
-
-    lk_list list;
-    lk_status status = penalize(&step->run, &diversity, &history->text,
-                                history->text.length - history->prompt_length, &list);
-    if (status != LK_OK)
-        return status;
-    replace_view(&step->view, step->ws, &list);
-    lk_step_report(step, LK_PHASE_SEQUEL, "diversity");
-    return lk_step_scan(step);
+    const lk_diversity *diversity = context;
+    const lk_sampler *s = survivors->sampler;
+    if (survivors->forced)
+        return LK_OK;
+    const size_t end = lk_sampler_length(s), output = end - lk_sampler_prompt_length(s);
+    recent r = none_recent(survivors->scratch, lk_sampler_vocab(s));
+    for (size_t start = end - lk_least(output, diversity->window); start < end; start += AT_ONCE) {
+        int32_t tokens[AT_ONCE];
+        size_t n = lk_least(AT_ONCE, end - start);
+        lk_sampler_history(s, start, n, tokens);
+        add_recent(&r, tokens, n);
+    }
+    return penalize(diversity, &r, survivors->ids, survivors->logits, survivors->n);
 }
 
 lk_status lk_sampler_set_diversity(lk_sampler *s, const lk_diversity *diversity)
 {
-    lk_status status = !s          ? LK_ERR_ARGUMENT
-                       : diversity ? LK_SIZED_CHECK(diversity, diversity_valid(diversity, s->vocab))
-                                   : LK_OK;
-    if (status != LK_OK)
-        return status;
-    lk_last_edit *edit = &s->state.last_edit;
-    _Static_assert(sizeof *diversity <= sizeof edit->settings, "the sampler must have room");
-    edit->apply = diversity ? diversify_step : NULL;
-    if (diversity)
-        memcpy(edit->settings, diversity, sizeof *diversity);
-    return LK_OK;
+    lk_custom_stage stage = {.size = sizeof stage, .name = "diversity"};
+    if (diversity) {
+        lk_status status =
+            LK_SIZED_CHECK(diversity, diversity_valid(diversity, lk_sampler_vocab(s)));
+        if (status != LK_OK)
+            return status;
+        stage.run = diversify_survivors;
+        stage.context = (void *)diversity; /* only copied */
+        stage.context_size = sizeof *diversity;
+        stage.top_k = diversity->candidates;
+    }
+    return lk_sampler_set_stage(s, &stage);
 }
 
 lk_status lk_diversify(const lk_row *row, lk_workspace *ws, const lk_diversity *diversity,
@@ -100,7 +96,6 @@ lk_status lk_diversify(const lk_row *row, lk_workspace *ws, const lk_diversity *
 {
     lk_view view;
     lk_run run;
-    lk_list list;
     lk_status status = LK_SIZED_CHECK(
         diversity, row && (out || row->count == 0) && diversity_valid(diversity, row->count) &&
                        n <= LK_MAX_HISTORY && lk_ids_valid(output, n, row->count));
@@ -108,11 +103,17 @@ lk_status lk_diversify(const lk_row *row, lk_workspace *ws, const lk_diversity *
         status = lk_open_run(&run, &view, row, ws, true);
     if (status != LK_OK)
         return status;
-    lk_cut_top_k(&run, diversity->candidates);
-    status =
-        penalize(&run, diversity, &(lk_text){.slots = (int32_t *)output, .length = n}, n, &list);
-    if (status != LK_OK)
-        return status;
-    lk_write_list(&list, row->count, out);
-    return LK_OK;
+    lk_scratch scratch = ws->scratch;
+    lk_list list = lk_run_top(&run, diversity->candidates, &scratch);
+    if (run.forced) {
+        run.kernels->fill(INFINITY, list.n, list.logits);
+    } else {
+        recent r = none_recent(lk_take(&scratch, 2 * row->count), row->count);
+        size_t window = lk_least(n, diversity->window);
+        add_recent(&r, window ? output + n - window : NULL, window);
+        status = penalize(diversity, &r, list.ids, list.logits, list.n);
+    }
+    if (status == LK_OK)
+        lk_list_write(run.kernels, &list, row->count, -INFINITY, out);
+    return status;
 }

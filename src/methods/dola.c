@@ -10,7 +10,7 @@
 /* The final layer, as every comparison needs it. */
 typedef struct {
     const lk_sleef_kernels *sleef;
-    const float *e; /* by id, never 0 */
+    float *e; /* by id, never 0 */
     uint64_t total;
     double entropy;
 } reference;
@@ -22,10 +22,11 @@ static lk_span chunk_at(const lk_run *run, size_t start)
 
 static void weigh_chunk(const lk_run *run, const lk_span *span, float *e)
 {
-    const float *logits = lk_read_beside(run->view, span, run->ws->chunk.logits);
+    const float *logits = lk_read_beside(run->view, span, e);
     run->kernels->weigh(logits, span->n, &run->scale, e);
 }
 
+/* It takes from the workspace's scratch, so that later scans leave the result alone. */
 static lk_status read_final(reference *p, const lk_row *row, lk_workspace *ws)
 {
     lk_view view;
@@ -33,12 +34,12 @@ static lk_status read_final(reference *p, const lk_row *row, lk_workspace *ws)
     lk_status status = lk_open_run(&run, &view, row, ws, true);
     if (status != LK_OK)
         return status;
-    p->entropy = lk_run_entropy(&run);
+    p->entropy = lk_run_entropy(&run, ws->scratch);
     p->total = run.total;
-    p->e = ws->patch; /* nothing is edited here, so no later scan touches it */
+    p->e = lk_take(&ws->scratch, view.vocab);
     for (size_t start = 0; start < view.vocab; start += LK_CHUNK) {
         lk_span span = chunk_at(&run, start);
-        weigh_chunk(&run, &span, ws->patch + start);
+        weigh_chunk(&run, &span, p->e + start);
     }
     return LK_OK;
 }
@@ -48,10 +49,10 @@ static float half_share(uint64_t total)
     return (float)(LK_WEIGHT_ONE / 2 / (double)total);
 }
 
-static double mixture_entropy(const reference *p, const lk_run *q)
+static double mixture_entropy(const reference *p, const lk_run *q, lk_scratch scratch)
 {
     const lk_method_kernels *methods = lk_active_methods();
-    float *mixture = q->ws->chunk.e, *logs = q->ws->chunk.keys;
+    float *mixture = lk_take(&scratch, LK_CHUNK), *logs = lk_take(&scratch, LK_CHUNK);
     double entropy = 0;
     for (size_t start = 0; start < q->view->vocab; start += LK_CHUNK) {
         lk_span span = chunk_at(q, start);
@@ -70,9 +71,10 @@ static double divergence_of(const reference *p, const lk_row *layer, lk_workspac
 {
     lk_view view;
     lk_run q;
-    lk_open_run(&q, &view, layer, ws, true);
-    double own = (p->entropy + lk_run_entropy(&q)) / 2;
-    double divergence = mixture_entropy(p, &q) - own;
+    if (lk_open_run(&q, &view, layer, ws, true) != LK_OK) /* only if the row has changed */
+        return 0;
+    double own = (p->entropy + lk_run_entropy(&q, ws->scratch)) / 2;
+    double divergence = mixture_entropy(p, &q, ws->scratch) - own;
     return divergence > 0 ? fmin(divergence, LK_LN2) : 0;
 }
 
@@ -97,15 +99,17 @@ lk_status lk_dola(const lk_row *final_layer, const lk_row *early_layers, size_t 
     lk_status status = early_layers && n > 0
                            ? check_layers(final_layer, early_layers, n, alpha, out)
                            : LK_ERR_ARGUMENT;
-    if (status == LK_OK)
-        status = read_final(&p, final_layer, ws);
+    if (status != LK_OK || !ws)
+        return ws ? status : LK_ERR_ARGUMENT;
+    lk_workspace rest = *ws;
+    status = read_final(&p, final_layer, &rest);
     if (status != LK_OK)
         return status;
 
     size_t furthest = 0;
     double greatest = 0;
     for (size_t i = 0; i < n && (n > 1 || divergences); i++) {
-        double divergence = divergence_of(&p, &early_layers[i], ws);
+        double divergence = divergence_of(&p, &early_layers[i], &rest);
         if (divergences)
             divergences[i] = divergence;
         if (divergence > greatest) {

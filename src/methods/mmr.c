@@ -2,7 +2,7 @@
 #include "methods/cosines.h"
 #include "select/workspace.h"
 
-/* The arrays are the workspace's, by place among the candidates that were not left out. */
+/* The arrays are by place among the candidates that were not left out. */
 typedef struct {
     lk_subset candidates;
     float *relevance; /* -inf once picked */
@@ -33,12 +33,13 @@ static lk_status open_selection(selection *s, const lk_vectors *candidates, cons
         ws->vocab < candidates->count || !(alpha >= 0 && alpha <= 1) ||
         (chosen && (!lk_vectors_valid(chosen) || chosen->dimension != candidates->dimension)))
         return LK_ERR_ARGUMENT;
-    *s = (selection){.candidates = {candidates, ws->candidates.ids, 0},
-                     .relevance = ws->candidates.logits,
-                     .measures = ws->keys,
-                     .cosines = ws->e,
-                     .alpha = alpha};
-    lk_status status = list_relevant(s, relevance, ws->candidates.ids);
+    lk_scratch scratch = ws->scratch;
+    lk_list relevant = lk_take_list(&scratch, candidates->count);
+    *s = (selection){
+        .candidates = {candidates, relevant.ids, 0}, .relevance = relevant.logits, .alpha = alpha};
+    s->measures = lk_take(&scratch, candidates->count);
+    s->cosines = lk_take(&scratch, candidates->count);
+    lk_status status = list_relevant(s, relevance, relevant.ids);
     if (status == LK_OK)
         status = lk_measure(&s->candidates, s->measures);
     if (status == LK_OK && chosen)

@@ -3,70 +3,39 @@
 
 #include "cpu/backend.h"
 #include "methods/rows.h"
-#include "select/sums.h"
 
 typedef struct {
-    const lk_run *p, *q;
-    int32_t drafted;
+    const lk_run *q;
     float ratio; /* turns Q's weights into P's */
-} residual;
+} difference;
 
-static void subtract_row(const residual *r, const lk_span *span, float *e)
+static void subtract_run(const void *context, const lk_span *span, float *e, lk_scratch scratch)
 {
-    const lk_run *q = r->q;
-    float *others = q->ws->chunk.e;
-    lk_span beside = *span;
-    beside.values = lk_read_beside(q->view, span, others);
-    q->kernels->trim(&beside, q->first, q->last, others);
-    q->kernels->weigh(others, span->n, &q->scale, others);
-    lk_active_methods()->mix(e, others, span->n, 1, -r->ratio, e);
+    const difference *d = context;
+    float *others = lk_take(&scratch, span->n);
+    lk_read_run_beside(d->q, span, others);
+    d->q->kernels->weigh(others, span->n, &d->q->scale, others);
+    lk_active_methods()->mix(e, others, span->n, 1, -d->ratio, e);
 }
 
-static void subtract_token(int32_t token, const lk_span *span, float *e)
+static void subtract_token(const void *context, const lk_span *span, float *e, lk_scratch scratch)
 {
-    if (span->n == 0 || token < lk_span_id(span, 0) || token > lk_span_id(span, span->n - 1))
-        return;
-    for (size_t i = 0; i < span->n; i++)
-        if (lk_span_id(span, i) == token)
-            e[i] = 0;
+    const int32_t token = *(const int32_t *)context;
+    (void)scratch;
+    size_t place =
+        span->tags ? lk_find_id(span->tags, span->n, token) : (size_t)token - (size_t)span->first;
+    if (place < span->n)
+        e[place] = 0;
 }
 
-/* Leaves a chunk's residual, on the scale of P's e, in ws->chunk.e. */
-static lk_span read_residual(const residual *r, size_t chunk)
+int32_t lk_draw_residual(lk_run *p, lk_run *q, int32_t drafted, double u, lk_scratch scratch)
 {
-    const lk_run *p = r->p;
-    float *e = p->ws->chunk.e;
-    lk_span span = lk_run_read(p, chunk, lk_run_weightless(p));
-    p->kernels->weigh(span.values, span.n, &p->scale, e);
-    if (r->q)
-        subtract_row(r, &span, e);
-    else
-        subtract_token(r->drafted, &span, e);
-    return span;
-}
-
-int32_t lk_draw_residual(lk_run *p, lk_run *q, int32_t drafted, double u)
-{
-    residual r = {p, q, drafted, 0};
-    if (q)
-        r.ratio = (float)((double)lk_run_total(p) / (double)lk_run_total(q));
-    const float *e = p->ws->chunk.e;
-    uint64_t *chunk_mass = p->ws->chunk_mass, total = 0;
-    p->total = 0; /* its chunks' masses are about to go */
-    for (size_t chunk = 0; chunk < lk_run_chunks(p); chunk++) {
-        size_t n = read_residual(&r, chunk).n;
-        chunk_mass[chunk] = p->kernels->mass(e, e, n, 0);
-        total += chunk_mass[chunk];
+    int32_t token;
+    if (q) {
+        double ratio = (double)lk_run_total(p, scratch) / (double)lk_run_total(q, scratch);
+        token = lk_run_draw_reweighed(p, subtract_run, &(difference){q, (float)ratio}, u, scratch);
+    } else {
+        token = lk_run_draw_reweighed(p, subtract_token, &drafted, u, scratch);
     }
-    if (total == 0)
-        return lk_run_draw(p, u);
-
-    uint64_t ahead = lk_share_of(u, total);
-    size_t chunk = 0, i = 0;
-    while (chunk_mass[chunk] <= ahead)
-        ahead -= chunk_mass[chunk++];
-    lk_span span = read_residual(&r, chunk);
-    while (lk_weight(e[i]) <= ahead)
-        ahead -= lk_weight(e[i++]);
-    return lk_span_id(&span, i);
+    return token < 0 ? lk_run_draw(p, u, scratch) : token;
 }

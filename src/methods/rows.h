@@ -1,14 +1,14 @@
-/* Between a row and another's survivors: reading the one at the other's places, and writing. */
+/* Reading a row at the places of another's survivors. */
 #ifndef LK_METHODS_ROWS_H
 #define LK_METHODS_ROWS_H
 
 #include "select/run.h"
 
 /* A view's logits at the places of a span, which may come from a row with another bitmask: in the
- * row itself if they can be, else in `scratch`. */
-const float *lk_read_beside(const lk_view *view, const lk_span *span, float *scratch);
+ * row itself if they can be, else in `buffer`. */
+const float *lk_read_beside(const lk_view *view, const lk_span *span, float *buffer);
 
-/* Writes `vocab` floats: a list's logits, and -inf for every other token. */
-void lk_write_list(const lk_list *list, size_t vocab, float *out);
+/* The same for a run, always into `out`: -inf where it has no survivor. */
+void lk_read_run_beside(const lk_run *run, const lk_span *span, float *out);
 
 #endif

@@ -2,7 +2,7 @@
  * it was made under. */
 #include "base/sized.h"
 #include "methods/residual.h"
-#include "sampler/step.h"
+#include "step/step.h"
 
 #include <logitkit/methods.h>
 
@@ -13,9 +13,11 @@ typedef struct {
     const lk_draft *draft;
 } verifier;
 
-static double probability_of(lk_run *run, int32_t token)
+static double probability_of(lk_step *step, int32_t token)
 {
-    return (double)lk_weight_of(&run->scale, lk_run_at(run, token)) / (double)lk_run_total(run);
+    lk_run *run = &step->run;
+    return (double)lk_weight_of(&run->scale, lk_run_at(run, token)) /
+           (double)lk_run_total(run, step->ws->scratch);
 }
 
 /* Finds the token for the place of draft token i, and whether that is by accepting it. */
@@ -23,7 +25,7 @@ static lk_status test_token(const verifier *v, lk_step *p, size_t i, int32_t *to
 {
     const lk_draft *draft = v->draft;
     *token = draft->tokens[i];
-    double u = lk_uniform(v->target, LK_FOR_DRAFT_TEST), wanted = probability_of(&p->run, *token);
+    double u = lk_uniform(v->target, LK_FOR_DRAFT_TEST), wanted = probability_of(p, *token);
     /* Q(t) is at most 1, so this often settles it with the draft's row unread. */
     *accepted = u < wanted;
     lk_step q;
@@ -32,11 +34,11 @@ static lk_status test_token(const verifier *v, lk_step *p, size_t i, int32_t *to
         lk_status status = lk_step_run(&q, drafter, &draft->rows[i], draft->ws);
         if (status != LK_OK)
             return status;
-        *accepted = u * probability_of(&q.run, *token) < wanted;
+        *accepted = u * probability_of(&q, *token) < wanted;
     }
     if (!*accepted)
         *token = lk_draw_residual(&p->run, draft->rows ? &q.run : NULL, *token,
-                                  lk_uniform(v->target, LK_FOR_RESIDUAL));
+                                  lk_uniform(v->target, LK_FOR_RESIDUAL), p->ws->scratch);
     return LK_OK;
 }
 
@@ -46,11 +48,11 @@ static lk_status judge(const verifier *v, size_t i, int32_t *token, bool *accept
     lk_status status = lk_step_run(&p, v->target, &v->rows[i], v->ws);
     *accepted = false;
     if (status == LK_OK && i == v->draft->n)
-        *token = lk_run_draw(&p.run, lk_uniform(v->target, LK_FOR_BONUS));
+        *token = lk_run_draw(&p.run, lk_uniform(v->target, LK_FOR_BONUS), p.ws->scratch);
     else if (status == LK_OK)
         status = test_token(v, &p, i, token, accepted);
     if (status == LK_OK)
-        lk_step_choose(&p, *token);
+        lk_mirostat_note(v->target, &p.run, *token, p.ws->scratch);
     return status;
 }
 
@@ -61,21 +63,10 @@ typedef struct {
     size_t length; /* in slots */
 } bookmark;
 
-/* Accepts a token again. A rewind leaves mirostat's log in place, and that holds each later mu. */
 static void replay(const bookmark *mark, int32_t token)
 {
-    if (!mark->s)
-        return;
-    lk_history *history = &mark->s->history;
-    size_t position = lk_slots_used(&history->text);
-    double logged = history->old_mu ? history->old_mu[position] : NAN;
-    lk_history_append(history, &token, 1, false);
-    if (isnan(logged))
-        return;
-    history->old_mu[position++] = logged;
-    while (position < mark->length && isnan(history->old_mu[position]))
-        position++;
-    mark->s->state.mu = position < mark->length ? history->old_mu[position] : mark->state.mu;
+    if (mark->s)
+        lk_mirostat_replay(mark->s, token, mark->length, mark->state.mirostat.mu);
 }
 
 static lk_status walk(const verifier *v, size_t *accepted, int32_t *token)
@@ -120,9 +111,8 @@ static lk_status walk(const verifier *v, size_t *accepted, int32_t *token)
 /* All are checked, so that a caller's mistake does not depend on a random number to show. */
 static bool rows_valid(const lk_row *rows, size_t n, size_t vocab)
 {
-    lk_view view;
     for (size_t i = 0; i < n; i++)
-        if (!rows || lk_view_open(&view, NULL, &rows[i], vocab) != LK_OK)
+        if (!rows || lk_row_check(&rows[i], vocab) != LK_OK)
             return false;
     return true;
 }

@@ -34,12 +34,6 @@ static bool list_valid(const lk_sampler *s, const int32_t *ids, size_t n)
     return s && n <= LK_MAX_HISTORY && lk_ids_valid(ids, n, s->vocab);
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-    return (x > y) - (x < y);
-}
-
 static float add_biases(float a, float b)
 {
     if (a == -INFINITY || b == -INFINITY)
@@ -47,26 +41,30 @@ static float add_biases(float a, float b)
     return a == INFINITY || b == INFINITY ? INFINITY : lk_saturate(a + b);
 }
 
-/* Sorting by id and then by place adds up a repeated id's biases in the caller's order. */
+/* The sort is stable, so a repeated id's biases add up in the caller's order. */
 static void merge_biases(lk_sampler *s, const int32_t *ids, const float *bias, size_t n,
-                         uint64_t *keys)
+                         lk_scratch scratch)
 {
-    for (size_t i = 0; i < n; i++)
-        keys[i] = (uint64_t)ids[i] << 32 | i;
-    qsort(keys, n, sizeof *keys, compare_keys);
+    lk_list sorted = lk_take_list(&scratch, n);
+    sorted.n = n;
+    memcpy(sorted.ids, ids, n * sizeof *ids);
+    memcpy(sorted.logits, bias, n * sizeof *bias);
+    lk_list_sort_by_id(&sorted, scratch);
     int32_t *merged_ids = s->lists[LK_BIAS_IDS].data;
     float *merged = s->lists[LK_BIAS_VALUES].data;
     size_t distinct = 0;
-    for (size_t sorted = 0; sorted < n; sorted++) {
-        size_t i = (uint32_t)keys[sorted];
-        if (distinct && merged_ids[distinct - 1] == ids[i]) {
-            merged[distinct - 1] = add_biases(merged[distinct - 1], bias[i]);
+    for (size_t i = 0; i < n; i++) {
+        if (distinct && merged_ids[distinct - 1] == sorted.ids[i]) {
+            merged[distinct - 1] = add_biases(merged[distinct - 1], sorted.logits[i]);
         } else {
-            merged_ids[distinct] = ids[i];
-            merged[distinct++] = bias[i];
+            merged_ids[distinct] = sorted.ids[i];
+            merged[distinct++] = sorted.logits[i];
         }
     }
     s->lists[LK_BIAS_IDS].size = s->lists[LK_BIAS_VALUES].size = distinct * sizeof *merged;
+    s->state.bias_raises = false;
+    for (size_t i = 0; i < distinct; i++)
+        s->state.bias_raises |= merged[i] > 0;
 }
 
 lk_status lk_sampler_set_bias(lk_sampler *s, const int32_t *ids, const float *bias, size_t n)
@@ -78,16 +76,25 @@ lk_status lk_sampler_set_bias(lk_sampler *s, const int32_t *ids, const float *bi
             return LK_ERR_ARGUMENT;
     if (n == 0) {
         s->lists[LK_BIAS_IDS].size = s->lists[LK_BIAS_VALUES].size = 0;
+        s->state.bias_raises = false;
         return LK_OK;
     }
-    uint64_t *keys = malloc(n * sizeof *keys);
-    size_t size = lk_least(n, s->vocab) * sizeof *bias;
-    bool room = keys && lk_buffer_reserve(&s->lists[LK_BIAS_IDS], size) == LK_OK &&
+    const size_t size = lk_least(n, s->vocab) * sizeof *bias, two_lists = 4 * lk_bytes_for(n);
+    char *memory = malloc(two_lists);
+    bool room = memory && lk_buffer_reserve(&s->lists[LK_BIAS_IDS], size) == LK_OK &&
                 lk_buffer_reserve(&s->lists[LK_BIAS_VALUES], size) == LK_OK;
     if (room)
-        merge_biases(s, ids, bias, n, keys);
-    free(keys);
+        merge_biases(s, ids, bias, n, (lk_scratch){memory, memory + two_lists});
+    free(memory);
     return room ? LK_OK : LK_ERR_MEMORY;
+}
+
+lk_status lk_sampler_set_dense_bias(lk_sampler *s, const float *bias)
+{
+    if (!s)
+        return LK_ERR_ARGUMENT;
+    s->state.dense_bias = bias;
+    return LK_OK;
 }
 
 lk_status lk_sampler_set_allowed(lk_sampler *s, const int32_t *ids, size_t n)
@@ -153,4 +160,29 @@ lk_status lk_sampler_set_dry_breakers(lk_sampler *s, const int32_t *tokens, cons
 {
     return set_sequences(s, LK_BREAKERS, LK_TRIE_OF_BREAKERS,
                          (lk_sequences){tokens, lengths, n, 0});
+}
+
+lk_status lk_store_custom(lk_sampler *s, const lk_custom_stage *given, int after)
+{
+    size_t i = 0;
+    while (i < s->custom_count && strcmp(s->custom[i].name, given->name) != 0)
+        i++;
+    if (!given->run) {
+        if (i < s->custom_count)
+            memmove(s->custom + i, s->custom + i + 1, (--s->custom_count - i) * sizeof *s->custom);
+        return LK_OK;
+    }
+    if (i == LK_MAX_CUSTOM_STAGES)
+        return LK_ERR_ARGUMENT;
+    lk_custom stage = {given->name,
+                       given->run,
+                       given->top_k,
+                       after,
+                       given->context_size > 0,
+                       .context = given->context};
+    if (stage.keeps_context)
+        memcpy(stage.own_context, given->context, given->context_size);
+    s->custom[i] = stage;
+    s->custom_count = lk_greatest(s->custom_count, i + 1);
+    return LK_OK;
 }

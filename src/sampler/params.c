@@ -113,7 +113,6 @@ void lk_settings_reset(lk_sampler *s)
 {
     for (int param = 0; param < LK_PARAMS; param++)
         s->state.params[param] = params[param].initial;
-    lk_sampler_set_order(s, NULL, 0);
 }
 
 lk_status lk_settings_apply(lk_sampler *s)

@@ -72,24 +72,12 @@ lk_status lk_sampler_set_order(lk_sampler *s, const lk_stage *stages, size_t n)
 {
     if (!s || (!stages && n) || n > LK_STAGES)
         return LK_ERR_ARGUMENT;
-    bool listed[LK_STAGES] = {false};
+    uint8_t places[LK_STAGES] = {0};
     for (size_t i = 0; i < n; i++) {
-        if ((unsigned)stages[i] >= LK_STAGES || listed[stages[i]])
+        if ((unsigned)stages[i] >= LK_STAGES || places[stages[i]])
             return LK_ERR_ARGUMENT;
-        listed[stages[i]] = true;
+        places[stages[i]] = (uint8_t)(i + 1);
     }
-    for (size_t i = 0; i < n; i++)
-        s->state.order[i] = stages[i];
-    for (int stage = 0; stage < LK_STAGES; stage++)
-        if (!listed[stage])
-            s->state.order[n++] = (lk_stage)stage;
-    return LK_OK;
-}
-
-lk_status lk_sampler_get_order(const lk_sampler *s, size_t position, lk_stage *stage)
-{
-    if (!s || !stage || position >= LK_STAGES)
-        return LK_ERR_ARGUMENT;
-    *stage = s->state.order[position];
+    memcpy(s->state.listed_place, places, sizeof places);
     return LK_OK;
 }

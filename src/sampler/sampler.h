@@ -4,6 +4,7 @@
 
 #include "history/document.h"
 #include "history/dry.h"
+#include "sampler/mirostat.h"
 
 #include <logitkit/logitkit.h>
 #include <math.h>
@@ -28,34 +29,34 @@ typedef enum {
     LK_LISTS
 } lk_list_id;
 
-typedef struct lk_step lk_step;
+#define LK_BEFORE_ALL (-1)
 
-/* An edit from a layer above, which follows the step's scan and ends with a scan of its own. It
- * comes as a pointer, so only programs that use it link it. */
+/* A stage of the caller's. */
 typedef struct {
-    lk_status (*apply)(lk_step *step); /* or NULL */
-    unsigned char settings[72];        /* only `apply` knows their type */
-} lk_last_edit;
+    const char *name;
+    lk_status (*run)(void *context, lk_survivor_list *survivors);
+    size_t top_k;
+    int after; /* a stage of the library's, or LK_BEFORE_ALL */
+    bool keeps_context;
+    void *context;
+    _Alignas(max_align_t) unsigned char own_context[LK_MAX_STAGE_CONTEXT];
+} lk_custom;
 
 /* What a copy can take by assignment. */
 typedef struct {
     double params[LK_PARAMS];
-    lk_stage order[LK_STAGES];
+    uint8_t
+        listed_place[LK_STAGES]; /* by lk_stage: from 1 for those that the order lists, else 0 */
+    bool bias_raises;            /* some token's bias is above 0 */
+    const float *dense_bias;     /* or NULL */
 
     uint64_t seed;
     uint32_t stream;
     uint32_t draws; /* since the history last changed */
     uint64_t backtracks;
 
-    /* Mirostat. */
-    double mu;       /* LK_MU_UNSET while it follows tau */
-    int32_t drawn;   /* the last token drawn since the history changed, or -1 */
-    double surprise; /* -log2 of its probability */
-
-    lk_last_edit last_edit;
+    lk_mirostat mirostat;
 } lk_sampler_state;
-
-#define LK_MU_UNSET ((double)INFINITY)
 
 struct lk_sampler {
     size_t vocab;
@@ -63,6 +64,8 @@ struct lk_sampler {
     lk_history history;
     lk_document source;
     lk_buffer lists[LK_LISTS];
+    size_t custom_count;
+    lk_custom custom[LK_MAX_CUSTOM_STAGES];
     lk_workspace *own_workspace; /* made by the first step that is given none */
 };
 
@@ -78,7 +81,7 @@ static inline size_t lk_size_of(const lk_sampler *s, lk_param param)
     return value < 0 || value > (double)LK_MAX_HISTORY ? LK_MAX_HISTORY + 1 : (size_t)value;
 }
 
-/* Writes the default parameters and order. */
+/* Writes the default parameters. */
 void lk_settings_reset(lk_sampler *s);
 
 /* Brings the indexes in line with the parameters. Fails only if one that was off needs memory. */
@@ -93,6 +96,9 @@ static inline const void *lk_list_of(const lk_sampler *s, lk_list_id list)
     return s->lists[list].size ? s->lists[list].data : NULL;
 }
 
+/* Adds, replaces or removes a stage that has been checked, to run after the stage `after`. */
+lk_status lk_store_custom(lk_sampler *s, const lk_custom_stage *given, int after);
+
 /* Each purpose has random numbers of its own. The values are part of every seed's tokens. */
 typedef enum {
     LK_FOR_DRAW,
@@ -104,7 +110,5 @@ typedef enum {
 
 /* In [0, 1), for the present position. It uses nothing up. */
 double lk_uniform(const lk_sampler *s, lk_purpose purpose);
-
-double lk_mu_of(const lk_sampler *s);
 
 #endif

@@ -25,14 +25,14 @@ static float scan(const void *logits, lk_dtype dtype, const uint32_t *shown, siz
 {
     float best = -INFINITY;
     for (size_t start = 0; start < n; start += LK_BLOCK) {
-        float maximum = -INFINITY;
+        float greatest = -INFINITY;
         for (size_t i = start; i < lk_least(start + LK_BLOCK, n); i++) {
             float logit = shown_logit(logits, dtype, shown, i);
             if (isnan(logit))
                 return NAN;
-            maximum = lk_max(maximum, logit);
+            greatest = lk_max(greatest, logit);
         }
-        maxima[start / LK_BLOCK] = maximum + 0.0f; /* -0 becomes +0 */
+        maxima[start / LK_BLOCK] = greatest + 0.0f; /* -0 becomes +0 */
         best = lk_max(best, maxima[start / LK_BLOCK]);
     }
     return best;
@@ -52,11 +52,34 @@ static void mark(const void *logits, lk_dtype dtype, const int32_t *blocks, size
 static void fold(const float *values, size_t n, size_t groups, float *out)
 {
     for (size_t group = 0; group < groups; group++) {
-        float maximum = -INFINITY;
+        float greatest = -INFINITY;
         for (size_t i = group; i < n; i += groups)
-            maximum = lk_max(maximum, values[i]);
-        out[group] = maximum;
+            greatest = lk_max(greatest, values[i]);
+        out[group] = greatest;
     }
+}
+
+static float maximum(const float *values, size_t n)
+{
+    float greatest = -INFINITY;
+    for (size_t i = 0; i < n; i++) {
+        if (isnan(values[i]))
+            return NAN;
+        greatest = lk_max(greatest, values[i]);
+    }
+    return greatest + 0.0f;
+}
+
+static void fill(float value, size_t n, float *out)
+{
+    for (size_t i = 0; i < n; i++)
+        out[i] = value;
+}
+
+static void add_bias(const float *logits, const float *bias, size_t n, float *out)
+{
+    for (size_t i = 0; i < n; i++)
+        out[i] = lk_biased(logits[i], bias[i]);
 }
 
 static void penalize(const float *logits, const uint32_t *repeats, const uint32_t *counts, size_t n,

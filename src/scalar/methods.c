@@ -14,12 +14,6 @@ static void mix(const float *x, const float *y, size_t n, float a, float b, floa
         out[i] = lk_max(lk_fma(x[i], a, y[i] * b), 0);
 }
 
-static void ban(size_t n, float *out)
-{
-    for (size_t i = 0; i < n; i++)
-        out[i] = -INFINITY;
-}
-
 static void dots(const void *vector, lk_dtype dtype, size_t n, const float *tile, size_t count,
                  float *out)
 {

@@ -1,31 +1,26 @@
-/* The cuts. Each narrows a run, and leaves at least one survivor. */
+/* The cuts. Each narrows a run, and leaves at least one survivor. Top-k is in ranking.h. */
 #ifndef LK_SELECT_CUTS_H
 #define LK_SELECT_CUTS_H
 
-#include "select/sums.h"
+#include "select/ranking.h"
 
 /* Every threshold on a probability is multiplied by this, so that 50% and 30% reach 0.8. */
 #define LK_LENIENCY (1 - 0x1p-20)
 
-/* The k-th survivor in rank, for k >= 1; or the run's end if there are fewer. */
-lk_rank lk_run_nth(lk_run *run, size_t k);
-
-/* List the first k survivors in ws->candidates: in id order, and in rank order. */
-lk_list lk_run_top(lk_run *run, size_t k);
-lk_list lk_run_ranked(lk_run *run, size_t k);
-
-/* Ignores the run's reach. */
-void lk_cut_top_k(lk_run *run, size_t k);
-
 /* These heed the run's reach. */
-void lk_cut_top_p(lk_run *run, double p);
-void lk_cut_joint_top_p(lk_run *run, double p, const lk_run *whole); /* p < 1 */
-void lk_cut_min_p(lk_run *run, double p);
-void lk_cut_probability(lk_run *run, double log_threshold);
-void lk_cut_sigma(lk_run *run, double deviations);
+void lk_cut_top_p(lk_run *run, double p, lk_scratch scratch);
+void lk_cut_joint_top_p(lk_run *run, double p, const lk_run *whole, lk_scratch scratch); /* p < 1 */
+void lk_cut_min_p(lk_run *run, double p, lk_scratch scratch);
+void lk_cut_probability(lk_run *run, double log_threshold, lk_scratch scratch);
+void lk_cut_sigma(lk_run *run, double deviations, lk_scratch scratch);
 
 /* These may drop the best tokens, so a reach from the top means nothing to them. */
-void lk_cut_typical(lk_run *run, double p, size_t min_keep); /* p < 1 */
-void lk_cut_xtc(lk_run *run, double threshold, size_t min_keep);
+void lk_cut_typical(lk_run *run, double p, size_t min_keep, lk_scratch scratch); /* p < 1 */
+void lk_cut_xtc(lk_run *run, double threshold, size_t min_keep, lk_scratch scratch);
+
+/* Where top-p, or a cut at a probability, would end the run if probabilities were shares of `total`
+ * and it had no reach. They narrow nothing. */
+typedef lk_rank lk_end_finder(lk_run *run, double value, uint64_t total, lk_scratch scratch);
+lk_end_finder lk_end_of_top_p, lk_end_of_probability;
 
 #endif

@@ -12,27 +12,27 @@ static void copy_live(const lk_view *view, uint32_t *bitmap)
     memset(bitmap + words, 0, (lk_words(view->vocab) - words) * sizeof *bitmap);
 }
 
-static void own_live(lk_view *view, lk_workspace *ws)
+static void own_live(lk_view *view, const lk_view_room *room)
 {
-    if (view->live != ws->live)
-        copy_live(view, ws->live);
-    view->shown = view->live = ws->live;
+    if (view->live != room->live)
+        copy_live(view, room->live);
+    view->shown = view->live = room->live;
 }
 
-void lk_view_ban(lk_view *view, lk_workspace *ws, int32_t id)
+void lk_view_ban(lk_view *view, const lk_view_room *room, int32_t id)
 {
-    own_live(view, ws);
-    lk_clear_bit(ws->live, (size_t)id);
+    own_live(view, room);
+    lk_clear_bit(room->live, (size_t)id);
 }
 
-void lk_view_allow_only(lk_view *view, lk_workspace *ws, const uint32_t *allowed)
+void lk_view_allow_only(lk_view *view, const lk_view_room *room, const uint32_t *allowed)
 {
     if (!view->live) {
         view->shown = view->live = allowed;
         return;
     }
-    own_live(view, ws);
-    uint32_t *live = ws->live;
+    own_live(view, room);
+    uint32_t *live = room->live;
     for (size_t i = 0, words = lk_words(view->count); i < words; i++)
         live[i] &= allowed[i];
 }
@@ -58,14 +58,14 @@ void lk_view_gather(const lk_view *view, const int32_t *ids, size_t n, float *lo
                 logits[i] = view->patch[ids[i]];
 }
 
-static void start_patch(lk_view *view, lk_workspace *ws, const int32_t *ids, size_t n)
+static void start_patch(lk_view *view, const lk_view_room *room, const int32_t *ids, size_t n)
 {
     if (view->count < view->vocab)
-        own_live(view, ws); /* so that every id has a bit */
-    copy_live(view, ws->shown);
-    view->shown = ws->shown;
-    view->patch = ws->patch;
-    view->patched_ids = memmove(ws->candidates.ids, ids, n * sizeof *ids);
+        own_live(view, room); /* so that every id has a bit */
+    copy_live(view, room->shown);
+    view->shown = room->shown;
+    view->patch = room->patch;
+    memcpy(view->patched_ids, ids, n * sizeof *ids);
     view->patched_count = n;
 }
 
@@ -80,7 +80,7 @@ static void extend_patch(lk_view *view, const int32_t *ids, size_t n)
     view->patched_count = count;
 }
 
-void lk_view_patch(lk_view *view, lk_workspace *ws, const int32_t *ids, const float *logits,
+void lk_view_patch(lk_view *view, const lk_view_room *room, const int32_t *ids, const float *logits,
                    size_t n)
 {
     if (n == 0)
@@ -88,9 +88,9 @@ void lk_view_patch(lk_view *view, lk_workspace *ws, const int32_t *ids, const fl
     if (view->patch)
         extend_patch(view, ids, n);
     else
-        start_patch(view, ws, ids, n);
-    uint32_t *shown = ws->shown;
-    float *patch = ws->patch;
+        start_patch(view, room, ids, n);
+    uint32_t *shown = room->shown;
+    float *patch = room->patch;
     for (size_t i = 0; i < n; i++) {
         uint32_t id = (uint32_t)ids[i];
         lk_clear_bit(shown, id);
@@ -98,4 +98,13 @@ void lk_view_patch(lk_view *view, lk_workspace *ws, const int32_t *ids, const fl
     }
     /* Neither NaN nor -inf is counted; the scan tells them apart. */
     view->patched_nan |= view->kernels->count(logits, n, -FLT_MAX) < n;
+}
+
+void lk_view_take_patch_as_row(lk_view *view, const lk_view_room *room)
+{
+    int32_t *patched_ids = view->patched_ids;
+    *view = lk_view_raw(view);
+    view->logits = room->patch;
+    view->dtype = LK_F32;
+    view->patched_ids = patched_ids;
 }

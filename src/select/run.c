@@ -1,185 +1,154 @@
 #include "select/run.h"
 
-lk_run lk_run_whole(const lk_view *view, lk_workspace *ws, float best)
+static lk_run run_of(const lk_kernels *kernels, size_t vocab, float best, bool forced,
+                     lk_run_room room)
 {
-    return (lk_run){.kernels = view->kernels,
-                    .ws = ws,
-                    .view = view,
+    return (lk_run){.kernels = kernels,
+                    .vocab = vocab,
+                    .room = room,
                     .first = LK_RANK_TOP,
                     .last = LK_RANK_BOTTOM,
                     .reach = LK_RANK_TOP,
+                    .forced = forced,
                     .best = best,
                     .temperature = 1,
                     .scale = lk_scale_of(best, 1, LK_DEPTH_WEIGHTS)};
 }
 
-static void rescale(lk_run *run, float best, double temperature)
+static void assert_in_id_order(const lk_list *list)
+{
+    for (size_t i = 1; i < list->n; i++)
+        LK_ASSERT(list->ids[i - 1] < list->ids[i]);
+}
+
+static void become_list(lk_run *run, lk_list list)
+{
+    LK_ASSERT(list.n > 0 && list.n <= lk_list_limit(run->vocab));
+    assert_in_id_order(&list);
+    run->list = list;
+    run->count = list.n;
+    run->counted = true;
+    run->weighed = false; /* its chunks are other ones now */
+}
+
+lk_run lk_run_of_view(const lk_view *view, lk_run_room room)
+{
+    lk_run run = run_of(view->kernels, view->vocab, view->best, view->forced, room);
+    run.view = view;
+    return run;
+}
+
+lk_run lk_run_of_list(const lk_kernels *kernels, size_t vocab, lk_list list, float best,
+                      bool forced, lk_run_room room)
+{
+    lk_run run = run_of(kernels, vocab, best, forced, room);
+    become_list(&run, list);
+    return run;
+}
+
+lk_run lk_run_to_measure(const lk_run *run, lk_scratch *scratch)
+{
+    lk_run copy = *run;
+    copy.room = (lk_run_room){.chunk_mass = lk_take_sums(scratch, lk_run_chunks(run))};
+    copy.weighed = false;
+    return copy;
+}
+
+void lk_run_rescale(lk_run *run, float best, double temperature)
 {
     if (best == run->best && temperature == run->temperature)
         return;
     run->best = best;
     run->temperature = temperature;
     run->scale = lk_scale_of(best, temperature, LK_DEPTH_WEIGHTS);
-    run->total = 0;
+    run->weighed = false;
 }
 
-void lk_run_set_temperature(lk_run *run, double temperature)
+static lk_span read_row(const lk_run *run, size_t start, size_t n, float *buffer)
 {
-    rescale(run, run->best, temperature);
-}
-
-static lk_span read_row(const lk_run *run, size_t start, size_t n)
-{
-    float *scratch = run->ws->chunk.logits;
     lk_span span = {
-        .values = lk_view_read(run->view, start, n, scratch), .first = (int32_t)start, .n = n};
+        .values = lk_view_read(run->view, start, n, buffer), .first = (int32_t)start, .n = n};
     if (lk_run_is_narrowed(run)) {
-        run->kernels->trim(&span, run->first, run->last, scratch);
-        span.values = scratch;
+        run->kernels->trim(&span, run->first, run->last, buffer);
+        span.values = buffer;
     }
     return span;
 }
 
-lk_span lk_run_read(const lk_run *run, size_t chunk, float floor)
+lk_span lk_run_read(const lk_run *run, size_t chunk, float floor, float *buffer)
 {
-    size_t start = chunk * LK_CHUNK;
+    LK_ASSERT(chunk < lk_run_chunks(run));
+    size_t start = chunk * LK_CHUNK, n = lk_least(LK_CHUNK, lk_run_places(run) - start);
     if (lk_run_is_list(run))
-        return (lk_span){.values = run->list.logits + start,
-                         .tags = run->list.ids + start,
-                         .n = lk_least(LK_CHUNK, run->list.n - start)};
+        return (lk_span){.values = run->list.logits + start, .tags = run->list.ids + start, .n = n};
 
-    size_t n = lk_least(LK_CHUNK, run->view->count - start);
-    const float *maxima = run->ws->maxima + start / LK_BLOCK;
+    const float *maxima = run->view->maxima + start / LK_BLOCK;
     floor = lk_max(floor, run->last.logit);
     for (size_t block = 0; block * LK_BLOCK < n; block++)
         if (maxima[block] >= floor)
-            return read_row(run, start, n);
-    return (lk_span){.values = run->ws->chunk.logits, .first = (int32_t)start};
+            return read_row(run, start, n, buffer);
+    return (lk_span){.values = buffer, .first = (int32_t)start};
 }
 
 float lk_run_at(const lk_run *run, int32_t id)
 {
+    if (lk_run_is_list(run)) {
+        size_t index = lk_find_id(run->list.ids, run->list.n, id);
+        return index < run->list.n ? run->list.logits[index] : -INFINITY;
+    }
     lk_rank place = {lk_view_at(run->view, (size_t)id), id};
     return lk_rank_within(place, run->first, run->last) ? place.logit : -INFINITY;
 }
 
-lk_list lk_run_blocks(const lk_run *run, float floor)
+void lk_run_adopt(lk_run *run, lk_list *holder, lk_scratch scratch)
 {
-    lk_list blocks = run->ws->blocks;
-    lk_items maxima = {.values = run->ws->maxima, .n = lk_div_up(run->view->count, LK_BLOCK)};
-    blocks.n =
-        run->kernels->collect(maxima.values, &maxima, floor, INFINITY, blocks.logits, blocks.ids);
-    return blocks;
-}
-
-static void append(const lk_run *run, lk_list *list, const lk_span *span, float floor)
-{
-    list->n += run->kernels->collect(span->values, span, floor, INFINITY, list->logits + list->n,
-                                     list->ids + list->n);
-}
-
-static lk_list gather_chunks(const lk_run *run, float floor, size_t enough)
-{
-    const float past_ties = lk_above(floor);
-    lk_list list = run->ws->candidates;
-    for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
-        lk_span span = lk_run_read(run, chunk, floor);
-        append(run, &list, &span, floor);
-        floor = list.n < enough ? floor : past_ties;
-    }
-    return list;
-}
-
-lk_list lk_run_gather_in(const lk_run *run, const lk_list *blocks, float floor, size_t enough)
-{
-    /* Where most blocks are wanted, whole chunks cost less. */
-    if (blocks->n * LK_BLOCK * 2 > run->view->count)
-        return gather_chunks(run, floor, enough);
-    lk_list list = run->ws->candidates;
-    const float past_ties = lk_above(floor);
-    const bool trims = !lk_run_has_top(run) || lk_rank_before(run->last, lk_rank_through(floor));
-    for (size_t i = 0; i < blocks->n; i += LK_COLLECT_BLOCKS) {
-        lk_view_collect(run->view, blocks->ids + i, lk_least(LK_COLLECT_BLOCKS, blocks->n - i),
-                        floor, &list);
-        floor = list.n < enough || trims ? floor : past_ties;
-    }
-    if (trims)
-        list = lk_list_between(run, &list, run->first, run->last);
-    return list;
-}
-
-lk_list lk_run_gather(const lk_run *run, float floor, size_t enough)
-{
-    floor = lk_max(floor, run->last.logit);
-    if (!lk_run_is_list(run)) {
-        lk_list blocks = lk_run_blocks(run, floor);
-        return lk_run_gather_in(run, &blocks, floor, enough);
-    }
-    lk_list list = run->ws->candidates;
-    lk_span all = lk_list_items(&run->list);
-    append(run, &list, &all, floor);
-    return list;
-}
-
-static size_t copy_between(const lk_run *run, const lk_list *from, lk_rank first, lk_rank last,
-                           const lk_list *to)
-{
-    lk_items items = lk_list_items(from);
-    run->kernels->trim(&items, first, last, run->ws->keys);
-    return run->kernels->collect(run->ws->keys, &items, -FLT_MAX, FLT_MAX, to->logits, to->ids);
-}
-
-lk_list lk_list_between(const lk_run *run, const lk_list *from, lk_rank first, lk_rank last)
-{
-    lk_list list = run->ws->candidates;
-    list.n = copy_between(run, from, first, last, &list);
-    return list;
-}
-
-void lk_run_adopt(lk_run *run, const lk_list *holder)
-{
-    size_t limit = lk_list_limit(run->view->vocab);
-    lk_list source =
-        holder->n > limit ? lk_list_between(run, holder, run->first, run->last) : *holder;
-    if (source.n > limit)
+    const size_t limit = lk_list_limit(run->vocab);
+    if (holder->n > limit)
+        lk_list_between(run->kernels, holder, run->first, run->last, holder, scratch);
+    if (holder->n > limit)
         return;
-    run->list = run->ws->survivors;
-    run->count = run->list.n = copy_between(run, &source, run->first, run->last, &run->list);
-    run->total = 0;
+    lk_list list = run->room.list;
+    LK_ASSERT(list.logits);
+    lk_list_between(run->kernels, holder, run->first, run->last, &list, scratch);
+    if (list.n == 0) { /* only if the row has changed since its scan */
+        list.logits[0] = run->best;
+        list.ids[list.n++] = 0;
+    }
+    become_list(run, list);
 }
 
 /* Brings the list up to date with the run's ends, or makes one if the survivors are few. */
-static void relist(lk_run *run, const lk_list *holder)
+static void relist(lk_run *run, lk_list *holder, lk_scratch scratch)
 {
     if (lk_run_is_list(run) || holder) {
-        lk_run_adopt(run, lk_run_is_list(run) ? &run->list : holder);
+        lk_run_adopt(run, lk_run_is_list(run) ? &run->list : holder, scratch);
         return;
     }
-    lk_list blocks = lk_run_blocks(run, run->last.logit);
-    if (blocks.n * LK_BLOCK <= lk_list_limit(run->view->vocab)) {
-        lk_list found = lk_run_gather_in(run, &blocks, run->last.logit, SIZE_MAX);
-        lk_run_adopt(run, &found);
+    lk_list blocks = lk_run_blocks(run, run->last.logit, &scratch);
+    if (blocks.n * LK_BLOCK <= lk_list_limit(run->vocab)) {
+        lk_list found = lk_take_list(&scratch, lk_least(run->vocab, lk_list_limit(run->vocab)));
+        lk_run_gather_in(run, &blocks, run->last.logit, SIZE_MAX, &found, scratch);
+        lk_run_adopt(run, &found, scratch);
     }
 }
 
-void lk_run_list_if_short(lk_run *run)
+void lk_run_list_if_short(lk_run *run, lk_scratch scratch)
 {
-    if (run->view->count <= LK_SHORT_ROW)
-        relist(run, NULL);
+    if (!lk_run_is_list(run) && run->view->count <= LK_SHORT_ROW)
+        relist(run, NULL, scratch);
 }
 
-static float find_best(const lk_run *run)
+static float find_best(const lk_run *run, lk_scratch scratch)
 {
-    float best = -INFINITY;
+    float *buffer = lk_take_chunk(&scratch, run), best = -FLT_MAX;
     for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
-        lk_span span = lk_run_read(run, chunk, best);
-        best = lk_max(best,
-                      run->kernels->scan(span.values, LK_F32, NULL, span.n, run->ws->chunk.keys));
+        lk_span span = lk_run_read(run, chunk, best, buffer);
+        best = lk_max(run->kernels->maximum(span.values, span.n), best);
     }
     return best;
 }
 
-void lk_run_narrow(lk_run *run, lk_rank first, lk_rank last, const lk_list *holder)
+void lk_run_narrow(lk_run *run, lk_rank first, lk_rank last, lk_list *holder, lk_scratch scratch)
 {
     bool drops_top = first.logit <= run->best && lk_rank_before(run->first, first);
     bool drops_bottom = lk_rank_before(last, run->last);
@@ -187,17 +156,16 @@ void lk_run_narrow(lk_run *run, lk_rank first, lk_rank last, const lk_list *hold
         return;
     run->first = drops_top ? first : run->first;
     run->last = drops_bottom ? last : run->last;
-    run->count = 0;
-    run->total = 0;
-    relist(run, holder);
+    run->counted = run->weighed = false;
+    relist(run, holder, scratch);
     if (drops_top)
-        rescale(run, find_best(run), run->temperature);
+        lk_run_rescale(run, find_best(run, scratch), run->temperature);
 }
 
-void lk_run_end_at(lk_run *run, lk_rank last, const lk_list *holder)
+void lk_run_end_at(lk_run *run, lk_rank last, lk_list *holder, lk_scratch scratch)
 {
     if (lk_rank_before(last, run->reach))
-        lk_run_narrow(run, run->first, run->reach, NULL);
+        lk_run_narrow(run, run->first, run->reach, NULL, scratch);
     else
-        lk_run_narrow(run, run->first, last, holder);
+        lk_run_narrow(run, run->first, last, holder, scratch);
 }

@@ -1,17 +1,24 @@
-/* Sorting the few tokens that a caller asked for. A list is in id order, so a stable sort by
- * logit gives rank order. */
-#include "select/cuts.h"
+/* Stable sorts of a list: by insertion if it is short, and otherwise by radix. Neither has an input
+ * that is slow for its length. */
+#include "select/list.h"
 
 #define FEW ((size_t)48)
 #define DIGITS 4
 #define RADIX 256
 
-static void sort_by_insertion(const lk_list *list)
+SPECIALIZED uint32_t key_of(float logit, int32_t id, bool by_id)
+{
+    return by_id ? (uint32_t)id : (uint32_t)INT32_MAX - (uint32_t)lk_ordinal(logit);
+}
+
+SPECIALIZED void sort_by_insertion(const lk_list *list, bool by_id)
 {
     for (size_t i = 1; i < list->n; i++) {
         lk_rank token = {list->logits[i], list->ids[i]};
         size_t place = i;
-        for (; place > 0 && list->logits[place - 1] < token.logit; place--) {
+        for (; place > 0 &&
+               (by_id ? list->ids[place - 1] > token.id : list->logits[place - 1] < token.logit);
+             place--) {
             list->logits[place] = list->logits[place - 1];
             list->ids[place] = list->ids[place - 1];
         }
@@ -20,31 +27,33 @@ static void sort_by_insertion(const lk_list *list)
     }
 }
 
-static size_t digit_of(float logit, int digit)
+SPECIALIZED size_t digit_of(const lk_list *list, size_t i, int digit, bool by_id)
 {
-    return ((uint32_t)INT32_MAX - (uint32_t)lk_ordinal(logit)) >> 8 * digit & (RADIX - 1);
+    return key_of(list->logits[i], list->ids[i], by_id) >> 8 * digit & (RADIX - 1);
 }
 
-static void sort_by_radix(const lk_list *list, lk_list spare)
+SPECIALIZED void sort_by_radix(const lk_list *list, lk_list spare, bool by_id)
 {
+    _Static_assert(LK_MAX_VOCAB <= 1 << 24, "an id has three digits");
+    const int digits = by_id ? 3 : DIGITS;
     const size_t n = list->n;
+    lk_list from = *list, to = spare;
     uint32_t places[DIGITS][RADIX] = {{0}};
     for (size_t i = 0; i < n; i++)
-        for (int digit = 0; digit < DIGITS; digit++)
-            places[digit][digit_of(list->logits[i], digit)]++;
+        for (int digit = 0; digit < digits; digit++)
+            places[digit][digit_of(&from, i, digit, by_id)]++;
 
-    lk_list from = *list, to = spare;
-    for (int digit = 0; digit < DIGITS; digit++) {
+    for (int digit = 0; digit < digits; digit++) {
         uint32_t *place = places[digit];
-        if (place[digit_of(from.logits[0], digit)] == n)
+        if (place[digit_of(&from, 0, digit, by_id)] == n)
             continue;
-        for (uint32_t value = 0, start = 0; value < RADIX; value++) {
+        for (uint32_t value = 0, start = 0; start < n; value++) {
             uint32_t count = place[value];
             place[value] = start;
             start += count;
         }
         for (size_t i = 0; i < n; i++) {
-            uint32_t at = place[digit_of(from.logits[i], digit)]++;
+            uint32_t at = place[digit_of(&from, i, digit, by_id)]++;
             to.logits[at] = from.logits[i];
             to.ids[at] = from.ids[i];
         }
@@ -58,12 +67,20 @@ static void sort_by_radix(const lk_list *list, lk_list spare)
     }
 }
 
-lk_list lk_run_ranked(lk_run *run, size_t k)
+SPECIALIZED void sort(const lk_list *list, bool by_id, lk_scratch scratch)
 {
-    lk_list list = lk_run_top(run, k);
-    if (list.n <= FEW)
-        sort_by_insertion(&list);
+    if (list->n <= FEW)
+        sort_by_insertion(list, by_id);
     else
-        sort_by_radix(&list, (lk_list){run->ws->keys, (int32_t *)(void *)run->ws->e, 0});
-    return list;
+        sort_by_radix(list, lk_take_list(&scratch, list->n), by_id);
+}
+
+void lk_list_sort_by_rank(const lk_list *list, lk_scratch scratch)
+{
+    sort(list, false, scratch);
+}
+
+void lk_list_sort_by_id(const lk_list *list, lk_scratch scratch)
+{
+    sort(list, true, scratch);
 }

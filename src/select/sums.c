@@ -27,55 +27,73 @@ float lk_run_weightless(const lk_run *run)
     return lk_max(lk_below(lk_narrow(run->best - 33 * run->temperature)), -FLT_MAX);
 }
 
-size_t lk_run_count_from(const lk_run *run, float floor)
+size_t lk_run_count_from(const lk_run *run, float floor, lk_scratch scratch)
 {
+    float *buffer = lk_take_chunk(&scratch, run);
     size_t count = 0;
     for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
-        lk_span span = lk_run_read(run, chunk, floor);
+        lk_span span = lk_run_read(run, chunk, floor, buffer);
         count += run->kernels->count(span.values, span.n, floor);
     }
     return count;
 }
 
-size_t lk_run_count(lk_run *run)
+size_t lk_run_count(lk_run *run, lk_scratch scratch)
 {
-    if (!run->count)
-        run->count = lk_run_count_from(run, -FLT_MAX);
+    if (!run->counted)
+        run->count = lk_run_count_from(run, -FLT_MAX, scratch);
+    run->counted = true;
     return run->count;
 }
 
-size_t lk_run_rank_of(const lk_run *run, lk_rank place)
+/* The number of survivors up to a place in rank, or their weight. */
+static uint64_t sum_through(const lk_run *run, lk_rank place, bool weighed, lk_scratch scratch)
 {
-    size_t rank = 0;
+    float *buffer = lk_take_chunk(&scratch, run);
+    uint64_t sum = 0;
     for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
-        lk_span span = lk_run_read(run, chunk, place.logit);
-        run->kernels->trim(&span, LK_RANK_TOP, place, run->ws->chunk.keys);
-        rank += run->kernels->count(run->ws->chunk.keys, span.n, -FLT_MAX);
+        lk_span span = lk_run_read(run, chunk, place.logit, buffer);
+        run->kernels->trim(&span, LK_RANK_TOP, place, buffer);
+        sum += weighed ? run->kernels->weigh(buffer, span.n, &run->scale, buffer)
+                       : run->kernels->count(buffer, span.n, -FLT_MAX);
     }
-    return rank;
+    return sum;
 }
 
-/* Returns the sum of the `surprise` kernel if that is wanted. */
-static uint64_t weigh_chunks(lk_run *run, bool with_surprise)
+size_t lk_run_rank_of(const lk_run *run, lk_rank place, lk_scratch scratch)
+{
+    return (size_t)sum_through(run, place, false, scratch);
+}
+
+uint64_t lk_run_total_through(const lk_run *run, lk_rank place, lk_scratch scratch)
+{
+    return sum_through(run, place, true, scratch);
+}
+
+static lk_weight_sums weigh_run(lk_run *run, bool with_surprise, lk_scratch scratch)
 {
     const float floor = lk_run_weightless(run);
-    float *e = run->ws->chunk.e;
-    uint64_t surprise = 0;
-    run->total = 0;
+    float *e = lk_take_chunk(&scratch, run), *buffer = lk_take_chunk(&scratch, run);
+    lk_weight_sums sums = {0};
     for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
-        lk_span span = lk_run_read(run, chunk, floor);
-        run->ws->chunk_mass[chunk] = run->kernels->weigh(span.values, span.n, &run->scale, e);
-        run->total += run->ws->chunk_mass[chunk];
+        lk_span span = lk_run_read(run, chunk, floor, buffer);
+        lk_weight_sums part = {.mass = run->kernels->weigh(span.values, span.n, &run->scale, e)};
         if (with_surprise)
-            surprise += run->kernels->surprise(span.values, e, span.n, &run->scale);
+            part.surprise = run->kernels->surprise(span.values, e, span.n, &run->scale);
+        run->room.chunk_mass[chunk] = part.mass;
+        sums = lk_merge_weights(sums, part);
     }
-    return surprise;
+    run->total = sums.mass;
+    run->weighed = true;
+    return sums;
 }
 
-uint64_t lk_run_total(lk_run *run)
+uint64_t lk_run_total(lk_run *run, lk_scratch scratch)
 {
-    if (!run->total)
-        weigh_chunks(run, false);
+    if (!run->weighed)
+        weigh_run(run, false, scratch);
+    LK_ASSERT(!lk_run_is_list(run) ||
+              run->total == lk_run_total_through(run, LK_RANK_BOTTOM, scratch));
     return run->total;
 }
 
@@ -89,67 +107,34 @@ double lk_inverse_temperature(double temperature)
     return temperature > 1e-200 ? 1 / temperature : 1e200;
 }
 
-double lk_run_mean_gap(lk_run *run)
+double lk_run_mean_gap(lk_run *run, lk_scratch scratch)
 {
-    uint64_t surprise = weigh_chunks(run, true);
-    return LK_LN2 * (double)surprise / (double)run->total;
+    lk_weight_sums sums = weigh_run(run, true, scratch);
+    return LK_LN2 * (double)sums.surprise / (double)sums.mass;
 }
 
-double lk_run_entropy(lk_run *run)
+double lk_run_entropy(lk_run *run, lk_scratch scratch)
 {
-    double mean_gap = lk_run_mean_gap(run);
+    double mean_gap = lk_run_mean_gap(run, scratch);
     return mean_gap + lk_log_total(run->total);
 }
 
 /* One pass is enough: the best logit is within sqrt(n) deviations of the mean, so measuring from
  * it cancels at most 22 of a double's 53 bits. */
-double lk_run_deviation(lk_run *run)
+double lk_run_deviation(lk_run *run, lk_scratch scratch)
 {
-    double gaps = 0, squares = 0;
-    run->count = 0;
+    float *buffer = lk_take_chunk(&scratch, run);
+    lk_moments all = {0};
     for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
-        lk_span span = lk_run_read(run, chunk, -FLT_MAX);
+        lk_span span = lk_run_read(run, chunk, -FLT_MAX, buffer);
         double sums[2];
         run->kernels->spread(span.values, span.n, run->best, sums);
-        run->count += run->kernels->count(span.values, span.n, -FLT_MAX);
-        gaps += sums[0];
-        squares += sums[1];
+        size_t count = run->kernels->count(span.values, span.n, -FLT_MAX);
+        all = lk_merge_moments(all, (lk_moments){count, sums[0], sums[1]});
     }
-    double mean = gaps / (double)run->count;
-    double variance = squares / (double)run->count - mean * mean;
+    run->count = all.count;
+    run->counted = true;
+    double mean = all.gaps / (double)all.count;
+    double variance = all.squares / (double)all.count - mean * mean;
     return variance > 0 ? sqrt(variance) : 0;
-}
-
-uint64_t lk_share_of(double u, uint64_t total)
-{
-    uint64_t fraction = (uint64_t)(u * 0x1p53) << 11;
-    uint64_t a = fraction >> 32, b = fraction & UINT32_MAX, c = total >> 32, d = total & UINT32_MAX;
-    uint64_t middle = a * d + (b * d >> 32);
-    return a * c + (middle >> 32) + ((b * c + (middle & UINT32_MAX)) >> 32);
-}
-
-/* Walks down the prefix sums: by chunk, by block, then by token. */
-int32_t lk_run_draw(lk_run *run, double u)
-{
-    if (run->list.n == 1)
-        return run->list.ids[0];
-    uint64_t ahead = lk_share_of(u, lk_run_total(run));
-    size_t chunk = 0;
-    while (run->ws->chunk_mass[chunk] <= ahead)
-        ahead -= run->ws->chunk_mass[chunk++];
-
-    lk_span span = lk_run_read(run, chunk, -FLT_MAX);
-    float *e = run->ws->chunk.e;
-    size_t start = 0;
-    for (;; start += LK_BLOCK) {
-        size_t n = lk_least(LK_BLOCK, span.n - start);
-        uint64_t block_mass = run->kernels->weigh(span.values + start, n, &run->scale, e);
-        if (block_mass > ahead)
-            break;
-        ahead -= block_mass;
-    }
-    size_t i = 0;
-    while (lk_weight(e[i]) <= ahead)
-        ahead -= lk_weight(e[i++]);
-    return lk_span_id(&span, start + i);
 }

@@ -1,8 +1,30 @@
-/* Sums over the survivors. */
+/* Sums over the survivors. Each is made of partial sums, over any parts of a row, that merge. */
 #ifndef LK_SELECT_SUMS_H
 #define LK_SELECT_SUMS_H
 
 #include "select/run.h"
+
+/* Under one scale. They are integers, so parts merge exactly and in any order. */
+typedef struct {
+    uint64_t mass;     /* of the weights */
+    uint64_t surprise; /* of each weight times -log2 of its e */
+} lk_weight_sums;
+
+static inline lk_weight_sums lk_merge_weights(lk_weight_sums a, lk_weight_sums b)
+{
+    return (lk_weight_sums){a.mass + b.mass, a.surprise + b.surprise};
+}
+
+/* About one centre. Doubles round, so the same bits need the same parts: chunks, in id order. */
+typedef struct {
+    size_t count;
+    double gaps, squares;
+} lk_moments;
+
+static inline lk_moments lk_merge_moments(lk_moments a, lk_moments b)
+{
+    return (lk_moments){a.count + b.count, a.gaps + b.gaps, a.squares + b.squares};
+}
 
 /* The kernels of the same names, for any n. A NULL `e` makes lk_mass count. */
 uint64_t lk_weigh(const lk_kernels *kernels, const float *logits, size_t n, const lk_scale *scale,
@@ -13,12 +35,15 @@ uint64_t lk_mass(const lk_kernels *kernels, const float *keys, const float *e, s
 float lk_run_weightless(const lk_run *run);
 
 /* The number of survivors: all, those that reach `floor`, and those up to a place in rank. */
-size_t lk_run_count(lk_run *run);
-size_t lk_run_count_from(const lk_run *run, float floor);
-size_t lk_run_rank_of(const lk_run *run, lk_rank place);
+size_t lk_run_count(lk_run *run, lk_scratch scratch);
+size_t lk_run_count_from(const lk_run *run, float floor, lk_scratch scratch);
+size_t lk_run_rank_of(const lk_run *run, lk_rank place, lk_scratch scratch);
 
-/* The sum of the survivors' weights; at least 2^40. */
-uint64_t lk_run_total(lk_run *run);
+/* The sum of the survivors' weights; at least 2^40 while the scale's best is among them. */
+uint64_t lk_run_total(lk_run *run, lk_scratch scratch);
+
+/* The same for those up to a place in rank. */
+uint64_t lk_run_total_through(const lk_run *run, lk_rank place, lk_scratch scratch);
 
 /* ln(total / 2^40): what turns (z - best) / T into a logprob. */
 double lk_log_total(uint64_t total);
@@ -27,17 +52,11 @@ double lk_log_total(uint64_t total);
 double lk_inverse_temperature(double temperature);
 
 /* The mean of (best - z) / T, weighted by probability. */
-double lk_run_mean_gap(lk_run *run);
+double lk_run_mean_gap(lk_run *run, lk_scratch scratch);
 
-double lk_run_entropy(lk_run *run);
+double lk_run_entropy(lk_run *run, lk_scratch scratch);
 
 /* The population standard deviation of the survivors' logits. */
-double lk_run_deviation(lk_run *run);
-
-/* floor(u * total) from u's top 53 bits, exactly. */
-uint64_t lk_share_of(double u, uint64_t total);
-
-/* The first survivor in id order whose running weight exceeds floor(u * total), for u in [0, 1). */
-int32_t lk_run_draw(lk_run *run, double u);
+double lk_run_deviation(lk_run *run, lk_scratch scratch);
 
 #endif

@@ -26,11 +26,6 @@ lk_view lk_view_raw(const lk_view *view)
                      .count = view->vocab};
 }
 
-static float as_forced(float logit)
-{
-    return logit == INFINITY ? 0 : -INFINITY;
-}
-
 static bool all_set(const uint32_t *words, size_t n)
 {
     uint32_t all = UINT32_MAX;
@@ -54,26 +49,26 @@ static void lay_patches(const lk_view *view, size_t start, size_t n, float *out)
     }
 }
 
-const float *lk_view_read(const lk_view *view, size_t start, size_t n, float *scratch)
+const float *lk_view_read(const lk_view *view, size_t start, size_t n, float *buffer)
 {
     const void *logits = lk_advance(view->logits, view->dtype, start);
     const uint32_t *shown = view->shown ? view->shown + start / 32 : NULL;
     if (shown && all_set(shown, lk_words(n)))
         shown = NULL;
-    /* Kernels read past a ragged end, which only the scratch allows. */
+    /* Kernels read past a ragged end, which only the buffer allows. */
     if (view->dtype == LK_F32 && !shown && n % LK_SLACK == 0 && !view->has_nan && !view->forced)
         return logits;
 
-    view->kernels->decode(logits, view->dtype, shown, n, scratch);
+    view->kernels->decode(logits, view->dtype, shown, n, buffer);
     if (shown && view->patch)
-        lay_patches(view, start, n, scratch);
+        lay_patches(view, start, n, buffer);
     if (view->has_nan)
-        view->kernels->trim(&(lk_items){.values = scratch, .n = n}, LK_RANK_TOP, LK_RANK_BOTTOM,
-                            scratch);
+        view->kernels->trim(&(lk_items){.values = buffer, .n = n}, LK_RANK_TOP, LK_RANK_BOTTOM,
+                            buffer);
     if (view->forced)
         for (size_t i = 0; i < n; i++)
-            scratch[i] = as_forced(scratch[i]);
-    return scratch;
+            buffer[i] = lk_as_forced(buffer[i]);
+    return buffer;
 }
 
 float lk_view_at(const lk_view *view, size_t id)
@@ -82,7 +77,7 @@ float lk_view_at(const lk_view *view, size_t id)
     if (id < view->count && lk_view_is_live(view, id))
         logit = !view->patch || lk_bit(view->shown, id) ? lk_logit_at(view->logits, view->dtype, id)
                                                         : view->patch[id];
-    return view->forced ? as_forced(logit) : isnan(logit) ? -INFINITY : logit;
+    return view->forced ? lk_as_forced(logit) : isnan(logit) ? -INFINITY : logit;
 }
 
 static uint64_t block_bits(const uint32_t *bitmap, size_t block)
@@ -92,9 +87,9 @@ static uint64_t block_bits(const uint32_t *bitmap, size_t block)
 
 static void collect_block(const lk_view *view, size_t block, float floor, lk_list *list)
 {
-    float scratch[LK_BLOCK];
+    float buffer[LK_BLOCK];
     size_t start = block * LK_BLOCK, n = lk_least(LK_BLOCK, view->count - start);
-    lk_items items = {lk_view_read(view, start, n, scratch), NULL, (int32_t)start, n};
+    lk_items items = {lk_view_read(view, start, n, buffer), NULL, (int32_t)start, n};
     list->n += view->kernels->collect(items.values, &items, floor, INFINITY, list->logits + list->n,
                                       list->ids + list->n);
 }
@@ -140,120 +135,22 @@ void lk_view_collect(const lk_view *view, const int32_t *blocks, size_t n, float
         collect_block(view, (size_t)blocks[i], floor, list);
 }
 
-static float scan_shown(const lk_view *view, size_t start, size_t n, float *maxima)
-{
-    return view->kernels->scan(lk_advance(view->logits, view->dtype, start), view->dtype,
-                               view->shown ? view->shown + start / 32 : NULL, n, maxima);
-}
-
-static bool patch_has_nan(const lk_view *view)
-{
-    for (size_t i = 0; view->patched_nan && i < view->patched_count; i++) {
-        size_t id = (size_t)view->patched_ids[i];
-        if (lk_view_is_live(view, id) && isnan(view->patch[id]))
-            return true;
-    }
-    return false;
-}
-
-static inline void raise_maxima(const lk_view *view, const uint32_t *live, float *maxima)
-{
-    const float *patch = view->patch;
-    for (size_t i = 0, n = view->patched_count; i < n; i++) {
-        uint32_t id = (uint32_t)view->patched_ids[i];
-        if (!live || lk_bit(live, id))
-            maxima[id / LK_BLOCK] = lk_max(patch[id], maxima[id / LK_BLOCK]);
-    }
-}
-
-static float scan_patch(const lk_view *view, float *maxima)
-{
-    if (patch_has_nan(view))
-        return NAN;
-    if (view->live)
-        raise_maxima(view, view->live, maxima);
-    else
-        raise_maxima(view, NULL, maxima);
-    float of_maxima[LK_MAX_VOCAB / LK_BLOCK / LK_BLOCK];
-    return view->kernels->scan(maxima, LK_F32, NULL, lk_div_up(view->count, LK_BLOCK), of_maxima);
-}
-
-/* The slower way, for a view that reading must first clear of NaN or +inf. */
-static float scan_by_reading(const lk_view *view, float *maxima)
-{
-    lk_chunk scratch;
-    float best = -INFINITY;
-    for (size_t start = 0; start < view->count; start += LK_CHUNK) {
-        size_t n = lk_least(LK_CHUNK, view->count - start);
-        const float *logits = lk_view_read(view, start, n, scratch.values);
-        best =
-            lk_max(best, view->kernels->scan(logits, LK_F32, NULL, n, maxima + start / LK_BLOCK));
-    }
-    return best;
-}
-
-lk_status lk_view_scan(lk_view *view, bool skip_nan, float *maxima, float *best)
-{
-    if (view->count == 0) /* there may be no logits to point into */
-        return LK_ERR_EMPTY;
-    view->has_nan = view->forced = false;
-    *best = scan_shown(view, 0, view->count, maxima);
-    if (view->patch && !isnan(*best))
-        *best = scan_patch(view, maxima);
-    if (isnan(*best)) {
-        if (!skip_nan)
-            return LK_ERR_NAN;
-        view->has_nan = true;
-        *best = scan_by_reading(view, maxima);
-    }
-    if (*best == INFINITY) {
-        view->forced = true;
-        *best = scan_by_reading(view, maxima);
-    }
-    return *best == -INFINITY ? LK_ERR_EMPTY : LK_OK;
-}
-
-lk_status lk_view_peak(lk_view *view, lk_rank *peak)
-{
-    enum { SPAN_BLOCKS = 1024 };
-    float maxima[SPAN_BLOCKS];
-    float best = -INFINITY;
-    size_t id = 0;
-    for (size_t start = 0; start < view->count; start += SPAN_BLOCKS * LK_BLOCK) {
-        size_t n = lk_least(SPAN_BLOCKS * LK_BLOCK, view->count - start);
-        float maximum = scan_shown(view, start, n, maxima);
-        if (isnan(maximum))
-            return LK_ERR_NAN;
-        if (maximum > best) {
-            best = maximum;
-            id = start + view->kernels->find(maxima, lk_div_up(n, LK_BLOCK), best) * LK_BLOCK;
-        }
-    }
-    if (best == -INFINITY)
-        return LK_ERR_EMPTY;
-    size_t n = lk_least(LK_BLOCK, view->count - id);
-    id += view->kernels->find(lk_view_read(view, id, n, maxima), n, best);
-    view->forced = best == INFINITY;
-    *peak = (lk_rank){view->forced ? 0 : best, (int32_t)id};
-    return LK_OK;
-}
-
 void lk_view_write(const lk_view *view, lk_chunk_map *map, const void *context, float banned,
                    float *out)
 {
-    lk_chunk scratch;
+    lk_chunk buffer;
     for (size_t start = 0; start < view->count; start += LK_CHUNK) {
         size_t n = lk_least(LK_CHUNK, view->count - start);
-        const float *values = lk_view_read(view, start, n, scratch.values);
+        const float *values = lk_view_read(view, start, n, buffer.values);
         if (map) {
             /* Kernels also write past a ragged end. */
-            float *mapped = n % LK_SLACK ? scratch.values : out + start;
+            float *mapped = n % LK_SLACK ? buffer.values : out + start;
             map(context, values, start, n, mapped);
             values = mapped;
         }
         if (values != out + start)
             memcpy(out + start, values, n * sizeof *out);
     }
-    for (size_t id = view->count; id < view->vocab; id++)
-        out[id] = banned;
+    if (view->count < view->vocab)
+        view->kernels->fill(banned, view->vocab - view->count, out + view->count);
 }

@@ -5,7 +5,14 @@
 #ifndef LK_SELECT_VIEW_H
 #define LK_SELECT_VIEW_H
 
-#include "select/workspace.h"
+#include "select/list.h"
+
+/* The memory of a view that is banned, patched or scanned. */
+typedef struct {
+    uint32_t *live, *shown; /* bitmaps */
+    float *patch;           /* by id; only the patched entries are touched */
+    float *maxima;          /* by block */
+} lk_view_room;
 
 typedef struct {
     const lk_kernels *kernels;
@@ -18,20 +25,32 @@ typedef struct {
     const uint32_t *shown; /* those of them that are not patched; NULL: all */
     const float *patch;    /* NULL while no token is patched */
 
-    /* What the scan needs of the patch. The ids may include banned tokens. They borrow the
-     * workspace's candidates, and so last until a cut. */
+    /* What the scan needs of the patch. The ids may include banned tokens. Whoever patches
+     * the view gives them room for the vocabulary, which must last until the view's last scan. */
     int32_t *patched_ids;
     size_t patched_count;
     bool patched_nan; /* one may be NaN */
 
     /* Set by a scan. */
+    const float *maxima; /* of each block */
+    float best;
     bool has_nan; /* NaN reads as -inf */
     bool forced;  /* +inf reads as 0, and all else as -inf */
 } lk_view;
 
+static inline float lk_as_forced(float logit)
+{
+    return logit == INFINITY ? 0 : -INFINITY;
+}
+
 static inline bool lk_view_is_live(const lk_view *view, size_t id)
 {
     return !view->live || lk_bit(view->live, id);
+}
+
+static inline size_t lk_view_blocks(const lk_view *view)
+{
+    return lk_div_up(view->count, LK_BLOCK);
 }
 
 /* Room for what lk_view_read gives. */
@@ -39,14 +58,14 @@ typedef struct {
     _Alignas(64) float values[LK_CHUNK];
 } lk_chunk;
 
-/* Checks a row and views its first `vocab` tokens under its bitmask. */
+/* Checks a dense row and views its first `vocab` tokens under its bitmask. */
 lk_status lk_view_open(lk_view *view, const lk_kernels *kernels, const lk_row *row, size_t vocab);
 
 /* The same row with no ban and no edit. */
 lk_view lk_view_raw(const lk_view *view);
 
-/* Up to LK_CHUNK logits from a block's start: in the row itself if it can be, else in `scratch`. */
-const float *lk_view_read(const lk_view *view, size_t start, size_t n, float *scratch);
+/* Up to LK_CHUNK logits from a block's start: in the row itself if it can be, else in `buffer`. */
+const float *lk_view_read(const lk_view *view, size_t start, size_t n, float *buffer);
 
 float lk_view_at(const lk_view *view, size_t id);
 
@@ -55,21 +74,28 @@ float lk_view_at(const lk_view *view, size_t id);
 void lk_view_collect(const lk_view *view, const int32_t *blocks, size_t n, float floor,
                      lk_list *list);
 
-/* The one pass that every step makes. Writes the maximum of each block and the best logit. */
-lk_status lk_view_scan(lk_view *view, bool skip_nan, float *maxima, float *best);
+/* The one pass that every step makes. The view keeps using `maxima`, which has room for each block.
+ */
+lk_status lk_view_scan(lk_view *view, bool skip_nan, float *maxima);
 
 /* The same pass with no workspace, for a view with no patch. Finds the first token in rank. */
 lk_status lk_view_peak(lk_view *view, lk_rank *peak);
 
-/* Bans come before edits. The view keeps using `ws` and `allowed`. */
-void lk_view_ban(lk_view *view, lk_workspace *ws, int32_t id);
-void lk_view_allow_only(lk_view *view, lk_workspace *ws, const uint32_t *allowed);
+/* The first token of a block that has its maximum. */
+lk_rank lk_view_first_in_block(const lk_view *view, size_t block, float maximum);
+
+/* Bans come before edits. The view keeps using `room` and `allowed`. */
+void lk_view_ban(lk_view *view, const lk_view_room *room, int32_t id);
+void lk_view_allow_only(lk_view *view, const lk_view_room *room, const uint32_t *allowed);
 
 /* Reads logits to edit them. Those of banned tokens are junk, which lk_view_patch ignores.
  * The ids of one patch are distinct. */
 void lk_view_gather(const lk_view *view, const int32_t *ids, size_t n, float *logits);
-void lk_view_patch(lk_view *view, lk_workspace *ws, const int32_t *ids, const float *logits,
+void lk_view_patch(lk_view *view, const lk_view_room *room, const int32_t *ids, const float *logits,
                    size_t n);
+
+/* Becomes a view of the `vocab` floats in its room's patch, which hold all its bans and edits. */
+void lk_view_take_patch_as_row(lk_view *view, const lk_view_room *room);
 
 /* Writes `vocab` floats: what `map` makes of each chunk, or the logits themselves if it is NULL,
  * and `banned` past a short bitmask. `out` may be the row. */

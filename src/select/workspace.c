@@ -4,9 +4,12 @@
 
 #define CACHE_LINE ((size_t)64)
 
+/* What the scratch has besides four rows: chunks, probes, and arrays by block or by chunk. */
+#define SHORT_ARRAYS(vocab) ((size_t)32768 + (vocab) / 8)
+
 static void *carve_items(lk_arena *arena, size_t count)
 {
-    return lk_carve(arena, count + LK_SLACK, sizeof(float));
+    return lk_carve(arena, lk_bytes_for(count), 1);
 }
 
 static lk_list carve_list(lk_arena *arena, size_t count)
@@ -15,24 +18,19 @@ static lk_list carve_list(lk_arena *arena, size_t count)
     return (lk_list){logits, carve_items(arena, count), 0};
 }
 
-/* 22.5 bytes a token, of which a usual step touches less than one. */
+/* 23.3 bytes a token, of which a usual step touches less than one. */
 static void lay_out(lk_workspace *ws, lk_arena *arena)
 {
-    size_t blocks = lk_div_up(ws->vocab, LK_BLOCK), chunks = lk_div_up(ws->vocab, LK_CHUNK);
-    ws->chunk.logits = carve_items(arena, LK_CHUNK);
-    ws->chunk.keys = carve_items(arena, LK_CHUNK);
-    ws->chunk.e = carve_items(arena, LK_CHUNK);
-    ws->chunk_mass = lk_carve(arena, chunks, sizeof *ws->chunk_mass);
-    ws->chunk_end = carve_items(arena, chunks);
-    ws->maxima = carve_items(arena, blocks);
-    ws->blocks = carve_list(arena, blocks);
-    ws->shown = carve_items(arena, lk_words(ws->vocab));
-    ws->live = carve_items(arena, lk_words(ws->vocab));
-    ws->survivors = carve_list(arena, lk_list_limit(ws->vocab));
-    ws->candidates = carve_list(arena, ws->vocab + LK_SAMPLES);
-    ws->keys = carve_items(arena, ws->vocab + LK_SAMPLES);
-    ws->e = carve_items(arena, ws->vocab + LK_SAMPLES);
-    ws->patch = carve_items(arena, ws->vocab);
+    const size_t vocab = ws->vocab, scratch_items = 4 * vocab + SHORT_ARRAYS(vocab);
+    ws->view.maxima = carve_items(arena, lk_div_up(vocab, LK_BLOCK));
+    ws->view.shown = carve_items(arena, lk_words(vocab));
+    ws->view.live = carve_items(arena, lk_words(vocab));
+    ws->view.patch = carve_items(arena, vocab);
+    ws->run.chunk_mass = lk_carve(arena, lk_div_up(vocab, LK_CHUNK), sizeof(uint64_t));
+    ws->run.list = carve_list(arena, lk_list_limit(vocab));
+    ws->listed = carve_list(arena, lk_listed_limit(vocab));
+    char *scratch = carve_items(arena, scratch_items);
+    ws->scratch = (lk_scratch){scratch, scratch ? scratch + lk_bytes_for(scratch_items) : NULL};
 }
 
 lk_status lk_workspace_create(size_t vocab, lk_workspace **out)

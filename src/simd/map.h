@@ -4,6 +4,11 @@
 
 #include "simd/vector.h"
 
+static inline vmask is_finite(vf32 v)
+{
+    return vf32_gt(vf32_minus_abs(v), OUT);
+}
+
 /* Both results are computed and the sign picks one, because the signs of penalised logits are
  * unpredictable. It is a true division, to match other samplers bit for bit. */
 static inline vf32 repeated(vf32 logit, vf32 penalty)
@@ -30,8 +35,37 @@ static void penalize(const float *logits, const uint32_t *repeats, const uint32_
         vf32 z =
             vf32_select(vi32_eq(vi32_load(repeats + i), never), logit, repeated(logit, repetition));
         z = vf32_select(vi32_eq(times, never), z, counted(z, times, frequency, presence));
-        vf32_store(out + i, vf32_select(vf32_gt(vf32_minus_abs(logit), OUT), z, logit));
+        vf32_store(out + i, vf32_select(is_finite(logit), z, logit));
     });
+}
+
+/* The ends are written once more, so that no other store straddles two cache lines. */
+static void fill(float value, size_t n, float *out)
+{
+    if (n < WIDTH) {
+        lk_scalar_kernels.fill(value, n, out);
+        return;
+    }
+    const vf32 values = vf32_splat(value);
+    vf32_store(out, values);
+    size_t i = (0 - (uintptr_t)out / sizeof *out) % WIDTH;
+    _Pragma("GCC unroll 4") for (; i + WIDTH <= n; i += WIDTH) vf32_store(out + i, values);
+    vf32_store(out + n - WIDTH, values);
+}
+
+static void add_bias(const float *logits, const float *bias, size_t n, float *out)
+{
+    size_t i = 0;
+    for (; i + WIDTH <= n; i += WIDTH) {
+        vf32 z = vf32_load(logits + i), b = vf32_load(bias + i);
+        vmask spoils = vmask_and(vf32_either_nan(b, b), vf32_gt(z, vf32_splat(0)));
+        vmask takes_bias = vmask_or(vmask_or(is_finite(z), vf32_ge(OUT, b)), spoils);
+        vf32_store(out + i,
+                   vf32_select(vmask_and(is_finite(z), is_finite(b)), vf32_saturate(vf32_add(z, b)),
+                               vf32_select(takes_bias, b, z)));
+    }
+    for (; i < n; i++)
+        out[i] = lk_biased(logits[i], bias[i]);
 }
 
 /* A finite logit has a finite result, and -inf stays. */

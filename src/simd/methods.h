@@ -43,19 +43,6 @@ static void mix(const float *x, const float *y, size_t n, float a, float b, floa
     }
 }
 
-/* The ends are written once more, so that no other store straddles two cache lines. */
-static void ban(size_t n, float *out)
-{
-    if (n < WIDTH) {
-        lk_scalar_methods.ban(n, out);
-        return;
-    }
-    vf32_store(out, OUT);
-    for (size_t i = (0 - (uintptr_t)out / sizeof *out) % WIDTH; i + WIDTH <= n; i += WIDTH)
-        vf32_store(out + i, OUT);
-    vf32_store(out + n - WIDTH, OUT);
-}
-
 #define PARTS (LK_LANES / WIDTH)
 
 /* LK_SUM_LANES, whose first halvings are of whole vectors. */

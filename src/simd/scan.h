@@ -50,7 +50,7 @@ static void decode(const void *logits, lk_dtype dtype, const uint32_t *shown, si
 SPECIALIZED vf32 block_maximum(const void *logits, lk_dtype dtype, bool masked,
                                const uint32_t *shown, size_t start)
 {
-    vf32 maximum = OUT;
+    vf32 greatest = OUT;
     UNROLLED
     for (unsigned i = 0; i < LK_BLOCK; i += 2 * WIDTH) {
         vf32 a, b;
@@ -68,9 +68,9 @@ SPECIALIZED vf32 block_maximum(const void *logits, lk_dtype dtype, bool masked,
             a = vf32_show(a, word, i % WORD);
             b = vf32_show(b, word, i % WORD + WIDTH);
         }
-        maximum = i ? vf32_max(maximum, vf32_max(a, b)) : vf32_max(a, b);
+        greatest = i ? vf32_max(greatest, vf32_max(a, b)) : vf32_max(a, b);
     }
-    return maximum;
+    return greatest;
 }
 
 /* Half a group from each of two places, their blocks taken in turn. Two streams keep twice as
@@ -207,6 +207,17 @@ static void fold(const float *values, size_t n, size_t groups, float *out)
         FOR_EACH_PART (part)
             vf32_store(out + group + part * WIDTH, maxima[part]);
     }
+}
+
+static float maximum(const float *values, size_t n)
+{
+    vf32 greatest = OUT;
+    vmask nan = vmask_none();
+    FOR_EACH_VECTOR(i, v, values, n, {
+        nan = vmask_or(nan, vf32_either_nan(v, v));
+        greatest = vf32_max(greatest, v);
+    });
+    return vmask_any(nan) ? NAN : vf32_max_of_lanes(greatest) + 0.0f;
 }
 
 #endif

@@ -113,7 +113,7 @@ static void run_shuffled(rng *r, const sequence *sequences, size_t threads)
         }
         OK(lk_sample_batch(pool, &(lk_batch){sizeof(lk_batch), MANY, samplers, matrix, WIDE, stride,
                                              dtype, allowed, WIDE / 32, logprobs, true, tokens,
-                                             statuses}));
+                                             statuses, NULL}));
         for (size_t i = 0; i < MANY; i++) {
             answers[i].status = statuses[i];
             answers[i].token = tokens[i];

@@ -132,6 +132,30 @@ static void fold(trial *t)
     RESULTS(out, groups);
 }
 
+static void maximum(trial *t)
+{
+    float greatest = t->kernels->maximum(any_floats(t), t->n);
+    RESULT(greatest);
+}
+
+static void fill(trial *t)
+{
+    float *out = trial_array(t, t->n, sizeof *out);
+    t->kernels->fill(trial_threshold(t), t->n, out);
+    RESULTS(out, t->n);
+}
+
+static void add_bias(trial *t)
+{
+    const float odd[] = {INFINITY, -INFINITY, NAN, FLT_MAX, -FLT_MAX, 0};
+    float *logits = any_floats(t), *out = output_for(t, logits);
+    float *bias = trial_array(t, t->n, sizeof *bias);
+    for (size_t i = 0; i < t->n; i++)
+        bias[i] = rng_one_in(&t->r, 3) ? RNG_PICK(&t->r, odd) : t->source->values[t->n - 1 - i];
+    t->kernels->add_bias(logits, bias, t->n, out);
+    RESULTS(out, t->n);
+}
+
 static void penalize(trial *t)
 {
     float *logits = any_floats(t), *out = output_for(t, logits);
@@ -289,6 +313,9 @@ HOLD(decode_matches_scalar, .body = decode, .typed = true)
 HOLD(scan_matches_scalar, .body = scan, .typed = true, .lane_span = SCAN_SPAN)
 HOLD(mark_matches_scalar, .body = mark, .typed = true)
 HOLD(fold_matches_scalar, .body = fold)
+HOLD(maximum_matches_scalar, .body = maximum)
+HOLD(fill_matches_scalar, .body = fill)
+HOLD(add_bias_matches_scalar, .body = add_bias)
 HOLD(penalize_matches_scalar, .body = penalize)
 HOLD(trim_matches_scalar, .body = trim)
 HOLD(collect_matches_scalar, .body = collect)
@@ -317,6 +344,8 @@ static const struct CMUnitTest own[] = {
     cmocka_unit_test(spread_matches_scalar),   cmocka_unit_test(closeness_matches_scalar),
     cmocka_unit_test(quantize_matches_scalar), cmocka_unit_test(normalize_matches_scalar),
     cmocka_unit_test(logprobs_matches_scalar), cmocka_unit_test(mark_matches_scalar),
+    cmocka_unit_test(maximum_matches_scalar),  cmocka_unit_test(fill_matches_scalar),
+    cmocka_unit_test(add_bias_matches_scalar),
 };
 
 static const struct CMUnitTest sleef[] = {

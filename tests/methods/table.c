@@ -52,13 +52,6 @@ static void mix(trial *t)
     RESULTS(out, t->n);
 }
 
-static void ban(trial *t)
-{
-    float *out = trial_array(t, t->n, sizeof *out);
-    lk_active_methods()->ban(t->n, out);
-    RESULTS(out, t->n);
-}
-
 static void dots(trial *t)
 {
     lk_row row = trial_row(t);
@@ -114,7 +107,6 @@ static void diversify(trial *t)
 
 HOLD(contrast_matches_scalar, .body = contrast)
 HOLD(mix_matches_scalar, .body = mix)
-HOLD(ban_matches_scalar, .body = ban)
 HOLD(dots_matches_scalar, .body = dots, .typed = true, .longest = LK_CHUNK)
 HOLD(contrasted_rows_match_scalar, .body = two_rows, .typed = true)
 HOLD(diversified_rows_match_scalar, .body = diversify, .typed = true)
@@ -124,7 +116,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(contrast_matches_scalar),
         cmocka_unit_test(mix_matches_scalar),
-        cmocka_unit_test(ban_matches_scalar),
+
         cmocka_unit_test(dots_matches_scalar),
         cmocka_unit_test(contrasted_rows_match_scalar),
         cmocka_unit_test(diversified_rows_match_scalar),

@@ -25,6 +25,7 @@ typedef struct {
     lk_trace trace;
     size_t next_phase;
     const char **dropped_by; /* for each token that the trace follows */
+    bool *banned;
 } replay;
 
 static void expect_cell(const replay *p, const snapshot *now, double total, size_t index)
@@ -40,10 +41,13 @@ static void expect_cell(const replay *p, const snapshot *now, double total, size
                                (uint32_t)(place - now->survivors.first + 1)};
         tolerance = want.prob * softmax_tolerance(exponent) + 0x1p-40;
     }
+    /* A token's own ban counts for more than the +inf that had displaced it. */
+    bool banned = now->logits[token->id] == -INFINITY;
     if (want.rank > 0)
         p->dropped_by[index] = NULL;
-    else if (!p->dropped_by[index])
+    else if (!p->dropped_by[index] || (banned && !p->banned[index]))
         p->dropped_by[index] = now->name;
+    p->banned[index] = banned;
     lk_trace_cell got = token->after[p->next_phase];
     STEP_EXPECT(p->step,
                 got.logit == want.logit && got.rank == want.rank &&
@@ -165,7 +169,9 @@ void compare_trace(const oracle_step *step, rng *r)
     enum { MOST = 8 };
     int32_t ids[MOST];
     const char *dropped_by[MOST] = {NULL};
-    replay p = {.step = step, .trace.size = sizeof(lk_trace), .dropped_by = dropped_by};
+    bool banned[MOST] = {false};
+    replay p = {
+        .step = step, .trace.size = sizeof(lk_trace), .dropped_by = dropped_by, .banned = banned};
     p.trace.n = rng_below(r, MOST + 1);
     p.trace.tokens = allocate(p.trace.n, sizeof(lk_trace_token));
     choose_ids(step, r, ids, p.trace.n);

@@ -1,16 +1,33 @@
 /* The calls that describe a step's distribution. */
-#include "sampler/step.h"
+#include "step/step.h"
 
 #include "base/sized.h"
+
+static bool has_first_stages(const lk_sampler *s)
+{
+    for (size_t i = 0; i < s->custom_count; i++)
+        if (s->custom[i].after == LK_BEFORE_ALL)
+            return true;
+    return false;
+}
 
 lk_status lk_edited(lk_sampler *s, const lk_row *row, lk_workspace *ws, float *logits)
 {
     lk_step step;
-    lk_status status = logits ? lk_step_open(&step, s, row, ws, NULL) : LK_ERR_ARGUMENT;
+    lk_status status = logits ? lk_step_begin(&step, s, row, ws) : LK_ERR_ARGUMENT;
+    step.options.as_row = true;
+    if (status == LK_OK)
+        status = lk_step_open(&step);
     if (status != LK_OK)
         return status;
+    /* Under a +inf the rest has no say in the step, yet its logits are still unknown. */
+    if (step.rest.count || (step.rest.most_left && step.rest.edited_bound > -INFINITY))
+        return LK_ERR_INCOMPLETE;
     step.view.forced = false; /* that is how the stages see +inf, not an edit */
     lk_view_write(&step.view, NULL, NULL, -INFINITY, logits);
+    if (step.run.forced && has_first_stages(s)) /* they were shown 0 in place of +inf */
+        for (size_t id = 0; id < s->vocab; id++)
+            logits[id] = logits[id] == -INFINITY ? -INFINITY : INFINITY;
     return LK_OK;
 }
 
@@ -37,16 +54,16 @@ lk_status lk_distribution(lk_sampler *s, const lk_row *row, lk_workspace *ws, fl
     lk_status status = probs ? lk_step_run(&step, s, row, ws) : LK_ERR_ARGUMENT;
     if (status != LK_OK)
         return status;
-    const lk_list *list = &step.run.list;
-    lk_run_total(&step.run);
+    lk_scratch scratch = step.ws->scratch;
+    lk_run_total(&step.run, scratch);
     if (!lk_run_is_list(&step.run)) {
         lk_view_write(&step.view, map_probabilities, &step.run, 0, probs);
         return LK_OK;
     }
-    to_probabilities(&step.run, list->logits, list->n, step.ws->e);
-    memset(probs, 0, s->vocab * sizeof *probs);
-    for (size_t i = 0; i < list->n; i++)
-        probs[list->ids[i]] = step.ws->e[i];
+    lk_list list = step.run.list;
+    list.logits = lk_take(&scratch, list.n);
+    to_probabilities(&step.run, step.run.list.logits, list.n, list.logits);
+    lk_list_write(step.run.kernels, &list, s->vocab, 0, probs);
     return LK_OK;
 }
 
@@ -58,16 +75,20 @@ lk_status lk_survivors(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32
         count && (ids || !capacity) ? lk_step_run(&step, s, row, ws) : LK_ERR_ARGUMENT;
     if (status != LK_OK)
         return status;
-    *count = lk_run_count(&step.run);
+    if (lk_rest_is_open(&step.rest, &step.run))
+        return LK_ERR_INCOMPLETE;
+    lk_scratch scratch = step.ws->scratch;
+    *count = lk_run_count(&step.run, scratch);
     if (capacity == 0)
         return LK_OK;
-    lk_list best = lk_run_ranked(&step.run, capacity);
+    lk_list best = lk_run_ranked(&step.run, capacity, &scratch);
     memcpy(ids, best.ids, best.n * sizeof *ids);
     if (probs) {
-        lk_run_total(&step.run);
+        lk_run_total(&step.run, scratch);
         to_probabilities(&step.run, best.logits, best.n, best.logits);
         memcpy(probs, best.logits, best.n * sizeof *probs);
     }
+    *count = best.n < capacity ? best.n : *count; /* the same, unless the row has changed */
     return LK_OK;
 }
 
@@ -76,16 +97,20 @@ lk_status lk_entropy(lk_sampler *s, const lk_row *row, lk_workspace *ws, double 
     lk_step step;
     lk_status status = entropy ? lk_step_run(&step, s, row, ws) : LK_ERR_ARGUMENT;
     if (status == LK_OK)
-        *entropy = lk_run_entropy(&step.run);
+        *entropy = lk_run_entropy(&step.run, step.ws->scratch);
     return status;
 }
 
-static void report_logprobs(lk_run *run, int32_t token, lk_logprobs *out)
+static lk_status report_logprobs(lk_step *step, double log_total, int32_t token, lk_logprobs *out)
 {
-    double inverse = lk_inverse_temperature(run->temperature),
-           log_total = lk_log_total(lk_run_total(run));
-    lk_rank drawn = {lk_run_at(run, token), token};
-    lk_list best = lk_run_ranked(run, out->top_n);
+    lk_run *run = &step->run;
+    lk_scratch scratch = step->ws->scratch;
+    const double inverse = lk_inverse_temperature(run->temperature);
+    const lk_rank drawn = {lk_run_at(run, token), token};
+    lk_list best = lk_run_ranked(run, out->top_n, &scratch);
+    if (!lk_rest_leaves_ranked(&step->rest, run, &best, out->top_n) ||
+        !lk_rest_is_after(&step->rest, drawn))
+        return LK_ERR_INCOMPLETE;
     out->rank = 0;
     for (size_t i = 0; i < best.n; i++) {
         out->top_ids[i] = best.ids[i];
@@ -97,7 +122,20 @@ static void report_logprobs(lk_run *run, int32_t token, lk_logprobs *out)
     out->logprob = lk_logprob(drawn.logit, run->best, inverse, log_total);
     /* A raw +inf that a ban hides leaves the drawn token no probability: it follows them all. */
     if (out->rank == 0)
-        out->rank = lk_run_rank_of(run, drawn) + (drawn.logit == -INFINITY);
+        out->rank = lk_run_rank_of(run, drawn, scratch) + (drawn.logit == -INFINITY);
+    return LK_OK;
+}
+
+static lk_status add_logprobs(lk_step *step, int32_t token, lk_logprobs *out)
+{
+    const lk_scratch scratch = step->ws->scratch;
+    if (out->mode == LK_LOGPROBS_PROCESSED)
+        return report_logprobs(step, lk_log_total(lk_run_total(&step->run, scratch)), token, out);
+    double log_total;
+    lk_status status = lk_step_go_raw(step);
+    if (status == LK_OK)
+        status = lk_rest_raw_log_total(&step->rest, &step->run, &log_total, scratch);
+    return status == LK_OK ? report_logprobs(step, log_total, token, out) : status;
 }
 
 static bool logprobs_valid(const lk_logprobs *logprobs)
@@ -112,22 +150,23 @@ lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspace *ws,
     lk_step step;
     lk_status status = LK_SIZED_CHECK(logprobs, token && logprobs_valid(logprobs));
     if (status == LK_OK)
-        status = lk_step_run(&step, s, row, ws);
+        status = lk_step_begin(&step, s, row, ws);
+    if (status == LK_OK && logprobs->mode == LK_LOGPROBS_RAW)
+        status = lk_step_compute_row(&step);
+    if (status == LK_OK)
+        status = lk_step_settle(&step);
     if (status != LK_OK)
         return status;
-    *token = lk_step_sample(&step);
-    if (logprobs->mode == LK_LOGPROBS_PROCESSED) {
-        report_logprobs(&step.run, *token, logprobs);
-        return LK_OK;
+
+    /* A row may settle the token and not its logprobs. The draw is then taken back. */
+    const lk_mirostat mirostat = s->state.mirostat;
+    int32_t drawn = lk_step_sample(&step);
+    status = add_logprobs(&step, drawn, logprobs);
+    if (status == LK_OK) {
+        *token = drawn;
+    } else {
+        s->state.mirostat = mirostat;
+        s->state.draws--;
     }
-    /* With no ban and no edit, the step's own scan was of the raw row. */
-    float best = step.whole.best;
-    if (step.view.shown) {
-        step.view = lk_view_raw(&step.view);
-        lk_view_scan(&step.view, true, step.ws->maxima, &best);
-    }
-    lk_run raw = lk_run_whole(&step.view, step.ws, best);
-    lk_run_list_if_short(&raw);
-    report_logprobs(&raw, *token, logprobs);
-    return LK_OK;
+    return status;
 }

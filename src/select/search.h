@@ -1,0 +1,31 @@
+/* Finding a walk's crossing in a whole run. */
+#ifndef LK_SELECT_SEARCH_H
+#define LK_SELECT_SEARCH_H
+
+#include "select/crossing.h"
+
+typedef struct {
+    lk_crossing crossing;
+    lk_list near;  /* holds the ties at the crossing, as far as the goal needs them */
+    bool complete; /* `near` holds all survivors before the crossing too */
+
+    /* If not, and the walk was weighed, for each chunk: the mass of the survivors that come before
+     * all of `near`, and where its tokens end in `near`. */
+    uint64_t *mass_before;
+    uint32_t *near_end;
+} lk_search;
+
+/* The result lives in the scratch, or in the run if that is a list. */
+lk_search lk_search_run(lk_run *run, const lk_walk *walk, lk_scratch *scratch);
+
+/* For narrowing the run to the crossing. */
+static inline lk_list *lk_holder_of(lk_search *search)
+{
+    return search->complete ? &search->near : NULL;
+}
+
+/* After the run was narrowed to exactly a weighed search's crossing, a sweep has weighed nearly all
+ * survivors already. This adds the rest, and so spares the draw a pass. */
+void lk_reuse_sweep(lk_run *run, const lk_search *search, lk_scratch scratch);
+
+#endif

@@ -1,0 +1,94 @@
+/* Any crossing in a long row: guess a bracket of keys around it, then in one pass sum what is above
+ * the bracket and list what is in it. */
+#include "select/ways.h"
+
+/* Tokens in a bracket cost more than the rest of the row, so the first is tight, and misses about
+ * one time in twenty. The second is all but sure. The third is all that is left on the side missed.
+ */
+#define TIGHT_DEVIATIONS 2
+#define WIDE_DEVIATIONS 6
+
+typedef struct {
+    uint64_t above, total;
+} swept;
+
+/* Each chunk is read once, and stays in L1 for its three kernels. */
+static swept sweep_row(const lk_run *run, const lk_walk *walk, lk_bracket bracket, bool wants_total,
+                       lk_search *search, lk_scratch scratch)
+{
+    const lk_kernels *kernels = run->kernels;
+    const bool open = bracket.high == INFINITY;
+    const float floor = walk->by_closeness || wants_total ? -FLT_MAX : bracket.low;
+    const size_t enough = walk->weighed ? SIZE_MAX : (size_t)walk->goal;
+    float *e = walk->weighed ? lk_take_chunk(&scratch, run) : NULL;
+    float *buffer = lk_take_chunk(&scratch, run), *key_buffer = lk_take_chunk(&scratch, run);
+    lk_list *near = &search->near;
+    swept sums = {0};
+    near->n = 0;
+    for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
+        lk_span span = lk_run_read(run, chunk, floor, buffer);
+        if (e && (wants_total || !open))
+            sums.total += kernels->weigh(span.values, span.n, &run->scale, e);
+        const float *keys = lk_walk_keys(run, walk, span.values, span.n, key_buffer);
+        uint64_t above = open ? 0 : lk_mass(kernels, keys, e, span.n, lk_above(bracket.high));
+        lk_list_append(kernels, near, keys, &span, lk_floor_for_more(near, bracket.low, enough),
+                       bracket.high);
+        sums.above += above;
+        search->mass_before[chunk] = above;
+        search->near_end[chunk] = (uint32_t)near->n;
+    }
+    search->complete = open;
+    return sums;
+}
+
+/* The sweep has overwritten the leaders' list, so they are found again. */
+static lk_bracket guess_widely(const lk_run *run, const lk_walk *walk, lk_list room,
+                               lk_probes *probes, lk_scratch scratch)
+{
+    lk_leaders leaders = {.floor = FLT_MAX};
+    if (walk->weighed)
+        leaders = lk_find_leaders(run, room, &scratch);
+    return lk_guess_bracket(run, walk, &leaders, probes, WIDE_DEVIATIONS, scratch);
+}
+
+void lk_search_by_sweeps(const lk_run *run, const lk_walk *walk, const lk_leaders *leaders,
+                         lk_probes *probes, lk_search *search, lk_scratch scratch)
+{
+    lk_bracket bracket = lk_guess_bracket(run, walk, leaders, probes, TIGHT_DEVIATIONS, scratch);
+    uint64_t total = run->weighed ? run->total : 0;
+    for (int misses = 0; misses < 3; misses++) {
+        bool wants_total = walk->weighed && !run->weighed && misses == 0;
+        swept sums = sweep_row(run, walk, bracket, wants_total, search, scratch);
+        total = wants_total ? sums.total : total;
+        uint64_t goal = walk->goal ? walk->goal : lk_goal_of(walk->share, total);
+        if (goal > sums.above) {
+            search->crossing = lk_cross_list(run, walk, &search->near, goal - sums.above, scratch);
+            if (lk_reached(search->crossing) || bracket.low == -FLT_MAX)
+                return;
+        }
+        if (misses == 0)
+            bracket = guess_widely(run, walk, search->near, probes, scratch);
+        else if (goal > sums.above)
+            bracket = (lk_bracket){-FLT_MAX, lk_below(bracket.low)};
+        else
+            bracket = (lk_bracket){lk_above(bracket.high), INFINITY};
+    }
+}
+
+void lk_reuse_sweep(lk_run *run, const lk_search *search, lk_scratch scratch)
+{
+    if (search->complete || lk_run_is_list(run))
+        return;
+    const lk_items near = lk_list_items(&search->near);
+    float *e = lk_take_chunk(&scratch, run), *kept = lk_take(&scratch, near.n);
+    run->kernels->trim(&near, run->first, run->last, kept);
+    run->total = 0;
+    for (size_t chunk = 0, start = 0; chunk < lk_run_chunks(run);
+         start = search->near_end[chunk++]) {
+        size_t n = search->near_end[chunk] - start;
+        run->room.chunk_mass[chunk] =
+            search->mass_before[chunk] + run->kernels->weigh(kept + start, n, &run->scale, e);
+        run->total += run->room.chunk_mass[chunk];
+    }
+    run->weighed = true;
+}

@@ -1,0 +1,46 @@
+/* The ways to search a long row, among which search.c chooses, and what they share. */
+#ifndef LK_SELECT_WAYS_H
+#define LK_SELECT_WAYS_H
+
+#include "select/leaders.h"
+#include "select/search.h"
+
+/* ---- estimate.c: guesses, which only steer a search. A wrong one costs time alone. ---- */
+
+#define LK_MOST_PROBES ((size_t)4096)
+
+/* Logits from all over the row, of survivors that are not leaders. They are read on first use. */
+typedef struct {
+    float *logits; /* room for LK_MOST_PROBES */
+    bool read;
+    size_t n;
+} lk_probes;
+
+/* A range of keys, both ends included. */
+typedef struct {
+    float low, high;
+} lk_bracket;
+
+/* The weight of all survivors that are not leaders. */
+double lk_guess_tail(const lk_run *run, const lk_leaders *leaders, lk_probes *probes,
+                     lk_scratch scratch);
+
+/* A bracket for the crossing that reaches so many standard deviations of the guess either way. A
+ * counting walk needs no leaders. */
+lk_bracket lk_guess_bracket(const lk_run *run, const lk_walk *walk, const lk_leaders *leaders,
+                            lk_probes *probes, double deviations, lk_scratch scratch);
+
+/* ---- nucleus.c ---- */
+
+/* Top-p's crossing, if it lies among the leaders and they are likely to show it soon. */
+lk_crossing lk_search_nucleus(lk_run *run, const lk_walk *walk, const lk_leaders *leaders,
+                              lk_probes *probes, lk_scratch scratch);
+
+/* ---- sweep.c ---- */
+
+/* Any crossing, in at most three passes. The search comes with its arrays, and `near` may be the
+ * leaders' own list. */
+void lk_search_by_sweeps(const lk_run *run, const lk_walk *walk, const lk_leaders *leaders,
+                         lk_probes *probes, lk_search *search, lk_scratch scratch);
+
+#endif

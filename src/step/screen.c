@@ -1,0 +1,111 @@
+/* Running a step on the best few tokens alone. A row of bounds says which those can be. They get
+ * their exact logits, and then the bans and edits; all others are a rest below the lowest bound
+ * taken. If that does not settle the step, it takes more.
+ *
+ * A source supplies the bounds and the exact logits. A dense row is its own bound while no edit
+ * raises a logit, and then a long history or a grammar costs by the candidate, not by the row. */
+#include "step/state.h"
+
+#include "select/leaders.h"
+
+/* For each token that the stages need, so many edited ones cost as much in a view as a screen. */
+#define EDITS_WORTH_A_SCREEN ((size_t)1)
+
+/* Each round takes this many times the tokens of the last. */
+#define GROWTH ((size_t)3)
+
+/* By a few of its words. It decides only the way, so a wrong answer costs time alone. */
+static bool allows_most(const lk_view *row)
+{
+    enum { PICKS = 16 };
+    size_t allowed = 0, stride = row->count / 32 / PICKS;
+    if (!row->live || row->count < row->vocab)
+        return false;
+    for (size_t i = 0; i < PICKS; i++)
+        allowed += (size_t)__builtin_popcount(row->live[i * stride]);
+    return allowed >= PICKS * 32 * 3 / 4;
+}
+
+/* Each of these returns the tokens needed, with the step's view scanned as the bounds; or 0. */
+
+static size_t bound_dense_row(lk_step *step)
+{
+    const size_t lowered = lk_step_lowered_tokens(step);
+    const bool unmasked = allows_most(&step->row);
+    if (lowered == SIZE_MAX || step->row.count <= LK_SHORT_ROW || (!unmasked && lowered == 0) ||
+        lk_list_of(step->s, LK_ALLOWED))
+        return 0;
+    const size_t needed = lk_step_tokens_needed(step);
+    if (needed == 0 || needed > lk_view_blocks(&step->row) / 4 ||
+        (!unmasked && lowered < needed * EDITS_WORTH_A_SCREEN))
+        return 0;
+    step->view = unmasked ? lk_view_raw(&step->row) : step->row;
+    return lk_step_judge(step, false) == LK_OK ? needed : 0;
+}
+
+static size_t bound_source(lk_step *step, lk_scratch scratch)
+{
+    const size_t needed = lk_step_tokens_needed(step);
+    step->view = step->row;
+    step->view.logits =
+        needed && needed <= step->s->vocab / 4 ? step->source->bounds(step->source) : NULL;
+    return step->view.logits && lk_step_prepare(step, scratch) == LK_OK ? needed : 0;
+}
+
+/* Holds the exact logits of the tokens whose bounds reach the floor, unless they are too many. */
+static bool hold_down_to(lk_step *step, const lk_run *bounds, float floor, lk_scratch scratch)
+{
+    const size_t vocab = step->s->vocab;
+    lk_list list = lk_take_list(&scratch, bounds->view->count);
+    lk_run_gather(bounds, floor, SIZE_MAX, &list, scratch);
+    if (list.n > (step->source ? lk_list_limit(vocab) : lk_listed_limit(vocab)) ||
+        (step->source && !step->source->score(step->source, list.ids, list.n, list.logits)))
+        return false;
+    step->rest = lk_rest_below(floor == -FLT_MAX ? -INFINITY : lk_below(floor), vocab - list.n);
+    lk_step_hold(step, &list);
+    return true;
+}
+
+static bool settle_from_bounds(lk_step *step, size_t needed, lk_status *status, lk_scratch scratch)
+{
+    const lk_view view = step->view;
+    const lk_run bounds = lk_run_of_view(&view, (lk_run_room){0});
+    float wanted = -FLT_MAX;
+    /* Some of the best will be edited down, or turn out lower than their bounds. */
+    for (size_t count = needed + needed / 4 + 2;; count *= GROWTH) {
+        float floor = lk_max(lk_floor_by_maxima(&bounds, count, scratch), wanted);
+        if (!hold_down_to(step, &bounds, floor, scratch))
+            return false;
+        /* A list too long for the workspace's has taken the bounds' memory. */
+        bool is_last = floor == wanted || !step->in_list;
+        *status = lk_step_prepare(step, scratch);
+        if (*status == LK_ERR_EMPTY || *status == LK_ERR_NAN)
+            return false;
+        if (*status == LK_OK)
+            *status = lk_step_run_first_stages(step, scratch);
+        if (*status == LK_OK)
+            *status = lk_step_run_stages(step, scratch);
+        /* With no rest, any failure is the whole row's too. */
+        if (step->rest.count == 0 ||
+            (*status == LK_OK && !lk_rest_is_open(&step->rest, &step->run)))
+            return true;
+        if (is_last)
+            return false;
+        wanted = step->rest.wanted;
+        step->greedy = false;
+    }
+}
+
+bool lk_step_screen(lk_step *step, lk_status *status, lk_scratch scratch)
+{
+    if (step->sparse)
+        return false;
+    step->in_list = false;
+    step->rest = (lk_rest){0};
+    size_t needed = step->source ? bound_source(step, scratch) : bound_dense_row(step);
+    if (needed && !step->view.forced && !step->view.has_nan &&
+        settle_from_bounds(step, needed, status, scratch))
+        return true;
+    step->greedy = false;
+    return false;
+}

@@ -1,0 +1,126 @@
+/* A step under way, and its parts from the lowest up. Each calls only those listed before it. */
+#ifndef LK_STEP_STATE_H
+#define LK_STEP_STATE_H
+
+#include "base/source.h"
+#include "sampler/sampler.h"
+#include "select/cuts.h"
+#include "select/workspace.h"
+#include "step/rest.h"
+
+typedef struct lk_step lk_step;
+
+typedef enum {
+    LK_PHASE_BAN,     /* may drop tokens, and starts from raw logits: so the bias too */
+    LK_PHASE_PENALTY, /* moves logits and drops none */
+    LK_PHASE_STAGE,   /* drops survivors, or sets the temperature */
+    LK_PHASE_CUSTOM   /* has replaced the survivors by those that it announced */
+} lk_phase_kind;
+
+/* It must leave the step as it found it. */
+typedef struct lk_observer lk_observer;
+struct lk_observer {
+    /* After each phase that is in use. */
+    void (*after)(lk_observer *observer, const lk_step *step, lk_phase_kind kind, const char *name,
+                  lk_scratch scratch);
+    /* Before some of the survivors, with new logits, replace them all. */
+    void (*announce)(lk_observer *observer, const lk_step *step, const lk_list *kept);
+};
+
+typedef struct {
+    /* Every token that the row has is edited, in a view, and none is passed over. An observer and
+     * an origin need this. */
+    bool as_row;
+    lk_observer *observer; /* or NULL */
+
+    /* Edits act as they would on logits less this. That changes only the repetition penalty, since
+     * every other edit adds. */
+    float origin;
+} lk_step_options;
+
+/* It points into itself, so it must stay where it was begun. */
+struct lk_step {
+    lk_sampler *s;
+    lk_workspace *ws;
+    lk_step_options options;
+
+    /* The row as it was given. `row` has the bitmask, and the logits if they are dense. */
+    lk_view row;
+    const lk_sparse *sparse; /* or NULL */
+    lk_source *source;       /* or NULL */
+
+    /* The tokens whose exact logits the step has, which bans and edits change: a list with -inf for
+     * a ban, or else a view. */
+    bool in_list;
+    lk_list list;
+    lk_view view;
+    lk_rest rest; /* what it knows of all others */
+
+    lk_run whole;   /* the tokens that are not banned */
+    lk_run run;     /* the survivors */
+    bool greedy;    /* the temperature stage has kept one token */
+    bool yielded;   /* bans_yield has lifted the bans */
+    float raw_best; /* NaN unless the workspace's maxima are those of the raw row */
+};
+
+static inline void lk_step_report(const lk_step *step, lk_phase_kind kind, const char *name,
+                                  lk_scratch scratch)
+{
+    if (step->options.observer)
+        step->options.observer->after(step->options.observer, step, kind, name, scratch);
+}
+
+/* ---- bans.c ---- */
+
+/* Once they have yielded, only the bans that never yield apply. */
+void lk_step_ban(lk_step *step, lk_scratch scratch);
+
+/* Whether the bitmask and the allowed ids let through any token but those of a list. */
+bool lk_step_allows_others(const lk_step *step, const lk_list *listed);
+
+/* ---- edits.c ---- */
+
+void lk_step_edit(lk_step *step, lk_scratch scratch);
+
+/* How many tokens the edits change, but for DRY; or SIZE_MAX if they might raise a logit. */
+size_t lk_step_lowered_tokens(const lk_step *step);
+
+/* The most that the edits can make of a logit up to `bound`, for a token that is not listed. */
+float lk_step_edited_bound(const lk_step *step, const lk_list *listed, float bound,
+                           lk_scratch scratch);
+
+/* ---- tokens.c ---- */
+
+/* Takes some tokens' logits to work on: in the workspace's list, or laid out as a row. */
+void lk_step_hold(lk_step *step, const lk_list *list);
+
+/* Holds the raw logits of a dense or sparse row. */
+lk_status lk_step_load(lk_step *step, lk_scratch scratch);
+
+/* Makes the runs of what is held, and fails as a scan does. */
+lk_status lk_step_judge(lk_step *step, bool skip_nan);
+
+/* Bans and edits what is held, and judges it. */
+lk_status lk_step_prepare(lk_step *step, lk_scratch scratch);
+
+/* ---- custom.c ---- */
+
+lk_status lk_step_run_custom(lk_step *step, lk_custom *stage, lk_scratch scratch);
+
+/* ---- stages.c ---- */
+
+/* The caller's stages that count as last edits, and then all others. LK_ERR_INCOMPLETE if one
+ * cannot run on the tokens that are held. The rest may be open after LK_OK too. */
+lk_status lk_step_run_first_stages(lk_step *step, lk_scratch scratch);
+lk_status lk_step_run_stages(lk_step *step, lk_scratch scratch);
+
+/* About how many of the best tokens settle the stages, or 0 if they need the whole row. */
+size_t lk_step_tokens_needed(const lk_step *step);
+
+/* ---- screen.c ---- */
+
+/* Tries to run the whole step on the best few tokens. False leaves it to be run on the whole row.
+ */
+bool lk_step_screen(lk_step *step, lk_status *status, lk_scratch scratch);
+
+#endif

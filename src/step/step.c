@@ -1,0 +1,152 @@
+/* The step from end to end, and the calls that return its token. */
+#include "step/step.h"
+
+#include "base/sized.h"
+#include "cpu/backend.h"
+#include "select/draw.h"
+
+static bool sparse_valid(const lk_sparse *sparse, size_t vocab)
+{
+    return sparse->n <= vocab && ((sparse->ids && sparse->logits) || sparse->n == 0) &&
+           (unsigned)sparse->dtype <= LK_BF16 &&
+           (!sparse->has_logsumexp || (sparse->top && !isnan(sparse->logsumexp)));
+}
+
+static lk_status open_row(lk_step *step, const lk_row *row, size_t vocab)
+{
+    if (!row)
+        return LK_ERR_ARGUMENT;
+    step->sparse = row->dtype == LK_SPARSE ? row->logits : NULL;
+    step->source = row->dtype == LK_SOURCE ? (lk_source *)row->logits : NULL;
+    lk_row dense = *row;
+    if (step->sparse || step->source)
+        dense.dtype = LK_F32; /* as its logits will be, once there are any */
+    lk_status status = lk_view_open(&step->row, lk_active_kernels(), &dense, vocab);
+    if (status == LK_OK && step->sparse)
+        status = LK_SIZED_CHECK(step->sparse, sparse_valid(step->sparse, vocab));
+    return step->source && step->source->count < vocab ? LK_ERR_ARGUMENT : status;
+}
+
+lk_status lk_row_check(const lk_row *row, size_t vocab)
+{
+    lk_step step;
+    return open_row(&step, row, vocab);
+}
+
+lk_status lk_step_begin(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws)
+{
+    if (!s || (ws && ws->vocab < s->vocab))
+        return LK_ERR_ARGUMENT;
+    lk_status status = open_row(step, row, s->vocab);
+    if (status == LK_OK && !ws && !s->own_workspace)
+        status = lk_workspace_create(s->vocab, &s->own_workspace);
+    step->s = s;
+    step->ws = ws ? ws : s->own_workspace;
+    step->options = (lk_step_options){0};
+    step->greedy = step->yielded = false;
+    step->raw_best = NAN;
+    return status;
+}
+
+lk_status lk_step_compute_row(lk_step *step)
+{
+    const float *logits;
+    if (!step->source)
+        return LK_OK;
+    lk_status status = step->source->whole(step->source, &logits);
+    if (status == LK_OK) {
+        step->row.logits = logits;
+        step->source = NULL;
+    }
+    return status;
+}
+
+static lk_status load_and_prepare(lk_step *step)
+{
+    lk_status status = lk_step_load(step, step->ws->scratch);
+    return status == LK_OK ? lk_step_prepare(step, step->ws->scratch) : status;
+}
+
+lk_status lk_step_open(lk_step *step)
+{
+    lk_status status = lk_step_compute_row(step);
+    if (status != LK_OK)
+        return status;
+    status = load_and_prepare(step);
+    if (status == LK_ERR_EMPTY && lk_param_of(step->s, LK_BANS_YIELD) != 0) {
+        step->yielded = true;
+        status = load_and_prepare(step);
+    }
+    return status == LK_OK ? lk_step_run_first_stages(step, step->ws->scratch) : status;
+}
+
+lk_status lk_step_settle(lk_step *step)
+{
+    lk_status status;
+    if (!step->options.as_row && lk_step_screen(step, &status, step->ws->scratch))
+        return status;
+    status = lk_step_open(step);
+    if (status == LK_OK)
+        status = lk_step_run_stages(step, step->ws->scratch);
+    return status == LK_OK && !lk_rest_is_weightless(&step->rest, &step->run) ? LK_ERR_INCOMPLETE
+                                                                              : status;
+}
+
+lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws)
+{
+    lk_status status = lk_step_begin(step, s, row, ws);
+    return status == LK_OK ? lk_step_settle(step) : status;
+}
+
+lk_status lk_step_go_raw(lk_step *step)
+{
+    lk_status status = lk_step_compute_row(step);
+    if (status == LK_OK)
+        status = lk_step_load(step, step->ws->scratch);
+    if (status != LK_OK)
+        return status;
+    if (!step->in_list)
+        step->view = lk_view_raw(&step->view);
+    if (isnan(step->raw_best)) {
+        status = lk_step_judge(step, true);
+    } else {
+        step->view.maxima = step->ws->view.maxima;
+        step->view.best = step->raw_best;
+        step->run = lk_run_of_view(&step->view, step->ws->run);
+    }
+    if (status == LK_OK)
+        lk_run_list_if_short(&step->run, step->ws->scratch);
+    return status;
+}
+
+int32_t lk_step_draw(lk_step *step, double u)
+{
+    int32_t token = lk_run_draw(&step->run, u, step->ws->scratch);
+    lk_mirostat_note(step->s, &step->run, token, step->ws->scratch);
+    return token;
+}
+
+int32_t lk_step_sample(lk_step *step)
+{
+    int32_t token = lk_step_draw(step, lk_uniform(step->s, LK_FOR_DRAW));
+    step->s->state.draws++;
+    return token;
+}
+
+lk_status lk_sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32_t *token)
+{
+    lk_step step;
+    lk_status status = token ? lk_step_run(&step, s, row, ws) : LK_ERR_ARGUMENT;
+    if (status == LK_OK)
+        *token = lk_step_sample(&step);
+    return status;
+}
+
+lk_status lk_sample_at(lk_sampler *s, const lk_row *row, lk_workspace *ws, double u, int32_t *token)
+{
+    lk_step step;
+    lk_status status = token && u >= 0 && u < 1 ? lk_step_run(&step, s, row, ws) : LK_ERR_ARGUMENT;
+    if (status == LK_OK)
+        *token = lk_step_draw(&step, u);
+    return status;
+}

@@ -1,0 +1,35 @@
+/* One step: a row of any kind, through a sampler's bans, edits and stages, to its survivors. */
+#ifndef LK_STEP_STEP_H
+#define LK_STEP_STEP_H
+
+#include "step/state.h"
+
+/* What can be said of a row without reading its logits. */
+lk_status lk_row_check(const lk_row *row, size_t vocab);
+
+/* Checks the arguments, and finds a workspace. The options start as zero. */
+lk_status lk_step_begin(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws);
+
+/* Has a source compute all its logits, which makes the row a dense one. */
+lk_status lk_step_compute_row(lk_step *step);
+
+/* The bans, the edits and the first stages, on every token that the row has. */
+lk_status lk_step_open(lk_step *step);
+
+/* The whole step, by the quickest way. Its survivors are then the whole row's, but perhaps for some
+ * of weight 0: see lk_rest_is_open. */
+lk_status lk_step_settle(lk_step *step);
+
+/* lk_step_begin, then lk_step_settle. */
+lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws);
+
+/* Makes the step's run that of the raw row, with no ban, no edit and NaN left out. */
+lk_status lk_step_go_raw(lk_step *step);
+
+/* Draws, and lets mirostat know. */
+int32_t lk_step_draw(lk_step *step, double u);
+
+/* The same with the sampler's own random number, which it uses up. */
+int32_t lk_step_sample(lk_step *step);
+
+#endif

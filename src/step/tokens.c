@@ -1,0 +1,108 @@
+/* The tokens that a step holds: from a row of any kind, through bans and edits, to a run. */
+#include "step/state.h"
+
+void lk_step_hold(lk_step *step, const lk_list *list)
+{
+    lk_workspace *ws = step->ws;
+    step->in_list = list->n <= lk_listed_limit(step->s->vocab) && !step->options.as_row;
+    if (step->in_list) {
+        step->list = ws->listed;
+        step->list.n = list->n;
+        memcpy(step->list.logits, list->logits, list->n * sizeof *list->logits);
+        memcpy(step->list.ids, list->ids, list->n * sizeof *list->ids);
+        return;
+    }
+    lk_list_write(step->row.kernels, list, step->s->vocab, -INFINITY, ws->view.patch);
+    step->view = step->row;
+    step->view.logits = ws->view.patch;
+    step->view.dtype = LK_F32;
+}
+
+/* Puts a list in id order, and says whether each id is in the vocabulary and there once. */
+static bool order_ids(const lk_list *list, size_t vocab, lk_scratch scratch)
+{
+    bool ascending = true, inside = true;
+    for (size_t i = 0; i < list->n; i++)
+        inside &= (uint32_t)list->ids[i] < vocab;
+    for (size_t i = 1; i < list->n; i++)
+        ascending &= list->ids[i - 1] < list->ids[i];
+    if (!inside || ascending)
+        return inside;
+    lk_list_sort_by_id(list, scratch);
+    bool distinct = true;
+    for (size_t i = 1; i < list->n; i++)
+        distinct &= list->ids[i - 1] != list->ids[i];
+    return distinct;
+}
+
+static lk_status load_sparse(lk_step *step, lk_scratch scratch)
+{
+    const lk_sparse *sparse = step->sparse;
+    const lk_kernels *kernels = step->row.kernels;
+    lk_list list = lk_take_list(&scratch, sparse->n);
+    list.n = sparse->n;
+    if (list.n) {
+        memcpy(list.ids, sparse->ids, list.n * sizeof *list.ids);
+        kernels->decode(sparse->logits, sparse->dtype, NULL, list.n, list.logits);
+    }
+    if (!order_ids(&list, step->s->vocab, scratch))
+        return LK_ERR_ARGUMENT;
+    if (sparse->top) {
+        lk_status status = lk_rest_of_top(&step->rest, kernels, &list, step->s->vocab,
+                                          sparse->has_logsumexp ? sparse->logsumexp : NAN, scratch);
+        if (status != LK_OK)
+            return status;
+    }
+    if (step->rest.count)
+        step->rest.edited_bound = lk_step_allows_others(step, &list)
+                                      ? lk_step_edited_bound(step, &list, step->rest.bound, scratch)
+                                      : -INFINITY;
+    lk_step_hold(step, &list);
+    return LK_OK;
+}
+
+lk_status lk_step_load(lk_step *step, lk_scratch scratch)
+{
+    step->rest = (lk_rest){0};
+    if (step->sparse)
+        return load_sparse(step, scratch);
+    step->in_list = false;
+    step->view = step->row;
+    return LK_OK;
+}
+
+lk_status lk_step_judge(lk_step *step, bool skip_nan)
+{
+    lk_workspace *ws = step->ws;
+    lk_status status;
+    if (step->in_list) {
+        float best;
+        bool forced;
+        status = lk_list_judge(step->row.kernels, &step->list, skip_nan, &best, &forced);
+        if (status == LK_OK)
+            step->run = lk_run_of_list(step->row.kernels, step->s->vocab, step->list, best, forced,
+                                       ws->run);
+    } else {
+        const lk_view *view = &step->view;
+        status = lk_view_scan(&step->view, skip_nan, ws->view.maxima);
+        bool is_raw = status == LK_OK && view->logits == step->row.logits && !view->shown &&
+                      !view->has_nan && !view->forced && !step->source;
+        step->raw_best = is_raw ? view->best : NAN;
+        if (status == LK_OK)
+            step->run = lk_run_of_view(view, ws->run);
+    }
+    status = lk_rest_judge(&step->rest, status, &step->run);
+    if (status == LK_OK)
+        step->whole = step->run;
+    return status;
+}
+
+lk_status lk_step_prepare(lk_step *step, lk_scratch scratch)
+{
+    lk_step_ban(step, scratch);
+    if (!step->in_list)
+        step->view.patched_ids = lk_take(&scratch, step->s->vocab);
+    lk_step_edit(step, scratch);
+    lk_rest_edit(&step->rest);
+    return lk_step_judge(step, lk_param_of(step->s, LK_SKIP_NAN) != 0);
+}
