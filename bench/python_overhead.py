@@ -26,7 +26,9 @@ def _calls() -> None:
     names: dict[str, Any] = {
         "logitkit": logitkit,
         "sampler": logitkit.Sampler(8, temperature=0),
+        "staged": logitkit.Sampler(8, temperature=0, stages=logitkit.Stage("idle", lambda _: None)),
         "row": row,
+        "ids": np.arange(8, dtype=np.int32),
         "bitmask": np.array([-1], np.int32),
         "out": np.empty_like(row),
     }
@@ -34,6 +36,8 @@ def _calls() -> None:
         "sampler.sample(row)",
         "sampler.sample(row, accept=True)",
         "sampler.sample(row, bitmask)",
+        "sampler.sample(logitkit.SparseRow(ids, row))",
+        "staged.sample(row)",
         "sampler.accept(1)",
         "sampler.top_k = 4",
         "logitkit.argmax(row)",

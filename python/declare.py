@@ -17,6 +17,7 @@ OWN = {
         """
 int32_t sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, bool accept);
 extern "Python" bool on_progress(void *context, double done);
+extern "Python" lk_status on_stage(void *context, lk_survivor_list *survivors);
 """,
         """
 /* A draw and its accept are one call: that is quicker, and Ctrl-C cannot come between them.

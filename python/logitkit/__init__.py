@@ -8,7 +8,7 @@
 from ._beams import BeamSearch, Continuation, Hypothesis, beam_step
 from ._contrast import DolaResult, contrast, contrast_logits, dola, guidance
 from ._diversity import Diversity, contrastive_search, mmr
-from ._errors import ArgumentError, EmptyError, Error, NanError, UnsupportedError
+from ._errors import ArgumentError, EmptyError, Error, IncompleteError, NanError, UnsupportedError
 from ._generation_config import settings_from_config
 from ._head import Head, HeadRow
 from ._kernels import (
@@ -40,7 +40,9 @@ from ._library import (
 from ._logprobs import Logprobs
 from ._pool import BatchError, Pool
 from ._sampler import Sampler
+from ._sparse import SparseRow
 from ._speculation import Verdict, verify_draft
+from ._stages import Stage, Survivors
 from ._trace import Cell, Phase, Trace, TracedToken
 
 __version__ = VERSION
@@ -63,12 +65,16 @@ __all__ = [
     "Head",
     "HeadRow",
     "Hypothesis",
+    "IncompleteError",
     "Logprobs",
     "NanError",
     "Parameter",
     "Phase",
     "Pool",
     "Sampler",
+    "SparseRow",
+    "Stage",
+    "Survivors",
     "Trace",
     "TracedToken",
     "UnsupportedError",

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from logitkit._core import ffi, lib
 
-from ._errors import ArgumentError, listed
+from ._errors import ArgumentError, Error, listed
 from ._library import MAX_HISTORY, MAX_VOCAB
 
 Array: TypeAlias = ArrayLike
@@ -37,20 +37,28 @@ _WORDS = (np.dtype(np.int32), np.dtype(np.uint32))
 _NOTHING = np.empty(0, np.int32)
 
 
+class Source(ABC):
+    """A row that is no array. Kernels see it through `__array__`."""
+
+    @abstractmethod
+    def _open(self, vocab: int) -> "OpenRow":
+        """For the steps of a sampler with this vocabulary."""
+
+    def _fault(self, vocab: int) -> str:
+        """Why a step would refuse it, if it would."""
+        return ""
+
+
 class OpenRow(list[tuple[Any, ...]]):
     """A Row that a Source has lent to one call. Closing it afterwards is only a courtesy."""
 
-    def __init__(self, fields: tuple[Any, ...], close: Callable[[], object]) -> None:
-        super().__init__([fields])
-        self.close = close  # it also keeps alive what the fields point to
+    __slots__ = ("close", "source")
 
-
-class Source(ABC):
-    """A row that is no array."""
-
-    @abstractmethod
-    def _open(self, vocab: int) -> OpenRow:
-        """For the steps of a sampler with this vocabulary."""
+    def __init__(
+        self, source: Source, fields: tuple[Any, ...], close: Callable[[], object] = tuple
+    ) -> None:
+        self.append(fields)
+        self.source, self.close = source, close  # they keep alive what the fields point to
 
 
 Logits: TypeAlias = Array | Source
@@ -85,6 +93,8 @@ def _view(value: Any, name: str) -> tuple[NDArray[Any], bool]:
         raise TypeError(f"{name} is a masked array; pass {name}.filled(...)")
     try:
         array = np.asarray(value)
+    except Error:
+        raise
     except ValueError as error:
         raise ArgumentError(f"{name} is not a rectangular array of numbers") from error
     except (TypeError, RuntimeError):
@@ -146,10 +156,22 @@ def floats(value: Any, name: str, axes: int) -> tuple[NDArray[Any], int]:
     return (array if array.flags.aligned else array.copy()), dtype
 
 
+def as_float32(array: NDArray[Any], dtype: int) -> Floats:
+    """A copy of what `floats` gave."""
+    return _from_bfloat16(array) if dtype == lib.LK_BF16 else array.astype(np.float32)
+
+
 def float32s(value: Any, name: str) -> Floats:
     """A copy of a short list of numbers."""
-    array, dtype = floats(value, name, 1)
-    return _from_bfloat16(array) if dtype == lib.LK_BF16 else array.astype(np.float32)
+    return as_float32(*floats(value, name, 1))
+
+
+def float32s_in_place(value: Any, name: str) -> Floats:
+    """For an array whose later changes must be seen, so that a copy will not do."""
+    array = _with_axes(_view(value, name)[0], 1, name)
+    if array.dtype != _FLOAT32 or not (array.flags.c_contiguous and array.flags.aligned):
+        raise TypeError(f"{name} is read in place, so it must be a contiguous array of float32")
+    return array
 
 
 def integers(value: Any, name: str, least: int, greatest: int) -> NDArray[Any]:
@@ -255,6 +277,23 @@ def count_of(row: Row) -> int:
     return int(row[0][1])
 
 
+def fault_of(row: Row, vocab: int) -> str:
+    """Why a step refused a row, if the row is the reason."""
+    if count_of(row) < vocab:
+        return too_short(count_of(row), vocab)
+    return row.source._fault(vocab) if type(row) is OpenRow else ""
+
+
+def too_short(count: int, vocab: int) -> str:
+    return f"a row of {count} logits is shorter than the vocab of {vocab}" if count < vocab else ""
+
+
+def close(*rows: Row) -> None:
+    for row in rows:
+        if type(row) is OpenRow:
+            row.close()
+
+
 def output_for(out: Any, *rows: Row) -> Floats:
     """Where a kernel writes a float for each token of its rows: a new array, or the caller's."""
     count = rows[0][0][1]
@@ -295,13 +334,11 @@ class Rows:
         self.each = [
             read_row(row, mask, name, vocab) for row, mask in zip(logits, masks, strict=True)
         ]
-        self.shortest = min(map(count_of, self.each), default=MAX_VOCAB)
+        self._vocab = vocab
         self.c = ffi.new("lk_row[]", [row[0] for row in self.each])
 
-    def close(self) -> None:
-        for row in self.each:
-            if type(row) is OpenRow:
-                row.close()
+    def fault(self) -> str:
+        return next(filter(None, (fault_of(row, self._vocab) for row in self.each)), "")
 
 
 class Matrix:

@@ -16,12 +16,13 @@ from ._arrays import (
     Ids,
     Logits,
     Rows,
+    close,
     from_buffer,
     widened,
 )
-from ._errors import ArgumentError, check, listed, real, whole, within
+from ._errors import ArgumentError, check, failure, listed, real, whole, within
 from ._library import MAX_HISTORY, MAX_VOCAB
-from ._sampler import Sampler, samplers_in, too_short, using
+from ._sampler import Sampler, samplers_in, using
 from ._settings import check_borrowed
 from ._threads import Guarded, holding, locked, workspace
 
@@ -71,8 +72,9 @@ def beam_step(
     best, count = ffi.new("lk_continuation[]", n), ffi.new("size_t *")
     inputs = [beam._c for beam in beams], rows.c, totals, len(beams)
     status = using(beams, lib.lk_beam_step, *inputs, workspace(vocab), n, best, count)
-    rows.close()
-    check(status, too_short(rows.shortest, vocab) or "the samplers need one vocabulary")
+    close(*rows.each)
+    if status:
+        raise failure(status, rows.fault() or "the samplers need one vocabulary")
     return [Continuation(each.beam, each.token, each.score) for each in best[0 : count[0]]]
 
 
@@ -102,7 +104,7 @@ class BeamSearch(Guarded):
             "length_penalty": within("length_penalty", length_penalty, -16, 16),
             "early_stopping": _EARLY_STOPPING[early_stopping],
         }
-        holding(samplers_in([sampler]), self._start, sampler, settings)
+        holding([], self._start, sampler, settings, only_read=samplers_in([sampler]))
 
     def _start(self, sampler: Sampler, settings: dict[str, Any]) -> None:
         made = ffi.new("lk_beams **")
@@ -145,8 +147,9 @@ class BeamSearch(Guarded):
         if live != len(rows.each):
             raise ArgumentError(f"there are {live} live beams, but {len(rows.each)} rows")
         status = lib.lk_beams_advance(self._c, rows.c, live, workspace(self._vocab), *outputs)
-        rows.close()
-        check(status, too_short(rows.shortest, self._vocab))
+        close(*rows.each)
+        if status:
+            raise failure(status, rows.fault())
         live = lib.lk_beams_live(self._c)
         return parents[:live], tokens[:live]
 

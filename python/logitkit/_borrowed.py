@@ -34,7 +34,7 @@ class Borrowed:
         if not start <= self._first < self._end <= start + self._storage.nbytes():
             raise Error(
                 f"the {self._name} are read in place, and their tensor's memory has moved, as it "
-                "does in share_memory(); make this object again, or give it a clone()"
+                "does in share_memory(); make or set it again, or pass a clone()"
             )
 
 

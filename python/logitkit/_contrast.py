@@ -17,6 +17,7 @@ from ._arrays import (
     FLOAT,
     Array,
     Floats,
+    Logits,
     Row,
     Rows,
     count_of,
@@ -25,6 +26,7 @@ from ._arrays import (
     read_row,
 )
 from ._errors import ArgumentError, check, divisor, within
+from ._sparse import padded
 from ._threads import workspace
 
 
@@ -52,8 +54,8 @@ def _combined(function: Any, first: Row, other: Row, out: Array | None, *numbers
 
 
 def contrast(
-    expert: Array,
-    amateur: Array,
+    expert: Logits,
+    amateur: Logits,
     bitmask: Array | None = None,
     *,
     alpha: float = 0.1,
@@ -61,14 +63,15 @@ def contrast(
     out: Array | None = None,
 ) -> Floats:
     """Contrastive decoding (Li et al.): ln P - ln Q."""
+    expert, amateur = padded([expert, amateur])
     rows = read_row(expert, bitmask, "expert"), read_row(amateur, None, "amateur")
     numbers = within("alpha", alpha, 0, 1), divisor("amateur_temperature", amateur_temperature)
     return _combined(lib.lk_contrast, *rows, out, *numbers)
 
 
 def contrast_logits(
-    expert: Array,
-    amateur: Array,
+    expert: Logits,
+    amateur: Logits,
     bitmask: Array | None = None,
     *,
     alpha: float = 0.1,
@@ -76,20 +79,22 @@ def contrast_logits(
     out: Array | None = None,
 ) -> Floats:
     """Contrastive decoding (O'Brien and Lewis): (1 + beta) * expert - beta * amateur."""
+    expert, amateur = padded([expert, amateur])
     rows = read_row(expert, bitmask, "expert"), read_row(amateur, None, "amateur")
     numbers = within("alpha", alpha, 0, 1), within("beta", beta, 0, 1e6)
     return _combined(lib.lk_contrast_logits, *rows, out, *numbers)
 
 
 def guidance(
-    conditional: Array,
-    unconditional: Array,
+    conditional: Logits,
+    unconditional: Logits,
     bitmask: Array | None = None,
     *,
     scale: float,
     out: Array | None = None,
 ) -> Floats:
     """Classifier-free guidance: ln Q + scale * (ln P - ln Q)."""
+    conditional, unconditional = padded([conditional, unconditional])
     rows = (
         read_row(conditional, bitmask, "conditional"),
         read_row(unconditional, None, "unconditional"),
@@ -98,14 +103,18 @@ def guidance(
 
 
 def dola(
-    final_layer: Array,
-    early_layers: Array | Sequence[Array],
+    final_layer: Logits,
+    early_layers: Array | Sequence[Logits],
     bitmask: Array | None = None,
     *,
     alpha: float = 0.1,
     out: Array | None = None,
 ) -> DolaResult:
     """ln P - ln Q, with Q the early layer of greatest Jensen-Shannon divergence from P."""
+    if isinstance(early_layers, list | tuple):
+        final_layer, *early_layers = padded([final_layer, *early_layers])
+    elif hasattr(early_layers, "shape"):
+        [final_layer] = padded([final_layer], max(early_layers.shape[-1:], default=0))
     final, early = (
         read_row(final_layer, bitmask, "final_layer"),
         Rows(early_layers, None, "early_layers"),

@@ -12,6 +12,7 @@ from ._arrays import (
     Array,
     Floats,
     Ids,
+    Logits,
     Matrix,
     count_of,
     float32s,
@@ -22,7 +23,8 @@ from ._arrays import (
 )
 from ._borrowed import Borrowed
 from ._errors import ArgumentError, EmptyError, NanError, check, whole, within
-from ._library import MAX_HISTORY
+from ._library import MAX_HISTORY, MAX_VOCAB
+from ._sparse import padded
 from ._threads import workspace
 
 
@@ -67,14 +69,14 @@ class Diversity:
 
     def apply(
         self,
-        logits: Array,
+        logits: Logits,
         output: Array,
         bitmask: Array | None = None,
         *,
         out: Array | None = None,
     ) -> Floats:
         """The penalty as a kernel: the row after these tokens of output."""
-        row = read_row(logits, bitmask)
+        row = read_row(padded([logits], min(self._embeddings.count, MAX_VOCAB))[0], bitmask)
         ids, result = (
             from_buffer(INT32, token_ids(output, "output", count_of(row))),
             output_for(out, row),

@@ -28,6 +28,10 @@ class EmptyError(Error, ValueError):
     """Every token is banned."""
 
 
+class IncompleteError(Error, ValueError):
+    """A row of only the best tokens has too few to settle the result. Fetch more and retry."""
+
+
 class UnsupportedError(Error, RuntimeError):
     """This CPU, this build or this package cannot do it."""
 
@@ -38,6 +42,8 @@ _MEANINGS: dict[int, tuple[type[Exception], str]] = {
     lib.LK_ERR_EMPTY: (EmptyError, ", by a logit of -inf, the bitmask or a setting"),
     lib.LK_ERR_MEMORY: (MemoryError, ""),
     lib.LK_ERR_UNSUPPORTED: (UnsupportedError, "; this build may lack SLEEF"),
+    lib.LK_ERR_INCOMPLETE: (IncompleteError, "; call again with more tokens, or the whole row"),
+    lib.LK_ERR_CALLBACK: (Error, ""),
     lib.LK_ERR_FORMAT: (ArgumentError, ""),
     lib.LK_ERR_VERSION: (ArgumentError, ""),
     lib.LK_ERR_TRUNCATED: (ArgumentError, ""),

@@ -242,9 +242,9 @@ class HeadRow(Source):
             raise ArgumentError(f"hidden must have {head.width} numbers, not {len(self._hidden)}")
 
     def _open(self, vocab: int) -> OpenRow:
-        # A step cannot ask a source for single tokens, so it gets the whole row.
-        logits = from_buffer(np.asarray(self))
-        return OpenRow((logits, len(self), lib.LK_F32), tuple)
+        query, row = self._head._take_query(), ffi.new("lk_row *")
+        check(lib.lk_head_row(query, self._hidden, row))
+        return OpenRow(self, (row.logits, row.count, row.dtype), lambda: self._give_back(query))
 
     def _give_back(self, query: Any) -> None:
         report = ffi.new(_REPORT, (_REPORT_SIZE,))

@@ -1,8 +1,10 @@
 """The stateless kernels. Each reads a whole row, and obeys an optional bitmask.
 
 Those that give a row return a new float32 array, or write to `out`, which may be the input.
+A sparse row is read as the dense one that it stands for, so results go by real ids.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from ._arrays import (
     Array,
     Floats,
     Ids,
+    Logits,
     Row,
     count_of,
     from_buffer,
@@ -24,8 +27,9 @@ from ._arrays import (
     read_row,
     token_ids,
 )
-from ._errors import ArgumentError, check, divisor, failure, real, whole, within
-from ._library import PARAMETERS
+from ._errors import ArgumentError, IncompleteError, check, divisor, failure, real, whole, within
+from ._library import MAX_VOCAB, PARAMETERS
+from ._sparse import SparseRow
 from ._threads import workspace
 
 
@@ -36,23 +40,23 @@ def _mapped(function: Any, row: Row, out: Array | None, *arguments: Any, wrong: 
     return result
 
 
-def exp(values: Array, bitmask: Array | None = None, *, out: Array | None = None) -> Floats:
+def exp(values: Logits, bitmask: Array | None = None, *, out: Array | None = None) -> Floats:
     """Within 1 ULP."""
     return _mapped(lib.lk_exp, read_row(values, bitmask, "values"), out)
 
 
-def log(values: Array, bitmask: Array | None = None, *, out: Array | None = None) -> Floats:
+def log(values: Logits, bitmask: Array | None = None, *, out: Array | None = None) -> Floats:
     """Within 1 ULP."""
     return _mapped(lib.lk_log, read_row(values, bitmask, "values"), out)
 
 
-def apply_bitmask(logits: Array, bitmask: Array, *, out: Array | None = None) -> Floats:
+def apply_bitmask(logits: Logits, bitmask: Array, *, out: Array | None = None) -> Floats:
     """The row with -inf for the tokens that the bitmask bans."""
     return _mapped(lib.lk_apply_bitmask, read_row(logits, bitmask), out)
 
 
 def penalize(
-    logits: Array,
+    logits: Logits,
     counts: Array,
     bitmask: Array | None = None,
     *,
@@ -63,6 +67,9 @@ def penalize(
     out: Array | None = None,
 ) -> Floats:
     """The three penalties. `counts` has an entry for each of `ids`, or else for every token."""
+    if isinstance(logits, SparseRow):
+        reach = np.size(counts) if ids is None else int(token_ids(ids, "ids").max(initial=0)) + 1
+        logits = logits._whole(min(reach, MAX_VOCAB))
     row = read_row(logits, bitmask)
     given = {
         "repetition_penalty": repetition_penalty,
@@ -81,8 +88,10 @@ def penalize(
     return _mapped(lib.lk_penalize, row, out, listed, times, needed, penalties, wrong=ranges)
 
 
-def argmax(logits: Array, bitmask: Array | None = None) -> int:
+def argmax(logits: Logits, bitmask: Array | None = None) -> int:
     """The best token; the lowest id among equals."""
+    if isinstance(logits, SparseRow):
+        return int(logits._best_by(lambda row, mask: np.array([argmax(row, mask)]), bitmask)[0])
     row, token = read_row(logits, bitmask), ffi.new("int32_t *")
     if status := lib.lk_argmax(row, token):
         raise failure(status)
@@ -90,7 +99,7 @@ def argmax(logits: Array, bitmask: Array | None = None) -> int:
 
 
 def softmax(
-    logits: Array,
+    logits: Logits,
     bitmask: Array | None = None,
     *,
     temperature: float = 1.0,
@@ -103,7 +112,7 @@ def softmax(
 
 
 def log_softmax(
-    logits: Array,
+    logits: Logits,
     bitmask: Array | None = None,
     *,
     temperature: float = 1.0,
@@ -114,17 +123,28 @@ def log_softmax(
     return _mapped(lib.lk_log_softmax, row, out, divisor("temperature", temperature))
 
 
-def logsumexp(logits: Array, bitmask: Array | None = None, *, temperature: float = 1.0) -> float:
+def _known_total(logits: Any, bitmask: Any, temperature: float) -> float | None:
+    """A sparse row's own logsumexp, if that is the one that is asked for."""
+    fits = isinstance(logits, SparseRow) and bitmask is None and temperature == 1
+    return logits.logsumexp if fits else None
+
+
+def logsumexp(logits: Logits, bitmask: Array | None = None, *, temperature: float = 1.0) -> float:
     """ln of the sum of exp(logit / temperature)."""
+    if (total := _known_total(logits, bitmask, temperature)) is not None:
+        return total
     row, result = read_row(logits, bitmask), ffi.new("double *")
     check(lib.lk_logsumexp(row, divisor("temperature", temperature), result))
     return float(result[0])
 
 
 def top_k(
-    logits: Array, k: int, bitmask: Array | None = None, *, sorted: bool = True
+    logits: Logits, k: int, bitmask: Array | None = None, *, sorted: bool = True
 ) -> tuple[Ids, Floats]:
     """The ids and logits of the best k tokens that are not banned, in rank order or id order."""
+    if isinstance(logits, SparseRow):
+        best = logits._best_by(lambda row, mask: top_k(row, k, mask, sorted=sorted)[0], bitmask)
+        return best, logits._scattered()[best]
     row, count = read_row(logits, bitmask), ffi.new("size_t *")
     k = min(whole("k", k), count_of(row))
     ids, values = np.empty(k, np.int32), np.empty(k, np.float32)
@@ -140,15 +160,31 @@ def _kept(function: Any, row: Row, p: float, temperature: float) -> Ids:
     return ids[: count[0]].copy()
 
 
+def _top_p_of_the_best(row: SparseRow, p: float, total: float | None) -> Ids:
+    if total is not None and len(row.ids):
+        listed = row._scattered()
+        share = math.exp(min(logsumexp(listed) - total, 0))
+        if p < share and (listed[kept := top_p(listed, p / share)] > row._ceiling()).all():
+            return kept
+    raise IncompleteError("top_p needs more tokens, or a logsumexp with no bitmask or temperature")
+
+
 def top_p(
-    logits: Array, p: float, bitmask: Array | None = None, *, temperature: float = 1.0
+    logits: Logits, p: float, bitmask: Array | None = None, *, temperature: float = 1.0
 ) -> Ids:
     """The fewest best tokens whose probability reaches p, in id order."""
+    if isinstance(logits, SparseRow) and logits._ceiling() > -math.inf:
+        total = _known_total(logits, bitmask, temperature)
+        return _top_p_of_the_best(logits, within("p", p, 0, 1), total)
     return _kept(lib.lk_top_p, read_row(logits, bitmask), p, temperature)
 
 
 def min_p(
-    logits: Array, p: float, bitmask: Array | None = None, *, temperature: float = 1.0
+    logits: Logits, p: float, bitmask: Array | None = None, *, temperature: float = 1.0
 ) -> Ids:
     """The tokens with at least p times the best's probability, in id order."""
+    if isinstance(logits, SparseRow):
+        return logits._best_by(
+            lambda row, mask: min_p(row, p, mask, temperature=temperature), bitmask
+        )
     return _kept(lib.lk_min_p, read_row(logits, bitmask), p, temperature)

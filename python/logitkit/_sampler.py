@@ -3,7 +3,7 @@
 import inspect
 import reprlib
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,8 @@ from ._arrays import (
     Ids,
     Logits,
     OpenRow,
-    count_of,
+    close,
+    fault_of,
     from_buffer,
     read_row,
     token_ids,
@@ -28,7 +29,7 @@ from ._errors import ArgumentError, NanError, check, choice, failure, listed, re
 from ._library import MAX_HISTORY, MAX_VOCAB, PRESETS
 from ._logprobs import Logprobs, LogprobsMode, LogprobsRequest
 from ._settings import SETTINGS, Change, Setting, check_borrowed
-from ._threads import Guarded, at_once, holding, locked, workspace
+from ._threads import Guarded, at_once, holding, locked, reading, workspace
 from ._trace import Trace, read_trace
 
 HISTORY_FULL = f"a history holds at most {MAX_HISTORY} tokens"
@@ -74,34 +75,48 @@ class Sampler(Guarded):
         return self._vocab
 
     @property
-    @locked
+    @reading
     def settings(self) -> dict[str, Any]:
         """The settings that differ from a new sampler's, as keywords for another."""
         values = {name: setting.read(self) for name, setting in SETTINGS.items()}
         return {
             name: dict(value) if isinstance(value, Mapping) else value
             for name, value in values.items()
-            if value != SETTINGS[name].default
+            if value is not None
+            and (SETTINGS[name].default is None or value != SETTINGS[name].default)
         }
 
     @locked
     def set(self, **settings: Any) -> None:
         """Changes several settings, all or none. None gives a setting its default."""
-        changes, undo = {}, {}
+        if "diversity" in settings:  # stages run after it, which in C means being set after it
+            settings["stages"] = settings.pop("stages", self.stages)
+        changes = self._prepare(settings)
+        # C itself leaves a setting as it was if that fails, so the last needs no undoing.
+        before = {name: self._snapshot(name) for name in list(changes)[:-1]}
+        if status := self._apply(changes):
+            self._apply(self._prepare({name: value() for name, value in before.items()}))
+            raise failure(status)
+
+    def _prepare(self, settings: dict[str, Any]) -> dict[str, Change]:
+        changes = {}
         for name, value in settings.items():
             if (setting := SETTINGS.get(name)) is None:
                 raise TypeError(unknown("setting", name, SETTINGS))
             changes[name] = setting.prepare(self, setting.default if value is None else value)
-            if len(changes) < len(settings):  # C itself leaves the last as it was, if that fails
-                undo[name] = self._remembered.get(name) or setting.prepare(self, setting.read(self))
-        if status := self._apply(changes):
-            self._apply(undo)
-            raise failure(status)
+        return changes
+
+    def _snapshot(self, name: str) -> Callable[[], Any]:
+        """A long list is not built unless it is wanted."""
+        if (change := self._remembered.get(name)) and change.value:
+            return change.value
+        value = SETTINGS[name].read(self)
+        return lambda: value
 
     def _apply(self, changes: dict[str, Change]) -> int:
         steps = []
         for name, change in changes.items():
-            steps.append(partial(change.function, self._c, *change.arguments))
+            steps += [partial(function, self._c, *inputs) for function, *inputs in change.calls]
             if change.value:
                 steps.append(partial(self._remembered.__setitem__, name, change))
         return at_once(*steps)
@@ -140,7 +155,7 @@ class Sampler(Guarded):
         check(at_once(partial(lib.lk_sampler_seed, self._c, *key), self._assigning("_key", key)))
 
     @property
-    @locked
+    @reading
     def mu(self) -> float:
         """Mirostat's running state. Save and restore it to rebuild a sampler."""
         mu = ffi.new("double *")
@@ -155,7 +170,7 @@ class Sampler(Guarded):
     # ---- History
 
     @property
-    @locked
+    @reading
     def length(self) -> int:
         """The number of tokens of prompt and output that the history holds."""
         return int(lib.lk_sampler_length(self._c))
@@ -221,7 +236,7 @@ class Sampler(Guarded):
 
     def copy_from(self, other: "Sampler") -> None:
         """Becomes a copy of another sampler, reusing this one's memory."""
-        holding(samplers_in([self, other]), self._copy_from, other)
+        holding([self], self._copy_from, other, only_read=samplers_in([other]))
 
     def _copy_from(self, other: "Sampler") -> None:
         status = at_once(
@@ -243,7 +258,7 @@ class Sampler(Guarded):
         if type(row) is OpenRow:
             row.close()
         if token < 0:
-            raise self._failure(-token, count_of(row), HISTORY_FULL)
+            raise self._failure(-token, fault_of(row, self._vocab) or HISTORY_FULL)
         return token
 
     @locked
@@ -336,14 +351,15 @@ class Sampler(Guarded):
             )
         else:
             status = function(self._c, row, workspace(self._vocab), *outputs)
-        if type(row) is OpenRow:
-            row.close()
+        close(row)
         if status:
-            raise self._failure(status, count_of(row), HISTORY_FULL if accept else "")
+            raise self._failure(
+                status, fault_of(row, self._vocab) or (HISTORY_FULL if accept else "")
+            )
 
-    def _failure(self, status: int, count: int, argument: str = "") -> BaseException:
-        """The exception for a step that failed on a row of `count` logits."""
-        error = failure(status, too_short(count, self._vocab) or argument)
+    def _failure(self, status: int, argument: str) -> BaseException:
+        """The exception for a step that failed."""
+        error = failure(status, argument)
         if status == lib.LK_ERR_NAN and self.diversity is not None:
             return NanError(f"an embedding of the diversity holds NaN or an infinity, or {error}")
         return error
@@ -374,11 +390,6 @@ class Sampler(Guarded):
         def __getattr__(self, name: str) -> Any: ...
 
 
-def too_short(count: int, vocab: int) -> str:
-    """Why a row was refused, if its length is the reason."""
-    return f"a row of {count} logits is shorter than the vocab of {vocab}" if count < vocab else ""
-
-
 def samplers_in(samplers: Iterable[Any]) -> list[Sampler]:
     found = listed("samplers", samplers, "samplers")
     for each in found:
@@ -401,7 +412,7 @@ def using(
 
 
 def _attribute(name: str, setting: Setting) -> property:
-    read = locked(setting.read)
+    read = reading(setting.read)
     return property(read, lambda sampler, value: sampler.set(**{name: value}), doc=setting.meaning)
 
 

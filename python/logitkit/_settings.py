@@ -4,31 +4,32 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from logitkit._core import ffi, lib
 
-from ._arrays import FLOAT, INT32, SIZE, float32s, from_buffer, token_ids
+from ._arrays import FLOAT, INT32, SIZE, float32s, float32s_in_place, from_buffer, token_ids
 from ._borrowed import Borrowed
 from ._diversity import Diversity
 from ._errors import ArgumentError, check, choice, listed, real
 from ._library import PARAMETERS, STAGES, Parameter, as_stored, as_typed
 from ._lists import bias_arrays, sequence_arrays
+from ._stages import describe, stages_in
 
 if TYPE_CHECKING:
     from ._sampler import Sampler
 
 
 class Change(NamedTuple):
-    """A value that has been checked, so that `function(sampler, *arguments)` can only run out of
-    memory. A sampler keeps those whose value C cannot give back, and with it their arrays."""
+    """A value that has been checked, so that its calls can only run out of memory. A sampler keeps
+    those whose value C cannot give back, and with them all that C points to."""
 
-    function: Any
-    arguments: tuple[Any, ...]
+    calls: list[tuple[Any, ...]]  # each a C function, and its arguments after the sampler
     value: Callable[[], Any] | None = None
     borrowed: Borrowed | None = None
+    kept: object = None
 
 
 def check_borrowed(remembered: Mapping[str, Change]) -> None:
@@ -54,7 +55,7 @@ def _number(index: int, parameter: Parameter) -> Setting:
         fits = number.is_integer() if parameter.whole else not _misleads(value, parameter)
         if not (fits and parameter.least <= number <= parameter.greatest):
             raise ArgumentError(f"{parameter.name} must be {parameter.range}, not {value!r}")
-        return Change(lib.lk_sampler_set, (index, number))
+        return Change([(lib.lk_sampler_set, index, number)])
 
     def read(sampler: "Sampler") -> float:
         value = ffi.new("double *")
@@ -75,7 +76,7 @@ def _prepare_order(sampler: "Sampler", names: Any) -> Change:
     stages = [choice("stage", name, STAGES) for name in listed("order", names, "stages")]
     if len(set(stages)) < len(stages):
         raise ArgumentError("order lists a stage twice")
-    return Change(lib.lk_sampler_set_order, (stages, len(stages)))
+    return Change([(lib.lk_sampler_set_order, stages, len(stages))])
 
 
 def _read_order(sampler: "Sampler") -> tuple[str, ...]:
@@ -85,58 +86,85 @@ def _read_order(sampler: "Sampler") -> tuple[str, ...]:
     return tuple(STAGES[stage] for stage in stages)
 
 
-def _remembered(name: str, meaning: str, prepare: Callable[[int, str, Any], Change]) -> Setting:
+_Prepare: TypeAlias = Callable[["Sampler", str, Any], Change]
+
+
+def _remembered(name: str, meaning: str, prepare: _Prepare) -> Setting:
     """A setting that C cannot give back. None is off, and long lists are built only when read."""
 
     def read(sampler: "Sampler") -> Any:
         change = sampler._remembered.get(name)
         return change.value() if change and change.value else None
 
-    return Setting(meaning, None, lambda sampler, value: prepare(sampler._vocab, name, value), read)
+    return Setting(meaning, None, lambda sampler, value: prepare(sampler, name, value), read)
 
 
-def _bias(vocab: int, name: str, bias: Any) -> Change:
-    ids, values = bias_arrays({} if bias is None else bias, vocab)
+def _bias(sampler: "Sampler", name: str, bias: Any) -> Change:
+    ids, values = bias_arrays({} if bias is None else bias, sampler.vocab)
 
     def frozen() -> Mapping[int, float] | None:
         pairs = zip(ids.tolist(), values.tolist(), strict=True)
         return MappingProxyType(dict(pairs)) if len(ids) else None
 
     arrays = from_buffer(INT32, ids), from_buffer(FLOAT, float32s(values, name))
-    return Change(lib.lk_sampler_set_bias, (*arrays, len(ids)), cache(frozen))
+    return Change([(lib.lk_sampler_set_bias, *arrays, len(ids))], cache(frozen))
 
 
-def _ids(function: Any, vocab: int, name: str, value: Any) -> Change:
-    ids = token_ids(() if value is None else value, name, None if name == "source" else vocab)
+def _dense_bias(sampler: "Sampler", name: str, value: Any) -> Change:
+    if value is None:
+        return Change([(lib.lk_sampler_set_dense_bias, ffi.NULL)], lambda: None)
+    value = float32s(value, name) if isinstance(value, list | tuple) else value
+    array = float32s_in_place(value, name)
+    if len(array) < sampler.vocab:
+        raise ArgumentError(
+            f"there are {sampler.vocab} tokens, but {name} has {len(array)} numbers"
+        )
+    call = lib.lk_sampler_set_dense_bias, from_buffer(FLOAT, array)
+    return Change([call], lambda: value, Borrowed(array, "numbers of a dense_bias"))
+
+
+def _ids(function: Any, sampler: "Sampler", name: str, value: Any) -> Change:
+    ids = token_ids(
+        () if value is None else value, name, None if name == "source" else sampler.vocab
+    )
     # C takes an empty list for no list, which here would allow every token.
     if name == "allowed_ids" and value is not None and len(ids) == 0:
         raise ArgumentError("allowed_ids is empty; pass None to allow every token")
     frozen = cache(lambda: tuple(ids.tolist()) or None)
-    return Change(function, (from_buffer(INT32, ids), len(ids)), frozen)
+    return Change([(function, from_buffer(INT32, ids), len(ids))], frozen)
 
 
-def _sequences(function: Any, vocab: int, name: str, value: Any) -> Change:
-    tokens, lengths = sequence_arrays(() if value is None else value, name, vocab)
+def _sequences(function: Any, sampler: "Sampler", name: str, value: Any) -> Change:
+    tokens, lengths = sequence_arrays(() if value is None else value, name, sampler.vocab)
 
     def frozen() -> tuple[tuple[int, ...], ...] | None:
         flat, ends = tuple(tokens.tolist()), lengths.cumsum().tolist()
         return tuple(flat[start:end] for start, end in zip([0, *ends], ends, strict=False)) or None
 
     arrays = from_buffer(INT32, tokens), from_buffer(SIZE, lengths)
-    return Change(function, (*arrays, len(lengths)), cache(frozen))
+    return Change([(function, *arrays, len(lengths))], cache(frozen))
 
 
-def _diversity(vocab: int, name: str, value: Any) -> Change:
+def _diversity(sampler: "Sampler", name: str, value: Any) -> Change:
     if value is None:
-        return Change(lib.lk_sampler_set_diversity, (ffi.NULL,), lambda: None)
+        return Change([(lib.lk_sampler_set_diversity, ffi.NULL)], lambda: None)
     if not isinstance(value, Diversity):
         raise TypeError(f"{name} must be a Diversity or None, not {type(value).__name__}")
-    settings = value._for_vocab(vocab)
-    return Change(lib.lk_sampler_set_diversity, (settings,), lambda: value, value._borrowed)
+    settings = value._for_vocab(sampler.vocab)
+    return Change([(lib.lk_sampler_set_diversity, settings)], lambda: value, value._borrowed)
 
 
-_REMEMBERED: dict[str, tuple[str, Callable[[int, str, Any], Change]]] = {
+def _stages(sampler: "Sampler", name: str, value: Any) -> Change:
+    stages = stages_in(() if value is None else value)
+    described = [describe(stage, on=False) for stage in SETTINGS[name].read(sampler) or ()]
+    described += [describe(stage, on=True) for stage in stages]
+    calls = [(lib.lk_sampler_set_stage, c) for c, _ in described]
+    return Change(calls, lambda: stages or None, kept=described)
+
+
+_REMEMBERED: dict[str, tuple[str, _Prepare]] = {
     "bias": ("Added to these tokens' logits; -inf bans and +inf forces", _bias),
+    "dense_bias": ("A float32 for each token, read in place and added to its logit", _dense_bias),
     "allowed_ids": ("Bans all other tokens", partial(_ids, lib.lk_sampler_set_allowed)),
     "stop_tokens": (
         "Banned while the output is shorter than min_tokens",
@@ -155,6 +183,7 @@ _REMEMBERED: dict[str, tuple[str, Callable[[int, str, Any], Change]]] = {
         partial(_sequences, lib.lk_sampler_set_dry_breakers),
     ),
     "diversity": ("A Diversity: penalises tokens that resemble recent output", _diversity),
+    "stages": ("Stages of the caller's own, each a Stage", _stages),
 }
 
 SETTINGS: dict[str, Setting] = {

@@ -11,11 +11,12 @@ from ._arrays import (
     Bitmasks,
     Logits,
     Rows,
+    close,
     from_buffer,
     token_ids,
 )
-from ._errors import ArgumentError, check
-from ._sampler import Sampler, samplers_in, too_short, using
+from ._errors import ArgumentError, failure
+from ._sampler import Sampler, samplers_in, using
 from ._threads import workspace
 
 
@@ -60,11 +61,13 @@ def verify_draft(
     accepted, token = ffi.new("size_t *"), ffi.new("int32_t *")
     inputs = target._c, rows.c, workspace(vocab), draft
     status = using(samplers, lib.lk_verify_draft, *inputs, accepted, token)
-    for each in opened:
-        each.close()
-    rule = "draft_sampler must be another sampler of the same vocab, which has accepted the draft"
-    shortest = min(each.shortest for each in opened)
-    check(status, too_short(shortest, vocab) or ("" if draft_sampler is None else rule))
+    close(*(row for each in opened for row in each.each))
+    if status:
+        rule = (
+            "draft_sampler must be another sampler of the same vocab, which has accepted the draft"
+        )
+        fault = rows.fault() or opened[-1].fault()
+        raise failure(status, fault or ("" if draft_sampler is None else rule))
     return Verdict(accepted[0], token[0])
 
 

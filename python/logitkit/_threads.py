@@ -8,7 +8,7 @@ import functools
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from operator import methodcaller
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -64,13 +64,23 @@ class Guarded:
         )
 
 
-def locked(method: _Method) -> _Method:
+def _refuse_inside_a_callback(running: Guarded) -> None:
+    if this_thread.depth:
+        raise Error(
+            f"a stage cannot change or run the {type(running).__name__} that is running it; "
+            "use a copy, or wait until the call has returned"
+        )
+
+
+def locked(method: _Method, changes: bool = True) -> _Method:
     """Makes a method of a Guarded hold its lock: a quicker `holding`, for one object."""
 
     @functools.wraps(method)
     def in_turn(self: Guarded, /, *arguments: Any, **keywords: Any) -> Any:
         lock = self._lock
         if lock._is_owned():
+            if changes:
+                _refuse_inside_a_callback(self)
             return method(self, *arguments, **keywords)
         try:
             with lock:
@@ -83,9 +93,23 @@ def locked(method: _Method) -> _Method:
     return cast(_Method, in_turn)
 
 
-def holding(objects: Iterable[Guarded], function: Callable[..., _Result], *inputs: Any) -> _Result:
+def reading(method: _Method) -> _Method:
+    """`locked`, for a method that changes nothing, and so may be called by a running stage."""
+    return locked(method, changes=False)
+
+
+def holding(
+    objects: Sequence[Guarded],
+    function: Callable[..., _Result],
+    *inputs: Any,
+    only_read: Sequence[Guarded] = (),
+) -> _Result:
     """Calls a function under several locks, taken in an order that all threads agree on."""
-    locks = sorted({each._lock for each in objects if not each._lock._is_owned()}, key=id)
+    for each in objects if this_thread.depth else ():
+        if each._lock._is_owned():
+            _refuse_inside_a_callback(each)
+    wanted = {each._lock for each in (*objects, *only_read) if not each._lock._is_owned()}
+    locks = sorted(wanted, key=id)
     try:
         try:
             all(map(_acquire, locks))

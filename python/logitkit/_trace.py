@@ -8,6 +8,12 @@ from typing import Any
 from ._errors import text
 from ._library import STAGES
 
+_BANS_AND_EDITS = (
+    *("bitmask", "allowed_ids", "no_repeat_ngram_size", "source_ngram_size", "banned_sequences"),
+    *("min_tokens", "bias", "repetition_penalty", "frequency_presence", "dry"),
+)
+OWN_PHASES = ("raw", *_BANS_AND_EDITS, *STAGES, "mirostat", "diversity")
+
 
 @dataclass(frozen=True)
 class Phase:
@@ -91,4 +97,4 @@ def _moves(after: dict[str, Cell]) -> Iterator[str]:
 def _verb(name: str, phase: Phase) -> str:
     if name == "temperature" and phase.temperature == 0:
         return "cut it, as 0 keeps only the best"
-    return "cut it" if name in (*STAGES, "mirostat", "diversity") else "banned it"
+    return "banned it" if name in _BANS_AND_EDITS else "cut it"

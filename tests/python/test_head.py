@@ -75,6 +75,9 @@ def test_a_row_reports_what_its_latest_step_cost(head):
     assert (row.scored, row.fell_back) == (0, False)
     lk.Sampler(V).sample(row)
     assert (row.scored, row.fell_back, row.breached) == (V, True, False)
+    lk.Sampler(V, **CHAT).sample(row)
+    assert 40 <= row.scored < V / 4
+    assert not row.fell_back
 
 
 def test_a_row_goes_wherever_a_row_does(head):

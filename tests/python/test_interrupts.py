@@ -30,7 +30,8 @@ def interrupted(call, point):
     sys._getframe().f_trace_opcodes = True  # Python 3.12 wants this before settrace
     sys.settrace(trace)
     try:
-        call()
+        # A handler that is cut short leaves its exception set. A generator keeps that to itself.
+        next(call() for _ in "1")
     except KeyboardInterrupt:
         return True
     except lk.ArgumentError:
@@ -40,32 +41,41 @@ def interrupted(call, point):
     return False
 
 
-def diversity(seed):
-    return lk.Diversity(noise(V, 4, seed=seed), strength=seed)
+DIVERSITIES = [lk.Diversity(noise(V, 4, seed=seed), strength=seed) for seed in (1, 2, 3)]
+
+
+def halve(survivors):
+    survivors.logits /= 2
 
 
 def make_world():
-    first = lk.Sampler(V, seed=1, top_k=20, allowed_ids=range(24), diversity=diversity(1))
-    second = lk.Sampler(V, seed=2, stream=3, bias={1: 2}, diversity=diversity(2))
+    first = lk.Sampler(V, seed=1, top_k=20, allowed_ids=range(24), diversity=DIVERSITIES[0])
+    second = lk.Sampler(V, seed=2, stream=3, bias={1: 2}, diversity=DIVERSITIES[1])
+    first.stages = lk.Stage("halve", halve, after="top_k")
     first.accept([1, 2, 3])
     second.accept([4])
     search = lk.BeamSearch(second, width=2, max_tokens=4)
-    return SimpleNamespace(first=first, second=second, pool=lk.Pool(V, 1), search=search)
+    return SimpleNamespace(
+        first=first, second=second, third=lk.Sampler(V, seed=3), pool=lk.Pool(V, 1), search=search
+    )
 
 
 def state_of(world):
     """What Python says of each object, and what C does with it."""
-    samplers = [world.first, world.second]
-    said = [(s.seed, s.stream, s.length, s.top_k, s.bias, s.allowed_ids) for s in samplers]
-    done = [(repr(s.diversity), s.distribution(ROWS[0]).tolist()) for s in samplers]
+    samplers = [world.first, world.second, world.third]
+    said = [
+        (s.seed, s.stream, s.length, s.top_k, s.bias, s.allowed_ids, s.stages) for s in samplers
+    ]
+    done = [(s.diversity, s.distribution(ROWS[0]).tolist()) for s in samplers]
     draws = [s.sample(np.zeros(V)) for s in samplers * 4]
-    return said, done, draws, world.pool.sample(samplers, ROWS[:2]).tolist(), world.search.live
+    return said, done, draws, world.pool.sample(samplers, ROWS).tolist(), world.search.live
 
 
 CALLS = {
     "attribute": lambda w: setattr(w.first, "allowed_ids", [5, 6]),
-    "set": lambda w: w.first.set(top_k=3, diversity=diversity(3), bias={2: 1}),
+    "set": lambda w: w.first.set(top_k=3, diversity=DIVERSITIES[2], bias={2: 1}),
     "set that fails": lambda w: w.first.set(diversity=None, top_k=3, top_p=2),
+    "stages": lambda w: w.second.set(stages=[lk.Stage("new", halve)], dense_bias=ROWS[2]),
     "reset": lambda w: w.first.reset(),
     "reseed": lambda w: w.first.reseed(7, 8),
     "copy_from": lambda w: w.first.copy_from(w.second),
@@ -75,7 +85,8 @@ CALLS = {
     "forget": lambda w: w.first.forget(1, keep=1),
     "sample": lambda w: w.first.sample(ROWS[0], accept=True),
     "sample_logprobs": lambda w: w.first.sample_logprobs(ROWS[0], accept=True),
-    "pool": lambda w: w.pool.sample([w.first, w.second], ROWS[:2], accept=True),
+    "sparse": lambda w: w.second.sample(lk.SparseRow([9, 2], [1.0, 2.0]), accept=True),
+    "pool": lambda w: w.pool.sample([w.second, w.third], ROWS[:2], accept=True),
     "verify_draft": lambda w: lk.verify_draft(w.first, ROWS[:2], [4]),
     "advance": lambda w: w.search.advance(ROWS[:1]),
 }

@@ -164,6 +164,31 @@ def test_a_head_reads_a_layer_in_place_and_notices_when_it_changes(dtype):
         head.logits(states[0, 0])
 
 
+@pytest.mark.parametrize("dtype", IN_PLACE)
+def test_the_results_of_topk_make_a_sparse_row(dtype):
+    logits = LOGITS[:1, 0].to(dtype).requires_grad_()
+    best, total = logits.topk(100), logits.float().logsumexp(-1)
+    row = lk.SparseRow(best.indices, best.values, top=True, logsumexp=total)
+    sampler = lk.Sampler(V, seed=1, top_k=40)
+    expected, found = sampler.copy().sample_logprobs(logits), sampler.sample_logprobs(row)
+    assert (found.token, found.logprob) == (
+        expected.token,
+        pytest.approx(expected.logprob, abs=1e-5),
+    )
+
+
+def test_a_dense_bias_whose_storage_has_moved_is_an_error_until_it_is_set_again():
+    bias = torch.zeros(V)
+    sampler = lk.Sampler(V, temperature=0, dense_bias=bias)
+    bias[7] = 100
+    assert sampler.sample(LOGITS[0, 0]) == 7
+    bias.share_memory_()
+    with pytest.raises(lk.Error, match="memory has moved"):
+        sampler.sample(LOGITS[0, 0])
+    sampler.dense_bias = sampler.dense_bias
+    assert sampler.sample(LOGITS[0, 0]) == 7
+
+
 def test_bfloat16_is_no_output():
     with pytest.raises(TypeError, match="float32"):
         lk.softmax(LOGITS[0, 0], out=torch.empty(V, dtype=torch.bfloat16))
