@@ -39,6 +39,7 @@ if with_batch
   subdir('server')
 endif
 subdir('faults')
+subdir('head')
 subdir('fuzz')
 subdir('conform')
 if get_option('llama') != ''

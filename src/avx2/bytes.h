@@ -24,17 +24,23 @@ static inline vi32 vu8_bits(const void *word, size_t part)
     return vi32_and(_mm256_srlv_epi64(words, shifts), vi32_splat(0x01010101));
 }
 
-static inline vi32 vi32_add_picked(vi32 sums, vi32 bits, vi32 bytes)
+static inline vi32 vi16_add_picked(vi32 sums, vi32 bits, vi32 bytes)
 {
-    vi32 pairs = _mm256_maddubs_epi16(bits, bytes);
-    return vi32_add(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+    return _mm256_add_epi16(sums, _mm256_maddubs_epi16(bits, bytes));
 }
 
-static inline int32_t vi32_total(vi32 v)
+static inline vi32 vi32_add_pairs(vi32 sums, vi32 v)
 {
-    __m128i four = _mm_add_epi32(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1));
-    __m128i two = _mm_add_epi32(four, _mm_unpackhi_epi64(four, four));
-    return _mm_cvtsi128_si32(_mm_add_epi32(two, _mm_srli_epi64(two, 32)));
+    return vi32_add(sums, _mm256_madd_epi16(v, _mm256_set1_epi16(1)));
+}
+
+static inline void vi32_totals(const vi32 v[4], int32_t out[4])
+{
+    vi32 first = vi32_add(_mm256_unpacklo_epi32(v[0], v[1]), _mm256_unpackhi_epi32(v[0], v[1]));
+    vi32 second = vi32_add(_mm256_unpacklo_epi32(v[2], v[3]), _mm256_unpackhi_epi32(v[2], v[3]));
+    vi32 all = vi32_add(_mm256_unpacklo_epi64(first, second), _mm256_unpackhi_epi64(first, second));
+    _mm_storeu_si128((void *)out,
+                     _mm_add_epi32(_mm256_castsi256_si128(all), _mm256_extracti128_si256(all, 1)));
 }
 
 #endif

@@ -10,8 +10,8 @@
 #define LK_PANEL ((size_t)64) /* tokens stored side by side: a byte of each is one cache line */
 
 /* A panel starts with four arrays, of one number for each token. Lines follow: one of signed bytes
- * for each direction, and then the bit planes, the most significant first. A line of a plane holds
- * eight coordinates of each token. */
+ * for each direction, and then the planes, the most significant first. In a line of a plane, each
+ * token has two codes of four bits. */
 enum {
     LK_PANEL_OFFSETS = 0,   /* float32: the bias, and the product with the mean state */
     LK_PANEL_FACTORS = 256, /* float32: makes the planes' estimate unbiased */
@@ -27,20 +27,21 @@ static inline size_t lk_place_in_line(size_t token)
     return token % 16 * 4 + token / 16;
 }
 
-/* A token's record holds one more plane, for the few tokens that need it. Before the bits come
+/* A token's record holds one more bit a coordinate, for the few tokens that need it. First come
  * three float32: what the finer estimate adds to the coarse one's factor and error, and the
- * factor of its own plane. */
+ * factor of the bits. */
 enum { LK_RECORD_GAIN = 0, LK_RECORD_ERROR = 4, LK_RECORD_FACTOR = 8, LK_RECORD_BITS = 12 };
 
 typedef struct {
     size_t coordinates; /* a multiple of 64 */
     size_t directions;  /* a multiple of 16 */
     size_t planes;      /* in a panel */
+    size_t lines;       /* in a plane */
 } lk_index_shape;
 
 static inline size_t lk_panel_size(const lk_index_shape *shape)
 {
-    return LK_PANEL_LINES + (shape->directions + shape->planes * shape->coordinates / 8) * LK_PANEL;
+    return LK_PANEL_LINES + (shape->directions + shape->planes * shape->lines) * LK_PANEL;
 }
 
 static inline size_t lk_record_size(const lk_index_shape *shape)
@@ -61,7 +62,7 @@ typedef struct {
     float margin;      /* for each unit of a token's error */
     float shared;      /* what all tokens have in common, and room for float arithmetic */
 
-    uint8_t *tables; /* for each four coordinates, their sums under the 16 patterns of bits */
+    uint8_t *tables; /* for each code of a plane, what its 16 values add to the sum */
     lk_unrounding of_tables;
 
     int8_t *rounded; /* the coordinates, each at lk_place_in_word */

@@ -20,13 +20,11 @@ typedef struct {
     size_t first_panel;   /* of this turn */
 } building;
 
-/* A direction costs each token a byte of the screen, as eight coordinates do; about one for each
- * twenty coordinates reads the fewest bytes in all on real heads. A proof's margin is several times
- * wider, and takes two more bits to make up for. */
-static lk_index_shape shape_for(size_t width, double risk)
+/* A direction costs each token a byte of the screen. On real heads the time is flat from 16 to 48
+ * of them, so these are the most that keep an index within 3 bits a weight, or 5 for a proof. */
+static size_t directions_for(size_t width, double risk)
 {
-    const size_t directions = width < 256 ? 16 : width < 1536 ? 32 : 64;
-    return (lk_index_shape){lk_coordinates_for(width), directions, risk > 0 ? 1 : 3};
+    return width < (risk > 0 ? 768 : 512) ? 16 : width < 2048 ? 32 : 64;
 }
 
 static lk_status encode_panels(void *job, size_t part, size_t first, size_t end)
@@ -48,11 +46,13 @@ static lk_status encode_panels(void *job, size_t part, size_t first, size_t end)
     return LK_OK;
 }
 
-static lk_encoder *carve_encoders(lk_arena *arena, size_t count, size_t coordinates)
+static lk_encoder *carve_encoders(lk_arena *arena, size_t count, const lk_index_header *header)
 {
+    const lk_code *code = lk_code_for(header->risk);
+    const size_t coordinates = header->shape.coordinates + LK_CODE_PADDING;
     lk_encoder *encoders = lk_carve(arena, count, sizeof *encoders);
     for (size_t i = 0; i < count; i++) {
-        lk_encoder encoder = {0};
+        lk_encoder encoder = {.code = code};
         encoder.row = lk_carve(arena, coordinates, sizeof(float));
         encoder.rest = lk_carve(arena, coordinates, sizeof(double));
         encoder.coarse = lk_carve(arena, coordinates, sizeof(double));
@@ -91,9 +91,9 @@ static lk_status encode_all(building *b, const lk_head_build_options *options)
 {
     const size_t parts = lk_threads_parts(&options->threads);
     lk_arena arena = {0};
-    carve_encoders(&arena, parts, b->header.shape.coordinates);
-    arena = (lk_arena){.memory = malloc(arena.used)};
-    b->encoders = carve_encoders(&arena, parts, b->header.shape.coordinates);
+    carve_encoders(&arena, parts, &b->header);
+    arena = (lk_arena){.memory = calloc(arena.used, 1)};
+    b->encoders = carve_encoders(&arena, parts, &b->header);
     b->frame = lk_frame_load(&b->header, b->bytes, LK_FRAME_OF_ROWS);
     lk_status status = b->encoders && b->frame ? encode_in_turns(b, options) : LK_ERR_MEMORY;
     free(b->frame);
@@ -121,11 +121,12 @@ lk_status lk_head_build(const lk_head_weights *weights, const float *states, siz
     if (!out || !(risk >= 0 && risk < 1) || !states_valid(states, state_count, weights->width))
         return LK_ERR_ARGUMENT;
 
-    b.header = (lk_index_header){.vocab = weights->vocab,
-                                 .width = weights->width,
-                                 .shape = shape_for(weights->width, risk),
-                                 .risk = risk,
-                                 .seed = options->seed};
+    b.header = (lk_index_header){
+        .vocab = weights->vocab,
+        .width = weights->width,
+        .shape = lk_shape_for(weights->width, directions_for(weights->width, risk), risk),
+        .risk = risk,
+        .seed = options->seed};
     uint8_t *memory = lk_index_lay_out(&b.header, &b.layout) ? calloc(b.layout.end + 63, 1) : NULL;
     if (!memory)
         return LK_ERR_MEMORY;

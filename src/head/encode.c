@@ -18,31 +18,56 @@ static float put_leading(const double *leading, size_t directions, uint8_t *pane
     return unit;
 }
 
-/* Rounds each coordinate to one of 2^(planes + 1) even levels. The last bit goes to the record and
- * the others, which are a coarser rounding of their own, to the panel. */
-static void put_bits(lk_encoder *e, const lk_index_shape *shape, double square, uint8_t *lines,
-                     uint8_t *bits)
+static unsigned nearest_point(const lk_code *code, const float squares[16], const float x[4])
 {
-    /* The best gap between 4, 8, 16 and 32 even levels for a unit normal (Max, 1960). */
-    static const double gaps[LK_MAX_PLANES] = {0.9957, 0.5860, 0.3352, 0.1881};
-    const size_t n = shape->coordinates, planes = shape->planes;
-    const double gap = gaps[planes - 1] * sqrt(square / (double)n), per_gap = gap > 0 ? 1 / gap : 0;
-    const double middle = (double)(1U << planes), top = 2 * middle - 1;
-    for (size_t byte = 0; byte < n / 8; byte++) {
-        uint64_t levels = 0;
-        for (size_t bit = 0, j = 8 * byte; bit < 8; bit++, j++) {
-            const double place = e->rest[j] * per_gap + middle, capped = place < top ? place : top;
-            const int level = (int)(capped > 0 ? capped : 0);
-            e->fine[j] = level - top / 2;
-            e->coarse[j] = (level >> 1) - (middle - 1) / 2;
-            levels |= (uint64_t)level << 8 * bit;
+    /* The point's number replaces the low bits of its squared distance. Such floats are ordered
+     * as integers are, so one minimum finds it, with no branch to mispredict. */
+    const float own = x[0] * x[0] + x[1] * x[1] + x[2] * x[2] + x[3] * x[3] + 1;
+    int32_t keys[16], least = INT32_MAX;
+    for (int32_t p = 0; p < 16; p++) {
+        const float along = code->points[0][p] * x[0] + code->points[1][p] * x[1] +
+                            code->points[2][p] * x[2] + code->points[3][p] * x[3];
+        keys[p] = (int32_t)(lk_bits(own + squares[p] - 2 * along) & 0x7ffffff0) | p;
+    }
+    for (size_t p = 0; p < 16; p++)
+        least = keys[p] < least ? keys[p] : least;
+    return (unsigned)least & 15;
+}
+
+/* Writes the planes, and leaves in `coarse` what they stand for. */
+static void put_planes(lk_encoder *e, const lk_index_shape *shape, double per_unit, uint8_t *lines)
+{
+    const lk_code *code = e->code;
+    float squares[16] = {0};
+    for (size_t j = 0; j < code->group; j++)
+        for (size_t p = 0; p < 16; p++)
+            squares[p] += code->points[j][p] * code->points[j][p];
+
+    memset(e->coarse, 0, (shape->coordinates + LK_CODE_PADDING) * sizeof *e->coarse);
+    for (size_t plane = 0; plane < shape->planes; plane++, lines += shape->lines * LK_PANEL) {
+        const double weight = 1 << (shape->planes - 1 - plane), per_weight = 1 / weight;
+        for (size_t i = 0; i < 2 * shape->lines; i++) {
+            const double *rest = e->rest + i * code->group;
+            double *coarse = e->coarse + i * code->group;
+            float left[4] = {0};
+            for (size_t j = 0; j < code->group; j++)
+                left[j] = (float)((rest[j] * per_unit - coarse[j]) * per_weight);
+            const unsigned point = nearest_point(code, squares, left);
+            lines[i / 2 * LK_PANEL] |= (uint8_t)(point << i % 2 * 4);
+            for (size_t j = 0; j < code->group; j++)
+                coarse[j] += weight * code->points[j][point];
         }
-        for (size_t plane = 0; plane <= planes; plane++) {
-            /* The product gathers one bit of each byte in its top byte. */
-            const uint64_t ones = levels >> (planes - plane) & 0x0101010101010101U;
-            uint8_t *at = plane < planes ? lines + (plane * n / 8 + byte) * LK_PANEL : bits + byte;
-            *at = (uint8_t)(ones * 0x0102040810204080U >> 56);
-        }
+    }
+}
+
+/* Writes the record's bits, and leaves in `fine` what they and the planes stand for. */
+static void put_signs(lk_encoder *e, size_t n, double per_unit, uint8_t *bits)
+{
+    const double signs[2] = {-e->code->sign, e->code->sign};
+    for (size_t j = 0; j < n; j++) {
+        const bool above = e->rest[j] * per_unit > e->coarse[j];
+        bits[j / 8] |= (uint8_t)(above << j % 8);
+        e->fine[j] = e->coarse[j] + signs[above];
     }
 }
 
@@ -50,13 +75,14 @@ typedef struct {
     double factor, error;
 } estimate;
 
-/* The multiple of the levels whose error is at right angles to the rest, and that error's norm. */
-static estimate estimate_by(const double *levels, const double *rest, double square, size_t n)
+/* The multiple of `rounded` whose error is at right angles to the rest, and that error's norm. */
+static estimate estimate_by(const lk_encoder *e, const double *rounded, double square, size_t n)
 {
-    const double along = lk_dot(levels, rest, n);
-    const double factor = along > 0 ? square / along : 0;
-    const double excess = factor * factor * lk_dot(levels, levels, n) - square;
-    return (estimate){factor, sqrt(fmax(excess, 0) + 1e-10 * square)}; /* for the cancellation */
+    const double along = lk_dot(rounded, e->rest, n);
+    const double factor = square > 0 ? square / along : 0;
+    const double excess = factor * factor * lk_dot(rounded, rounded, n) - square;
+    const double error = sqrt(fmax(excess, 0) + 1e-10 * square); /* room for the cancellation */
+    return (estimate){factor, fmax(error, e->code->least_error * factor * sqrt((double)n))};
 }
 
 void lk_encode(lk_encoder *e, const lk_frame *frame, float bias, uint8_t *panel, size_t slot,
@@ -80,19 +106,21 @@ void lk_encode(lk_encoder *e, const lk_frame *frame, float bias, uint8_t *panel,
     lk_frame_rotate(frame, e->rest, e->fine);
     const double square = lk_dot(e->rest, e->rest, n);
     uint8_t *lines = panel + LK_PANEL_LINES + shape->directions * LK_PANEL;
-    put_bits(e, shape, square, lines + lk_place_in_line(slot), record + LK_RECORD_BITS);
-    const estimate coarse = estimate_by(e->coarse, e->rest, square, n);
-    const estimate fine = estimate_by(e->fine, e->rest, square, n);
+    const double per_unit = square > 0 ? 1 / (e->code->unit * sqrt(square / (double)n)) : 0;
+    put_planes(e, shape, per_unit, lines + lk_place_in_line(slot));
+    put_signs(e, n, per_unit, record + LK_RECORD_BITS);
+    const estimate coarse = estimate_by(e, e->coarse, square, n);
+    const estimate fine = estimate_by(e, e->fine, square, n);
 
     const float error = put_bf16_up(panel + LK_PANEL_ERRORS + 2 * slot, coarse.error);
     lk_put_f32(panel + LK_PANEL_FACTORS + 4 * slot, lk_narrow(coarse.factor));
-    lk_put_f32(record + LK_RECORD_GAIN, lk_narrow(2 * fine.factor - coarse.factor));
+    lk_put_f32(record + LK_RECORD_GAIN, lk_narrow(fine.factor - coarse.factor));
     lk_put_f32(record + LK_RECORD_ERROR, lk_round_up(fine.error - error));
-    lk_put_f32(record + LK_RECORD_FACTOR, lk_narrow(fine.factor));
+    lk_put_f32(record + LK_RECORD_FACTOR, lk_narrow(fine.factor * e->code->sign));
 
     lk_extremes *most = &e->extremes;
     most->row = lk_max(most->row, lk_round_up(norm));
     most->unit = lk_max(most->unit, unit);
-    most->factor = lk_max(most->factor, lk_round_up(fmax(coarse.factor, 2 * fine.factor)));
+    most->factor = lk_max(most->factor, lk_round_up(fmax(coarse.factor, fine.factor)));
     most->error = lk_max(most->error, lk_max(error, lk_round_up(fine.error)));
 }

@@ -7,8 +7,9 @@
 /* Room for the roundings of a few dozen float operations, as a share of their operands. */
 #define LK_FLOAT_ROOM 0x1p-19
 
-/* One thread's scratch, with arrays as long as the coordinates, and what it has met. */
+/* One thread's scratch, with arrays of padded coordinates, and what it has met. */
 typedef struct {
+    const lk_code *code;
     float *row;
     double *rest, *coarse, *fine;
     lk_extremes extremes;

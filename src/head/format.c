@@ -1,7 +1,8 @@
 #include "head/format.h"
 
+#include <logitkit/head.h>
+
 #include "head/hash.h"
-#include "head/weights.h"
 
 #define FORMAT_VERSION 1U
 
@@ -19,8 +20,7 @@ enum {
     AT_VOCAB = 56,
     AT_WIDTH = 60,
     AT_DIRECTIONS = 64,
-    AT_PLANES = 68,
-    AT_EXTREMES = 72,
+    AT_EXTREMES = 68,
     HEADER_SIZE = 128
 };
 
@@ -65,7 +65,6 @@ void lk_index_seal(const lk_index_header *header, uint8_t *bytes, size_t size)
     lk_put32(bytes + AT_VOCAB, (uint32_t)header->vocab);
     lk_put32(bytes + AT_WIDTH, (uint32_t)header->width);
     lk_put32(bytes + AT_DIRECTIONS, (uint32_t)header->shape.directions);
-    lk_put32(bytes + AT_PLANES, (uint32_t)header->shape.planes);
     lk_put_f32(bytes + AT_EXTREMES, header->extremes.row);
     lk_put_f32(bytes + AT_EXTREMES + 4, header->extremes.unit);
     lk_put_f32(bytes + AT_EXTREMES + 8, header->extremes.factor);
@@ -105,22 +104,20 @@ lk_status lk_index_unseal(const uint8_t *bytes, size_t size, lk_index_header *he
     *header = (lk_index_header){
         .vocab = lk_get32(bytes + AT_VOCAB),
         .width = lk_get32(bytes + AT_WIDTH),
-        .shape = {lk_coordinates_for(lk_get32(bytes + AT_WIDTH)), lk_get32(bytes + AT_DIRECTIONS),
-                  lk_get32(bytes + AT_PLANES)},
         .seed = lk_get64(bytes + AT_SEED),
         .fingerprint = lk_get64(bytes + AT_FINGERPRINT),
         .extremes = {lk_get_f32(bytes + AT_EXTREMES), lk_get_f32(bytes + AT_EXTREMES + 4),
                      lk_get_f32(bytes + AT_EXTREMES + 8), lk_get_f32(bytes + AT_EXTREMES + 12)},
     };
     memcpy(&header->risk, &risk, sizeof risk);
+    header->shape = lk_shape_for(header->width, lk_get32(bytes + AT_DIRECTIONS), header->risk);
 
     /* Anyone can compute a checksum, so it does not vouch for the sizes. */
     lk_index_layout layout;
     const bool valid = between(header->vocab, 1, LK_MAX_VOCAB) &&
                        between(header->width, 1, LK_HEAD_MAX_WIDTH) &&
                        between(header->shape.directions, 16, LK_MAX_DIRECTIONS) &&
-                       header->shape.directions % 16 == 0 &&
-                       between(header->shape.planes, 1, LK_MAX_PLANES) && header->risk >= 0 &&
+                       header->shape.directions % 16 == 0 && header->risk >= 0 &&
                        header->risk < 1 && lk_index_lay_out(header, &layout) && layout.end == size;
     return valid ? LK_OK : LK_ERR_DAMAGED;
 }

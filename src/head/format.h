@@ -2,10 +2,9 @@
 #ifndef LK_HEAD_FORMAT_H
 #define LK_HEAD_FORMAT_H
 
-#include "base/head_kernels.h"
+#include "head/code.h"
 
 #define LK_MAX_DIRECTIONS ((size_t)128)
-#define LK_MAX_PLANES ((size_t)4) /* with more, the sums could pass 2^24 and be rounded */
 
 /* The greatest of each over all tokens, which bound the errors of float arithmetic. */
 typedef struct {

@@ -2,31 +2,12 @@
 
 #include "cpu/backend.h"
 #include "head/encode.h"
+#include "head/hash.h"
 
 /* Added to each size that a rounding error is a share of, for what underflows instead. */
 #define TINY 0x1p-90
+#define LARGEST_SIZE 1e25
 #define FAR_FROM_OVERFLOW 1e30
-
-/* In n dimensions a cosine has the density c (1 - t^2)^((n - 3) / 2), with c <= sqrt(n / 2 pi).
- * This integrates s / t times it, from s = t on. It needs no function that differs by platform. */
-static double chance_past(double t, size_t coordinates)
-{
-    const double n = (double)coordinates - 1;
-    double power = 1, square = 1 - t * t;
-    for (size_t exponent = coordinates / 2 - 1; exponent > 0; exponent /= 2, square *= square)
-        power *= exponent % 2 ? square : 1;
-    return sqrt(n / 6.283185307179586) * power / (t * (n - 1));
-}
-
-double lk_cosine_for(double chance, size_t coordinates)
-{
-    double low = 0, high = 1;
-    for (int i = 0; i < 20 && chance > 1e-290; i++) {
-        const double middle = (low + high) / 2;
-        *(chance_past(middle, coordinates) > chance ? &low : &high) = middle;
-    }
-    return high;
-}
 
 static double sum_of_sizes(const double *values, size_t n)
 {
@@ -36,59 +17,99 @@ static double sum_of_sizes(const double *values, size_t n)
     return sum;
 }
 
-static double larger(double a, double b)
+/* Rounds the values that the index picks from and adds up, to steps that fit a byte. Rounding up or
+ * down at random, so as to be right on average, needs far less room than the worst case does. */
+typedef struct {
+    double decay; /* as in lk_allowance, but for each unit of the sum */
+    uint64_t random;
+} rounder;
+
+/* What to add to a sum of `terms` values rounded at random, each of which is uncertain by `gap`; or
+ * infinity, if rounding to the nearest would need less. */
+static double room_for_chance(const rounder *r, size_t terms, double gap)
 {
-    return a > b ? a : b;
+    const double room = r->decay * gap * gap * (double)terms / 8;
+    return room < gap * (double)terms / 4 ? room : INFINITY;
 }
 
-/* A bit counts its coordinate as -1/2 or 1/2. An entry holds the sum under its bits less the least
- * such sum, in steps that let the widest table fill a byte. Each table's worst rounding goes into
- * the base, so that the sum is never too low. */
-static void fill_tables(const double *rest, double sizes, lk_probe *probe)
+/* In (0, 1), evenly. */
+static float next_shift(rounder *r)
 {
-    const size_t n = probe->shape.coordinates;
-    double widest = TINY;
-    for (size_t j = 0; j < n; j += 4)
-        widest = larger(widest, sum_of_sizes(rest + j, 4));
-    const float step = lk_round_up(widest / 255);
-    const double per_step = 1 / (double)step;
+    return ((float)(int32_t)(lk_next_random(&r->random) >> 50) + 0.5f) * 0x1p-14f;
+}
+
+static float largest_size(const float *values, size_t n)
+{
+    int32_t largest = 0; /* on bits, so that compilers use vectors */
+    for (size_t i = 0; i < n; i++) {
+        const int32_t size = (int32_t)(lk_bits(values[i]) & INT32_MAX);
+        largest = size > largest ? size : largest;
+    }
+    return lk_from_bits((uint32_t)largest);
+}
+
+/* The float arithmetic on a value, and the coarseness of the shifts, as a share of a step. */
+#define STEP_ROOM 0x1p-11
+
+static void fill_tables(const lk_code *code, const lk_probe_request *request, rounder *r,
+                        lk_probe *probe)
+{
+    const size_t count = 2 * probe->shape.lines;
+    for (size_t i = 0; i < count; i++) {
+        const double *x = request->rest + i * code->group;
+        const float x0 = (float)x[0], x1 = (float)x[1], x2 = (float)x[2], x3 = (float)x[3];
+        float entries[16];
+        for (size_t p = 0; p < 16; p++)
+            entries[p] = code->points[0][p] * x0 + code->points[1][p] * x1 +
+                         code->points[2][p] * x2 + code->points[3][p] * x3;
+        memcpy(request->entries + 16 * i, entries, sizeof entries);
+    }
+    const float step = (largest_size(request->entries, 16 * count) + (float)TINY) / 126.9f;
+    const float per_step = 1 / step;
+    const double room = room_for_chance(r, count, step);
 
     double lost = 0;
-    for (size_t j = 0; j < n; j += 4) {
-        double sums[16] = {0}, worst = 0;
-        for (size_t bit = 0; bit < 4; bit++)
-            sums[0] += larger(-rest[j + bit], 0) * per_step;
-        for (size_t bit = 0; bit < 4; bit++)
-            for (size_t lower = 0; lower < (size_t)1 << bit; lower++)
-                sums[lower + ((size_t)1 << bit)] = sums[lower] + rest[j + bit] * per_step;
-        for (size_t pattern = 0; pattern < 16; pattern++) {
-            const int entry = (int)(sums[pattern] + 0.5);
-            probe->tables[4 * j + pattern] = (uint8_t)entry;
-            worst = larger(worst, sums[pattern] - entry);
-        }
+    for (size_t i = 0; i < count; i++) {
+        const float *entries = request->entries + 16 * i;
+        const float shift = 127 + (room < INFINITY ? next_shift(r) : 0.5f);
+        uint8_t table[16];
+        for (size_t p = 0; p < 16; p++)
+            table[p] = (uint8_t)(int32_t)(entries[p] * per_step + shift);
+        memcpy(probe->tables + 16 * i, table, sizeof table);
+        float worst = 0;
+        for (size_t p = 0; p < 16 && room == INFINITY; p++)
+            worst = lk_max(worst, entries[p] * per_step + 127 - table[p]);
         lost += worst;
     }
-    const double planes_weight = (1 << probe->shape.planes) - 1;
-    probe->of_tables = (lk_unrounding){step, (float)(planes_weight * (lost * step - sizes / 2))};
+    const double base =
+        (room < INFINITY ? room : lost * step) + (STEP_ROOM - 127) * step * (double)count;
+    probe->of_tables = (lk_unrounding){step, (float)(((1 << code->planes) - 1) * base)};
 }
 
-/* The same for the records' plane, which picks among the coordinates rounded to bytes. */
-static void fill_rounded(const double *rest, lk_probe *probe)
+/* A record's bit counts its coordinate as -1 or 1, so the sum is twice the picked less all. */
+static void fill_rounded(const lk_code *code, const lk_probe_request *request, rounder *r,
+                         lk_probe *probe)
 {
     const size_t n = probe->shape.coordinates;
-    double largest = TINY;
+    float *values = request->entries;
     for (size_t j = 0; j < n; j++)
-        largest = larger(largest, fabs(rest[j]));
-    const float step = lk_round_up(largest / 127);
-    const double per_step = 1 / (double)step;
+        values[j] = (float)request->rest[j];
+    const float step = (largest_size(values, n) + (float)TINY) / 126.9f, per_step = 1 / step;
+    const double room = room_for_chance(r, n, code->sign * step) / code->sign;
 
-    double base = 0;
+    int32_t all = 0;
+    double lost = 0;
     for (size_t j = 0; j < n; j++) {
-        const int rounded = (int)(rest[j] * per_step + 128.5) - 128;
+        const float exact = values[j] * per_step;
+        const int32_t rounded =
+            (int32_t)(exact + (127 + (room < INFINITY ? next_shift(r) : 0.5f))) - 127;
         probe->rounded[lk_place_in_word(j)] = (int8_t)rounded;
-        base += larger(rest[j] - rounded * (double)step, 0) - rest[j] / 2;
+        all += rounded;
+        lost += fabsf(exact - (float)rounded);
     }
-    probe->of_rounded = (lk_unrounding){step, (float)base};
+    const double base =
+        (room < INFINITY ? room : lost * step) + (STEP_ROOM * (double)n - all) * step;
+    probe->of_rounded = (lk_unrounding){2 * step, (float)base};
 }
 
 bool lk_probe_prepare(const lk_head *head, const lk_probe_request *request, lk_probe *probe)
@@ -107,27 +128,35 @@ bool lk_probe_prepare(const lk_head *head, const lk_probe_request *request, lk_p
     lk_active_head()->add_rows(frame->measure, n, directions, rest, leading);
     lk_frame_rotate(frame, rest, request->spare);
     const double leading_sizes = sum_of_sizes(leading, directions) + TINY;
-    const double rest_sizes = sum_of_sizes(rest, n), rest_length = sqrt(lk_dot(rest, rest, n));
+    const double rest_length = sqrt(lk_dot(rest, rest, n)) + TINY;
+    if (!(length + leading_sizes + rest_length < LARGEST_SIZE))
+        return false;
 
-    /* No operand in the screen's float arithmetic is larger than `reach`. */
+    const lk_code *code = lk_code_for(head->header.risk);
+    rounder r = {code->least_error > 0 ? request->allowance.decay /
+                                             (code->least_error * sqrt((double)n) * rest_length)
+                                       : INFINITY,
+                 lk_mix(~head->header.seed)};
+    fill_tables(code, request, &r, probe);
+    fill_rounded(code, request, &r, probe);
+
+    /* No operand in the kernels' float arithmetic is larger than `reach`. */
     const lk_extremes *most = &head->header.extremes;
     const double row = most->row + TINY, mean_length = sqrt(lk_dot(frame->mean, frame->mean, n));
-    const double planes_weight = 1 << frame->shape.planes;
+    const double sums =
+        2 * fabsf(probe->of_tables.base) + code->sign * 128 * (double)n * probe->of_rounded.step;
     const double reach = 2 * row * (length + mean_length) +
-                         (most->unit + TINY) * 128 * leading_sizes +
-                         (most->factor + TINY) * planes_weight * (rest_sizes + (double)n * TINY) +
-                         (most->error + TINY) * (rest_length + TINY);
-    if (!(fabs(reach) + leading_sizes + rest_sizes + length < FAR_FROM_OVERFLOW))
+                         (most->unit + TINY) * 128 * leading_sizes + (most->factor + TINY) * sums +
+                         (most->error + TINY) * rest_length;
+    if (!(fabs(reach) < FAR_FROM_OVERFLOW))
         return false;
 
     for (size_t k = 0; k < directions; k++)
         probe->along[k] = (float)leading[k];
     /* Each byte is within 1/2 of the truth, and each float sum of them rounds. */
     probe->along_error = lk_round_up(leading_sizes * (0.5 + (double)(directions + 2) * 0x1p-17));
-    probe->margin = lk_round_up(request->cosine * rest_length);
+    probe->margin = lk_round_up(request->allowance.cosine * rest_length);
     probe->shared = lk_round_up(with_mean_row + request->score_error * row * length +
                                 LK_FLOAT_ROOM * reach + TINY);
-    fill_tables(rest, rest_sizes, probe);
-    fill_rounded(rest, probe);
     return true;
 }

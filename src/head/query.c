@@ -158,10 +158,11 @@ static void carve_query(lk_head_query *q, lk_arena *arena)
     const lk_index_shape *shape = &q->probe.shape;
     const size_t tokens = lk_div_up(q->source.count, LK_PANEL) * LK_PANEL;
     q->request.state = q->state = lk_carve(arena, shape->coordinates, sizeof(float));
-    q->request.rest = lk_carve(arena, shape->coordinates, sizeof(double));
+    q->request.rest = lk_carve(arena, shape->coordinates + LK_CODE_PADDING, sizeof(double));
     q->request.spare = lk_carve(arena, shape->coordinates, sizeof(double));
+    q->request.entries = lk_carve(arena, 32 * shape->lines, sizeof(float));
     q->probe.along = lk_carve(arena, shape->directions, sizeof(float));
-    q->probe.tables = lk_carve(arena, shape->coordinates / 4, 16);
+    q->probe.tables = lk_carve(arena, 32 * shape->lines, 1);
     q->probe.rounded = lk_carve(arena, shape->coordinates, 1);
     q->sums = lk_carve(arena, tokens, sizeof(float));
     q->bounds = lk_carve(arena, tokens, sizeof(float));
@@ -195,8 +196,8 @@ lk_status lk_head_query_create(const lk_head *head, const lk_head_query_options 
                          .options = *options,
                          .probe.shape = header->shape};
     /* Each token has two bounds that could fail. */
-    q->request.cosine =
-        lk_cosine_for(header->risk / (2 * (double)header->vocab), header->shape.coordinates);
+    q->request.allowance =
+        lk_allowance_for(header->risk / (2 * (double)header->vocab), header->shape.coordinates);
     q->request.score_error = !options->score            ? lk_weights_score_error(header->width)
                              : options->score_error > 0 ? options->score_error
                                                         : (double)(header->width + 2) * 0x1p-24;

@@ -4,6 +4,7 @@
 
 #include "base/sized.h"
 #include "cpu/backend.h"
+#include "head/code.h"
 #include "head/hash.h"
 
 #define LARGEST_VALUE 1e12f
@@ -38,11 +39,6 @@ lk_status lk_weights_accept(const lk_head_weights *given, lk_head_weights *weigh
     weights->size = sizeof *weights;
     weights->stride = lk_greatest(given->stride, given->width);
     return LK_OK;
-}
-
-size_t lk_coordinates_for(size_t width)
-{
-    return lk_div_up(width, 64) * 64;
 }
 
 bool lk_values_moderate(const float *values, size_t n)

@@ -7,9 +7,6 @@
 /* Checks the caller's struct, and copies it with its stride filled in. */
 lk_status lk_weights_accept(const lk_head_weights *given, lk_head_weights *weights);
 
-/* The width, padded to whole words of bits. */
-size_t lk_coordinates_for(size_t width);
-
 /* Whether no value is NaN or so large that a build's sums could overflow. */
 bool lk_values_moderate(const float *values, size_t n);
 

@@ -8,7 +8,6 @@
 
 /* clang-format off */
 static inline vi32 vi32_sub(vi32 a, vi32 b) { return vsubq_u32(a, b); }
-static inline int32_t vi32_total(vi32 v) { return vaddvq_s32(vreinterpretq_s32_u32(v)); }
 static inline vf32 vf32_from_signed(vi32 v) { return vcvtq_f32_s32(vreinterpretq_s32_u32(v)); }
 #define vi32_shift_right(v, bits) vshrq_n_u32(v, bits)
 #define vi16_shift_right(v, bits) vreinterpretq_u32_u16(vshrq_n_u16(vreinterpretq_u16_u32(v), bits))
@@ -38,10 +37,21 @@ static inline vi32 vu8_bits(const void *word, size_t part)
     return vi32_and(vreinterpretq_u32_u64(words), vi32_splat(0x01010101));
 }
 
-static inline vi32 vi32_add_picked(vi32 sums, vi32 bits, vi32 bytes)
+static inline vi32 vi16_add_picked(vi32 sums, vi32 bits, vi32 bytes)
 {
     int8x16_t picked = vmulq_s8(vreinterpretq_s8_u32(bits), vreinterpretq_s8_u32(bytes));
-    return vreinterpretq_u32_s32(vpadalq_s16(vreinterpretq_s32_u32(sums), vpaddlq_s8(picked)));
+    return vreinterpretq_u32_s16(vpadalq_s8(vreinterpretq_s16_u32(sums), picked));
+}
+
+static inline vi32 vi32_add_pairs(vi32 sums, vi32 v)
+{
+    return vreinterpretq_u32_s32(
+        vpadalq_s16(vreinterpretq_s32_u32(sums), vreinterpretq_s16_u32(v)));
+}
+
+static inline void vi32_totals(const vi32 v[4], int32_t out[4])
+{
+    vi32_store(out, vpaddq_u32(vpaddq_u32(v[0], v[1]), vpaddq_u32(v[2], v[3])));
 }
 
 #endif

@@ -8,7 +8,7 @@ static void look_up(const lk_probe *probe, const uint8_t *line, uint32_t totals[
     for (size_t plane = 0; plane < probe->shape.planes; plane++) {
         for (size_t place = 0; place < LK_PANEL; place++)
             totals[place] *= 2;
-        for (size_t i = 0; i < probe->shape.coordinates / 8; i++, line += LK_PANEL) {
+        for (size_t i = 0; i < probe->shape.lines; i++, line += LK_PANEL) {
             const uint8_t *low = probe->tables + 32 * i, *high = low + 16;
             for (size_t place = 0; place < LK_PANEL; place++)
                 totals[place] += low[line[place] & 15] + high[line[place] >> 4];

@@ -4,8 +4,9 @@
  *   vi32_shift_right, vi16_shift_right   logical, of 32-bit and of 16-bit lanes
  *   vu8_look_up(table, v)                each byte of v, below 16, picks one of the table's 16
  *   vu8_bits(word, part)                 a part of 64 bytes, where byte 8i + b is bit i of word[b]
- *   vi32_add_picked(sums, bits, bytes)   adds the signed bytes whose `bits` are 1 to any lanes
- *   vi32_total                           the sum of the lanes, which does not overflow
+ *   vi16_add_picked(sums, bits, bytes)   adds the signed bytes whose `bits` are 1, two to a lane
+ *   vi32_add_pairs(sums, v)              adds v's signed 16-bit lanes, two to a lane
+ *   vi32_totals(v, out)                  the sum of the lanes of each of four vectors
  *   vf32_load_i8, vf32_from_signed       conversions */
 #ifndef LK_SIMD_HEAD_H
 #define LK_SIMD_HEAD_H
@@ -17,18 +18,21 @@
 #define LINE_PARTS (LK_PANEL / VECTOR_BYTES)
 #define PANEL_VECTORS (LK_PANEL / WIDTH) /* of one float or sum for each token */
 
-/* The hardware's prefetcher stops at each page, and alone gives far less than memory can. */
-#define STREAM_AHEAD ((size_t)2048)
+#define PAGE ((uintptr_t)4096)
 #define RECORDS_AHEAD ((size_t)16)
+#define RECORDS_AT_ONCE ((size_t)4)
+#define WORDS_AT_ONCE ((size_t)32) /* each adds up to eight bytes to a sum of 16 bits */
 
 /* Two table entries a line, of up to 255 each, fit 16 bits for this long. */
 #define LINES_AT_ONCE ((size_t)128)
 
-/* The address may be past the index, where a pointer may not point. */
+/* Called for each line in turn, this fetches the next two pages, a line of each by turns. One core
+ * gets a sixth more from memory with two streams than with one. */
 static inline void fetch_ahead(const uint8_t *line)
 {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    __builtin_prefetch((const void *)((uintptr_t)line + STREAM_AHEAD));
+    const uintptr_t pair = 2 * PAGE, place = (uintptr_t)line % pair / LK_PANEL;
+    const uintptr_t next = (uintptr_t)line / pair * pair + pair; /* may be past the index */
+    __builtin_prefetch((const void *)(next + place % 2 * PAGE + place / 2 * LK_PANEL));
 }
 
 /* Adds each token's table entries for some lines to its total. Widening bytes costs more than
@@ -106,7 +110,7 @@ static inline void screen_panel(const lk_probe *probe, const uint8_t *panel, flo
     UNROLLED
     for (size_t v = 0; v < PANEL_VECTORS; v++)
         totals[v] = vi32_splat(0);
-    const size_t lines = probe->shape.coordinates / 8;
+    const size_t lines = probe->shape.lines;
     const uint8_t *plane = panel + LK_PANEL_LINES + probe->shape.directions * LK_PANEL;
     for (size_t p = 0; p < probe->shape.planes; p++, plane += lines * LK_PANEL) {
         UNROLLED
@@ -139,24 +143,58 @@ static void screen(const lk_probe *probe, const uint8_t *panels, size_t count, f
                      bounds + i * LK_PANEL);
 }
 
+/* Several records at once: one alone is a long chain of dependent steps. */
+static inline void tighten_group(const lk_probe *probe, const uint8_t *records, const int32_t *ids,
+                                 const float *sums, float *bounds)
+{
+    const uint8_t *record[RECORDS_AT_ONCE];
+    vi32 picked[RECORDS_AT_ONCE];
+    UNROLLED
+    for (size_t i = 0; i < RECORDS_AT_ONCE; i++) {
+        record[i] = records + (size_t)ids[i] * lk_record_size(&probe->shape);
+        picked[i] = vi32_splat(0);
+    }
+    const size_t words = probe->shape.coordinates / 64;
+    for (size_t first = 0; first < words; first += WORDS_AT_ONCE) {
+        vi32 narrow[RECORDS_AT_ONCE];
+        UNROLLED
+        for (size_t i = 0; i < RECORDS_AT_ONCE; i++)
+            narrow[i] = vi32_splat(0);
+        for (size_t word = first; word < lk_least(first + WORDS_AT_ONCE, words); word++) {
+            UNROLLED
+            for (size_t part = 0; part < LINE_PARTS; part++) {
+                const vi32 bytes = vi32_load(probe->rounded + 64 * word + part * VECTOR_BYTES);
+                UNROLLED
+                for (size_t i = 0; i < RECORDS_AT_ONCE; i++)
+                    narrow[i] = vi16_add_picked(
+                        narrow[i], vu8_bits(record[i] + LK_RECORD_BITS + 8 * word, part), bytes);
+            }
+        }
+        UNROLLED
+        for (size_t i = 0; i < RECORDS_AT_ONCE; i++)
+            picked[i] = vi32_add_pairs(picked[i], narrow[i]);
+    }
+    int32_t totals[RECORDS_AT_ONCE];
+    vi32_totals(picked, totals);
+    UNROLLED
+    for (size_t i = 0; i < RECORDS_AT_ONCE; i++)
+        bounds[ids[i]] = lk_tightened(probe, record[i], totals[i], sums[ids[i]], bounds[ids[i]]);
+}
+
 static void tighten(const lk_probe *probe, const uint8_t *records, const int32_t *ids, size_t n,
                     const float *sums, float *bounds)
 {
     const size_t size = lk_record_size(&probe->shape);
-    for (size_t i = 0; i < n; i++) {
-        if (i + RECORDS_AHEAD < n)
-            lk_prefetch(records + (size_t)ids[i + RECORDS_AHEAD] * size, size);
-        const size_t id = (size_t)ids[i];
-        const uint8_t *record = records + id * size;
-        vi32 picked = vi32_splat(0);
-        for (size_t j = 0; j < probe->shape.coordinates; j += 64) {
-            UNROLLED
-            for (size_t part = 0; part < LINE_PARTS; part++)
-                picked = vi32_add_picked(picked, vu8_bits(record + LK_RECORD_BITS + j / 8, part),
-                                         vi32_load(probe->rounded + j + part * VECTOR_BYTES));
+    size_t i = 0;
+    for (size_t fetched = 0; i + RECORDS_AT_ONCE <= n; i += RECORDS_AT_ONCE) {
+        for (; fetched < lk_least(i + RECORDS_AHEAD, n); fetched++) {
+            lk_prefetch(records + (size_t)ids[fetched] * size, size);
+            __builtin_prefetch(sums + ids[fetched]);
+            __builtin_prefetch(bounds + ids[fetched]);
         }
-        bounds[id] = lk_tightened(probe, record, vi32_total(picked), sums[id], bounds[id]);
+        tighten_group(probe, records, ids + i, sums, bounds);
     }
+    lk_scalar_head.tighten(probe, records, ids + i, n - i, sums, bounds);
 }
 
 /* `vectors` of columns at once, whose sums stay in registers. */

@@ -1,0 +1,30 @@
+/* How an index rounds the rotated rest of a row. Each plane gives four bits to each group of
+ * coordinates, which name the nearest of 16 points to what the planes before it have left. Then a
+ * token's record keeps the signs of what is still left. All of this is part of the format. */
+#ifndef LK_HEAD_CODE_H
+#define LK_HEAD_CODE_H
+
+#include "base/head_kernels.h"
+
+typedef struct {
+    size_t group, planes;
+    float points[4][16]; /* by coordinate, and 0 past the group. A plane counts twice the next */
+    double unit;         /* of the last plane's points, for coordinates of variance 1 */
+    double sign;         /* what a record's sign stands for, in that unit */
+
+    /* A token's error is overstated if need be, to this times its factor and the root of the
+     * coordinates. It can then cover the random rounding of the state too. */
+    double least_error;
+} lk_code;
+
+const lk_code *lk_code_for(double risk);
+
+/* The width, padded to whole words of bits. */
+size_t lk_coordinates_for(size_t width);
+
+lk_index_shape lk_shape_for(size_t width, size_t directions, double risk);
+
+/* Arrays of coordinates have this many zeros after them, to fill the last line's groups. */
+#define LK_CODE_PADDING ((size_t)8)
+
+#endif

@@ -1,0 +1,32 @@
+#include "head/risk.h"
+
+#include "base/floats.h"
+
+/* Rounding errors fall off this many times faster than cosines do. They then add a third to the
+ * chance. */
+#define FASTER 4.0
+
+/* In n dimensions a cosine has the density c (1 - t^2)^((n - 3) / 2), with c <= sqrt(n / 2 pi).
+ * This integrates s / t times it, from s = t on. It needs no function that differs by platform. */
+static double chance_past(double t, size_t coordinates)
+{
+    const double n = (double)coordinates - 1;
+    double power = 1, square = 1 - t * t;
+    for (size_t exponent = coordinates / 2 - 1; exponent > 0; exponent /= 2, square *= square)
+        power *= exponent % 2 ? square : 1;
+    return sqrt(n / 6.283185307179586) * power / (t * (n - 1));
+}
+
+lk_allowance lk_allowance_for(double chance, size_t coordinates)
+{
+    double low = 0, t = 1;
+    for (int i = 0; i < 20 && chance > 1e-280; i++) {
+        const double middle = (low + t) / 2;
+        if (chance_past(middle, coordinates) * FASTER / (FASTER - 1) > chance)
+            low = middle;
+        else
+            t = middle;
+    }
+    return (lk_allowance){t, t < 1 ? FASTER * ((double)coordinates * t / (1 - t * t) + 1 / t)
+                                   : INFINITY};
+}

@@ -1,0 +1,67 @@
+/* A head's allocations: each may fail, none leaks, and a query makes none. */
+#include "faults/heap.h"
+#include "head/toy.h"
+
+enum { VOCAB = 130, WIDTH = 20 };
+
+static lk_status build_open_and_query(const toy *t)
+{
+    lk_head *built = NULL, *opened = NULL;
+    lk_head_query *query = NULL;
+    lk_status status = lk_head_build(&t->weights, t->samples, TOY_SAMPLES, 0, NULL, &built);
+    if (status == LK_OK)
+        status =
+            lk_head_open(&t->weights, info_of(built).bytes, info_of(built).byte_count, &opened);
+    if (status == LK_OK)
+        status = lk_head_query_create(opened, NULL, &query);
+    lk_head_query_destroy(query);
+    lk_head_destroy(opened);
+    lk_head_destroy(built);
+    return status;
+}
+
+TEST(each_allocation_may_fail_and_nothing_leaks)
+{
+    rng r = seeded_round(0);
+    toy *t = toy_create(&r, VOCAB, WIDTH);
+    const heap_state before = heap;
+    OK(build_open_and_query(t));
+    const size_t requests = heap.requests - before.requests;
+    assert_true(requests > 3);
+    for (size_t i = 1; i <= requests; i++) {
+        heap.failing = heap.requests + i;
+        EXPECT_STATUS(build_open_and_query(t), LK_ERR_MEMORY);
+        assert_int_equal(heap.bytes, before.bytes);
+    }
+    toy_destroy(t);
+}
+
+TEST(a_query_allocates_nothing)
+{
+    rng r = seeded_round(0);
+    toy *t = toy_create(&r, VOCAB, WIDTH);
+    lk_head *head = toy_head(t, LK_HEAD_RISK, 0);
+    lk_head_query *query = query_of(head);
+    const size_t before = heap.requests;
+
+    lk_source *source = source_of(query, t->samples);
+    const int32_t id = 7;
+    float logits[VOCAB];
+    assert_non_null(all_bounds(source, false));
+    source->tighten(source, &id, 1);
+    assert_true(source->score(source, &id, 1, logits));
+    OK(lk_head_logits(query, t->samples, logits));
+    assert_int_equal(heap.requests, before);
+    lk_head_query_destroy(query);
+    lk_head_destroy(head);
+    toy_destroy(t);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_allocation_may_fail_and_nothing_leaks),
+        cmocka_unit_test(a_query_allocates_nothing),
+    };
+    return run_once("head memory", tests, COUNT(tests));
+}

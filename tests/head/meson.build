@@ -1,0 +1,24 @@
+head_toy_dep = declare_dependency(
+  link_with: static_library(
+    'head_toy',
+    'toy.c',
+    include_directories: [public_include, private_include],
+    dependencies: test_base_deps,
+  ),
+  dependencies: [oracle_dep, logitkit_internal_dep],
+)
+
+foreach name : ['bounds', 'calls', 'risk', 'saved', 'table']
+  program = executable(
+    name,
+    name + '.c',
+    link_with: kernel_test_support,
+    dependencies: head_toy_dep,
+  )
+  test('head/' + name, program, timeout: 600)
+endforeach
+
+if host_machine.system() == 'linux'
+  program = executable('memory', 'memory.c', dependencies: [head_toy_dep, watched_heap])
+  test('head/memory', program, timeout: 600)
+endif
