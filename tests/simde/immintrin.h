@@ -34,6 +34,12 @@ static inline __m512i shim_cvtepi32_epi64(__m256i a)
         .si;
 }
 
+static inline __m512i shim_cvtepi8_epi32(__m128i a)
+{
+    return (zmm){.si_half = {_mm256_cvtepi8_epi32(a), _mm256_cvtepi8_epi32(_mm_srli_si128(a, 8))}}
+        .si;
+}
+
 static inline __m512i shim_cvtepu16_epi32(__m256i a)
 {
     zmm in = {.si_half = {a}};
@@ -60,6 +66,13 @@ static inline __m256 shim_cvtpd_ps(__m512d a)
 {
     zmm in = {.pd = a};
     return _mm256_set_m128(_mm256_cvtpd_ps(in.pd_half[1]), _mm256_cvtpd_ps(in.pd_half[0]));
+}
+
+static inline __m512 shim_cvtepi32_ps(__m512i a)
+{
+    zmm in = {.si = a};
+    return (zmm){.ps_half = {_mm256_cvtepi32_ps(in.si_half[0]), _mm256_cvtepi32_ps(in.si_half[1])}}
+        .ps;
 }
 
 static inline __m512 shim_cvtepu32_ps(__m512i a)
@@ -106,6 +119,10 @@ static inline float shim_reduce_max_ps(__m512 a)
 
 #undef _mm512_cvtepi32_epi64
 #define _mm512_cvtepi32_epi64 shim_cvtepi32_epi64
+#undef _mm512_cvtepi32_ps
+#define _mm512_cvtepi32_ps shim_cvtepi32_ps
+#undef _mm512_cvtepi8_epi32
+#define _mm512_cvtepi8_epi32 shim_cvtepi8_epi32
 #undef _mm512_cvtepu16_epi32
 #define _mm512_cvtepu16_epi32 shim_cvtepu16_epi32
 #undef _mm512_cvtepu32_ps
@@ -118,6 +135,8 @@ static inline float shim_reduce_max_ps(__m512 a)
 #define _mm512_cvtps_pd shim_cvtps_pd
 #undef _mm512_extractf32x8_ps
 #define _mm512_extractf32x8_ps shim_extractf32x8_ps
+#undef _mm512_madd_epi16 /* its alias there takes the wrong arguments */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #undef _mm512_reduce_add_epi64
 #define _mm512_reduce_add_epi64 shim_reduce_add_epi64
 #undef _mm512_reduce_max_ps
