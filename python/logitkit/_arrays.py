@@ -1,7 +1,6 @@
 """Python's arrays as the library's pointers. Everything that C trusts is checked here."""
 
 import sys
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence, Set
 from typing import Any, TypeAlias
 
@@ -37,12 +36,12 @@ _WORDS = (np.dtype(np.int32), np.dtype(np.uint32))
 _NOTHING = np.empty(0, np.int32)
 
 
-class Source(ABC):
+class Source:
     """A row that is no array. Kernels see it through `__array__`."""
 
-    @abstractmethod
     def _open(self, vocab: int) -> "OpenRow":
         """For the steps of a sampler with this vocabulary."""
+        raise NotImplementedError
 
     def _fault(self, vocab: int) -> str:
         """Why a step would refuse it, if it would."""
@@ -87,6 +86,8 @@ def _tensor_view(tensor: Any, name: str) -> tuple[NDArray[Any], bool]:
 
 def _view(value: Any, name: str) -> tuple[NDArray[Any], bool]:
     """Any array as NumPy's, in the same memory, and whether it holds the bits of bfloat16."""
+    if type(value) is ndarray and value.dtype.kind != "V":
+        return value, False
     if is_tensor(value):
         return _tensor_view(value, name)
     if hasattr(value, "filled"):
@@ -176,7 +177,7 @@ def float32s_in_place(value: Any, name: str) -> Floats:
 
 def integers(value: Any, name: str, least: int, greatest: int) -> NDArray[Any]:
     """A list of integers in a range, or one alone, as a flat array."""
-    if isinstance(value, Set | Iterator):
+    if type(value) is not ndarray and isinstance(value, Set | Iterator):
         value = list(value)
     if isinstance(value, range) and len(value[: MAX_HISTORY + 1]) > MAX_HISTORY:
         raise ArgumentError(f"{name} has more than {MAX_HISTORY} entries")
@@ -186,10 +187,10 @@ def integers(value: Any, name: str, least: int, greatest: int) -> NDArray[Any]:
     if bfloat16 or array.dtype.kind not in "iu":
         advice = "; tokenize text first" if array.dtype.kind in "SU" else ""
         raise TypeError(f"{name} must be integers from {least} to {greatest}{advice}")
-    array = _with_axes(np.atleast_1d(array), 1, name)
+    array = _with_axes(array, 1, name) if array.ndim else array.reshape(1)
     if len(array) > MAX_HISTORY:
         raise ArgumentError(f"{name} has more than {MAX_HISTORY} entries")
-    for extreme in (int(array.min()), int(array.max())):
+    for extreme in (array.item(array.argmin()), array.item(array.argmax())):  # quicker than min()
         if not least <= extreme <= greatest:
             raise ArgumentError(f"{name} must be from {least} to {greatest}, not {extreme}")
     return array

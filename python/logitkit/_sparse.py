@@ -26,6 +26,7 @@ from ._arrays import (
 from ._errors import ArgumentError, IncompleteError, real, whole
 from ._library import MAX_VOCAB
 
+_BOOLS = (bool, np.bool_)
 _STRUCT, _SIZE = ffi.typeof("lk_sparse *"), ffi.sizeof("lk_sparse")
 
 
@@ -53,7 +54,7 @@ class SparseRow(Source):
         self._logits = values.copy()
         if len(self._ids) != len(values):
             raise ArgumentError(f"there are {len(self._ids)} ids, but {len(values)} logits")
-        if not isinstance(top, bool | np.bool_):
+        if not isinstance(top, _BOOLS):
             raise TypeError(f"top must be True or False, not {top!r}")
         if logsumexp is not None and not top:
             raise ArgumentError("a logsumexp is of the whole row, and so needs top=True")
