@@ -9,9 +9,25 @@ logitkit_llama_dep = declare_dependency(
   dependencies: [logitkit_dep, libm, cc.find_library('llama', dirs: llama_rpath)],
 )
 
+logitkit_llama_head_dep = declare_dependency(
+  sources: files(
+    'head/cache.c',
+    'head/head.c',
+    'head/product.c',
+    'head/tail.c',
+    'head/team.c',
+    'head/trial.c',
+  ),
+  dependencies: [
+    logitkit_llama_dep,
+    cc.find_library('ggml-base', dirs: llama_rpath),
+    cc.find_library('ggml-cpu', dirs: llama_rpath),
+  ],
+)
+
 executable(
   'generate',
   files('generator/main.c', 'generator/options.c', 'generator/samplers.c'),
-  dependencies: logitkit_llama_dep,
+  dependencies: logitkit_llama_head_dep,
   build_rpath: llama_rpath,
 )

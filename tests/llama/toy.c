@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { DIRECTIONS = 8, NAME_SIZE = 64, LORA_RANK = 4 };
+enum { LAYERS = 2, DIRECTIONS = 8, NAME_SIZE = 64, LORA_RANK = 4 };
 
 typedef struct {
     const char *architecture;
@@ -103,7 +103,7 @@ static void add_shape(writer *w)
     } settings[] = {{"context_length", 1024, 0},
                     {"embedding_length", TOY_WIDTH, 0},
                     {"feed_forward_length", TOY_WIDTH, 0},
-                    {"block_count", 1, 0},
+                    {"block_count", LAYERS, 0},
                     {"attention.head_count", 4, 0},
                     {"attention.layer_norm_epsilon", 0, 1e-5f},
                     {"attention.layer_norm_rms_epsilon", 0, 1e-5f},
@@ -118,32 +118,33 @@ static void add_shape(writer *w)
     }
 }
 
-static void add_layer(writer *w)
+static void add_layer(writer *w, int layer)
 {
     static const struct {
         const char *name, *architectures; /* NULL for all */
         int64_t rows;
-    } tensors[] = {{"output_norm.weight", NULL, 1},
-                   {"blk.0.attn_norm.weight", NULL, 1},
-                   {"blk.0.attn_q.weight", NULL, TOY_WIDTH},
-                   {"blk.0.attn_k.weight", NULL, TOY_WIDTH},
-                   {"blk.0.attn_v.weight", NULL, TOY_WIDTH},
-                   {"blk.0.attn_output.weight", NULL, TOY_WIDTH},
-                   {"blk.0.ffn_up.weight", NULL, TOY_WIDTH},
-                   {"blk.0.ffn_down.weight", NULL, TOY_WIDTH},
-                   {"blk.0.ffn_gate.weight", "llama granite gemma2", TOY_WIDTH},
-                   {"blk.0.ffn_norm.weight", "llama granite gemma2", 1},
-                   {"blk.0.post_attention_norm.weight", "gemma2", 1},
-                   {"blk.0.post_ffw_norm.weight", "gemma2", 1},
-                   {"output_norm.bias", "phi2", 1},
-                   {"blk.0.attn_norm.bias", "phi2", 1},
-                   {"blk.0.attn_output.bias", "phi2", 1},
-                   {"blk.0.ffn_up.bias", "phi2", 1},
-                   {"blk.0.ffn_down.bias", "phi2", 1}};
-    for (size_t i = 0; i < COUNT(tensors); i++)
+    } tensors[] = {{"attn_norm.weight", NULL, 1},
+                   {"attn_q.weight", NULL, TOY_WIDTH},
+                   {"attn_k.weight", NULL, TOY_WIDTH},
+                   {"attn_v.weight", NULL, TOY_WIDTH},
+                   {"attn_output.weight", NULL, TOY_WIDTH},
+                   {"ffn_up.weight", NULL, TOY_WIDTH},
+                   {"ffn_down.weight", NULL, TOY_WIDTH},
+                   {"ffn_gate.weight", "llama granite gemma2", TOY_WIDTH},
+                   {"ffn_norm.weight", "llama granite gemma2", 1},
+                   {"post_attention_norm.weight", "gemma2", 1},
+                   {"post_ffw_norm.weight", "gemma2", 1},
+
+                   {"attn_norm.bias", "phi2", 1},
+                   {"attn_output.bias", "phi2", 1},
+                   {"ffn_up.bias", "phi2", 1},
+                   {"ffn_down.bias", "phi2", 1}};
+    for (size_t i = 0; i < COUNT(tensors); i++) {
+        char name[NAME_SIZE];
+        snprintf(name, sizeof name, "blk.%d.%s", layer, tensors[i].name);
         if (!tensors[i].architectures || strstr(tensors[i].architectures, w->architecture))
-            add_noise(w, tensors[i].name, TOY_WIDTH, tensors[i].rows,
-                      tensors[i].rows == 1 ? 1 : 0.1f);
+            add_noise(w, name, TOY_WIDTH, tensors[i].rows, tensors[i].rows == 1 ? 1 : 0.1f);
+    }
 }
 
 struct llama_model *toy_model(const char *architecture, enum ggml_type head, uint64_t seed)
@@ -151,12 +152,16 @@ struct llama_model *toy_model(const char *architecture, enum ggml_type head, uin
     writer w = open_writer(architecture, seed);
     add_shape(&w);
     add_vocabulary(&w);
-    add_layer(&w);
+    for (int layer = 0; layer < LAYERS; layer++)
+        add_layer(&w, layer);
+    add_noise(&w, "output_norm.weight", TOY_WIDTH, 1, 1);
     add_embeddings(&w, "token_embd.weight", head);
     if (strcmp(architecture, "gemma2") != 0)
         add_embeddings(&w, "output.weight", head);
-    if (strcmp(architecture, "phi2") == 0)
+    if (strcmp(architecture, "phi2") == 0) {
+        add_noise(&w, "output_norm.bias", TOY_WIDTH, 1, 1);
         add_noise(&w, "output.bias", TOY_VOCAB, 1, 2);
+    }
     save(&w);
     struct llama_model *model = llama_model_load_from_file(w.path, llama_model_default_params());
     unlink(w.path);

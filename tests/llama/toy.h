@@ -1,4 +1,4 @@
-/* Models of one layer with random weights, so that the tests need no download. */
+/* Small models with random weights, so that the tests need no download. */
 #ifndef TESTS_LLAMA_TOY_H
 #define TESTS_LLAMA_TOY_H
 

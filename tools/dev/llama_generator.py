@@ -1,6 +1,7 @@
 """Builds and runs the generator of integrations/llama.cpp/ on a real model."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ class Run:
     tokens: int
     sampling_us: float
     tokens_a_second: float
+    computed: float  # percent of the logits
 
 
 def build(prefix: Path) -> Path:
@@ -45,12 +47,29 @@ def model(kind: str) -> Path:
 def run(program: Path, kind: str, ways: str, flags: str, prompt: str = PROMPT) -> dict[str, Run]:
     """Two or more ways of sampling, which take turns in one process."""
     options = [*(f"--sampler={way}" for way in ways.split()), *flags.split()]
-    done = shell.attempt([program, *options, model(kind), prompt])
+    path = model(kind)
+    done = shell.attempt([program, *options, f"--cache={path.parent}", path, prompt])
     times = _TIMES.findall(done.stderr)
     if done.returncode != 0 or not times:
         raise shell.DevError(f"{program} {' '.join(options)} failed\n{done.stderr}")
     texts = re.split(rf"(?m)^\[(?:{'|'.join(ways.split())})\]", done.stdout)[1:]
+    computed = dict(re.findall(r"(\w+): computed ([\d.]+)%", done.stderr))
     return {
-        way: Run(text, int(tokens), float(sampling), float(speed))
+        way: Run(text, int(tokens), float(sampling), float(speed), float(computed.get(way, 100)))
         for text, (way, tokens, sampling, speed) in zip(texts, times, strict=True)
     }
+
+
+def speeds(runs: Mapping[str, Run]) -> str:
+    """A line for each way, beside stock."""
+    return "\n".join(
+        f"{way:7}{done.tokens_a_second:7.1f} tokens a second"
+        f"{done.tokens_a_second / runs['stock'].tokens_a_second:6.2f} times stock"
+        f"{done.computed:7.1f}% of the logits{done.sampling_us:7.0f} us of sampling"
+        for way, done in runs.items()
+    )
+
+
+def agree(runs: Mapping[str, Run], ways: str = "") -> bool:
+    """Whether these ways, or else all, wrote the same text."""
+    return len({runs[way].text for way in ways.split() or runs}) == 1

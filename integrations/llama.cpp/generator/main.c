@@ -79,7 +79,7 @@ static void start(generation *g, const options *o, struct llama_model *model)
     struct llama_context_params params = llama_context_default_params();
     params.n_ctx = params.n_batch = (uint32_t)g->room;
     params.n_threads = params.n_threads_batch = o->threads;
-    g->sampler = open_sampler(o, g->way, vocab, prompt, length);
+    g->sampler = open_sampler(o, g->way, model, &params, prompt, length);
     g->context = llama_init_from_model(model, params);
     if (!g->context)
         fail(o->model, "cannot get a context");
@@ -145,6 +145,9 @@ static void finish(generation *g)
     fprintf(stderr, "%s: %d tokens, %.1f us of sampling a token, %.2f tokens a second\n",
             way_names[g->way], g->count, g->sampling_seconds / g->count * 1e6,
             g->count / g->seconds);
+    if (g->sampler.head)
+        fprintf(stderr, "head: computed %.2f%% of the logits\n",
+                100.0 * g->sampler.scored / g->count / lk_sampler_vocab(g->sampler.ours));
     llama_free(g->context);
     close_sampler(&g->sampler);
 }

@@ -7,8 +7,10 @@
 
 static const char usage[] =
     "usage: generate [OPTION]... MODEL.gguf PROMPT\n"
-    "  --sampler WAY  direct (the default), chain, or stock for llama.cpp's own. Give\n"
-    "                 several to compare them: they take turns, token by token\n"
+    "  --sampler WAY  direct (the default), chain, head to sample from the hidden state, or\n"
+    "                 stock for llama.cpp's own. Several take turns, token by token\n"
+    "  --cache DIR    an existing folder that keeps the head's index between runs\n"
+    "  --risk P       that a step with the head gives another token (1e-9)\n"
     "  --tokens N     at most this many (64)\n"
     "  --context N    when this many tokens are held, drop the older half of the output\n"
     "  --ignore-eos   go on after the model's last token\n"
@@ -18,7 +20,8 @@ static const char usage[] =
     "  --presence_penalty, --penalty_window, --min_tokens: each takes a value\n"
     "The text goes to the standard output, and the times to the standard error.\n";
 
-const char *const way_names[WAYS] = {[DIRECT] = "direct", [CHAIN] = "chain", [STOCK] = "stock"};
+const char *const way_names[WAYS] = {
+    [STOCK] = "stock", [CHAIN] = "chain", [DIRECT] = "direct", [HEAD] = "head"};
 
 static double number(const char *name)
 {
@@ -42,7 +45,7 @@ static way way_named(const char *name)
     for (way w = 0; w < WAYS; w++)
         if (strcmp(name, way_names[w]) == 0)
             return w;
-    fail("sampler", "must be direct, chain or stock");
+    fail("sampler", "must be direct, chain, head or stock");
 }
 
 static void set_param(lk_sampler *s, const char *name)
@@ -60,6 +63,8 @@ options parse(int argc, char **argv)
     static const struct option known[] = {{"sampler", required_argument, NULL, 'w'},
                                           {"tokens", required_argument, NULL, 'n'},
                                           {"context", required_argument, NULL, 'c'},
+                                          {"cache", required_argument, NULL, 'd'},
+                                          {"risk", required_argument, NULL, 'r'},
                                           {"ignore-eos", no_argument, NULL, 'e'},
                                           {"threads", required_argument, NULL, 't'},
                                           {"seed", required_argument, NULL, 's'},
@@ -74,7 +79,7 @@ options parse(int argc, char **argv)
                                           {"penalty_window", required_argument, NULL, 'p'},
                                           {"min_tokens", required_argument, NULL, 'p'},
                                           {0}};
-    options o = {.tokens = 64, .threads = 1, .seed = 1};
+    options o = {.tokens = 64, .threads = 1, .seed = 1, .risk = LK_HEAD_RISK};
     must(lk_sampler_create(1, 0, &o.settings));
     must(lk_sampler_preset(o.settings, "llama.cpp"));
     int kind, index = 0;
@@ -88,6 +93,10 @@ options parse(int argc, char **argv)
             o.tokens = whole_number(name, 1, 1 << 20);
         else if (kind == 'c')
             o.context = whole_number(name, 4, 1 << 24);
+        else if (kind == 'd')
+            o.cache = optarg;
+        else if (kind == 'r')
+            o.risk = number(name);
         else if (kind == 'e')
             o.ignore_eos = true;
         else if (kind == 't')
@@ -101,6 +110,8 @@ options parse(int argc, char **argv)
         fputs(usage, kind == 'h' ? stdout : stderr);
         exit(kind == 'h' ? EXIT_SUCCESS : EXIT_FAILURE);
     }
+    if (!(o.risk >= 0 && o.risk < 1))
+        fail("risk", "must be from 0 to below 1");
     o.ways[DIRECT] |= !named;
     o.model = argv[optind];
     o.prompt = argv[optind + 1];

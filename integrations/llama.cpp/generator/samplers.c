@@ -1,6 +1,7 @@
-/* The same settings as llama.cpp's own chain, as logitkit in a chain, and as logitkit alone. */
+/* The same settings as llama.cpp's own chain, and as logitkit in a chain, alone or with a head. */
 #include "generator.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static double setting(const options *o, lk_param param)
@@ -78,10 +79,26 @@ static void add_stock(struct llama_sampler *chain, const options *o, int32_t voc
     llama_sampler_chain_add(chain, llama_sampler_init_dist((uint32_t)o->seed));
 }
 
-sampler open_sampler(const options *o, way w, const struct llama_vocab *vocab,
-                     const llama_token *prompt, int32_t length)
+static lk_llama_head *new_head(const options *o, struct llama_model *model,
+                               struct llama_context_params *params)
 {
-    sampler s = {.ours = w == STOCK ? NULL : new_sampler(o, vocab)};
+    lk_llama_head *head;
+    lk_llama_head_info info;
+    must(lk_llama_head_create(model, o->risk, o->cache, params, &head));
+    must(lk_llama_head_describe(head, &info));
+    if (info.idle)
+        fprintf(stderr, "generate: this model's head is left to llama.cpp: %s\n", info.idle);
+    else if (o->cache && !info.cached)
+        fprintf(stderr, "generate: %s: the index cannot be saved there\n", o->cache);
+    return head;
+}
+
+sampler open_sampler(const options *o, way w, struct llama_model *model,
+                     struct llama_context_params *params, const llama_token *prompt, int32_t length)
+{
+    const struct llama_vocab *vocab = llama_model_get_vocab(model);
+    sampler s = {.ours = w == STOCK ? NULL : new_sampler(o, vocab),
+                 .head = w == HEAD ? new_head(o, model, params) : NULL};
     if (w != CHAIN && w != STOCK) {
         must(lk_sampler_prompt(s.ours, prompt, (size_t)length));
         return s;
@@ -100,11 +117,23 @@ sampler open_sampler(const options *o, way w, const struct llama_vocab *vocab,
     return s;
 }
 
-llama_token next_token(const sampler *s, struct llama_context *context)
+static llama_token next_from_head(sampler *s, struct llama_context *context)
+{
+    llama_token token;
+    lk_llama_head_info info;
+    must(lk_llama_head_sample(s->head, s->ours, context, -1, NULL, &token));
+    must(lk_llama_head_describe(s->head, &info));
+    s->scored += info.skipped ? info.report.scored : lk_sampler_vocab(s->ours);
+    return token;
+}
+
+llama_token next_token(sampler *s, struct llama_context *context)
 {
     llama_token token = LLAMA_TOKEN_NULL;
     if (s->chain)
         token = llama_sampler_sample(s->chain, context, -1);
+    else if (s->head)
+        token = next_from_head(s, context);
     else
         must(lk_llama_sample(s->ours, context, -1, NULL, &token));
     if (s->wrapper)
@@ -114,6 +143,7 @@ llama_token next_token(const sampler *s, struct llama_context *context)
 
 void close_sampler(sampler *s)
 {
+    lk_llama_head_destroy(s->head);
     if (s->chain)
         llama_sampler_free(s->chain);
     else

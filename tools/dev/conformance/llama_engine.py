@@ -5,13 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import clang_tidy, cmocka, engine, llama, meson
-from ..llama_generator import CHAT, PROMPT, SOURCES, TARGET, Run, run
+from ..llama_generator import CHAT, PROMPT, SOURCES, TARGET, Run, agree, run, speeds
 from ..outcomes import Outcome, expect
 from ..paths import ROOT
 
 PACKAGES = (*cmocka.PACKAGES, *clang_tidy.PACKAGES)
 
-_TESTS = ("llama/chain", "llama/features")
+_TESTS = ("llama/chain", "llama/features", "llama/head")
+_WAYS = "stock chain direct head"
+_MODELS = ("q4_0", "q8_0", "f16")
 _PROMPTS = (PROMPT, "def fibonacci(n):", "The cat sat on the mat. The cat sat on the mat. The cat")
 _PENALTIES = "--repetition_penalty=1.1 --frequency_penalty=0.3 --presence_penalty=0.2"
 _GREEDY = "--temperature=0 --ignore-eos"
@@ -41,8 +43,8 @@ def _on_build(name: str, prefix: Path) -> Iterator[Outcome]:
     yield engine.snippets_compile("llama-cpp.md", ROOT / "include", SOURCES, prefix / "include")
 
     program = folder / TARGET
-    for prompt, penalties in zip(_PROMPTS, _GREEDY_PENALTIES, strict=True):
-        yield _greedy_text(program, prompt, penalties)
+    for kind, prompt, penalties in zip(_MODELS, _PROMPTS, _GREEDY_PENALTIES, strict=True):
+        yield _greedy_text(program, kind, prompt, penalties)
     for settings, flags in _DRAWN.items():
         yield _drawn_text(program, settings, flags)
     yield _min_tokens(program)
@@ -53,31 +55,23 @@ def _texts(runs: Mapping[str, Run]) -> str:
     return "\n".join(f"{way}: {done.text!r}" for way, done in runs.items())
 
 
-def _agree(runs: Mapping[str, Run]) -> bool:
-    return len({done.text for done in runs.values()}) == 1
-
-
-def _greedy_text(program: Path, prompt: str, penalties: str) -> Outcome:
-    """The penalties must change the text, or its being equal would show little."""
-    runs = run(program, "q8_0", "stock chain direct", f"{_GREEDY} {penalties}", prompt)
-    plain = run(program, "q8_0", "stock direct", _GREEDY, prompt)
-    holds = _agree(runs) and _agree(plain) and runs["stock"].text != plain["stock"].text
-    return expect(f"greedy text equals stock with {penalties}", holds, _texts(runs) + _texts(plain))
+def _greedy_text(program: Path, kind: str, prompt: str, penalties: str) -> Outcome:
+    """The penalties must change the text and the head must prune, or this would show little."""
+    runs = run(program, kind, _WAYS, f"{_GREEDY} {penalties}", prompt)
+    plain = run(program, kind, "stock head", f"{_GREEDY} --threads=2", prompt)
+    bites = runs["stock"].text != plain["stock"].text and plain["head"].computed < 10
+    return expect(
+        f"greedy text equals stock on {kind}, with and without {penalties}",
+        agree(runs) and agree(plain) and bites,
+        f"{_texts(runs)}\n{_texts(plain)}\n{speeds(plain)}",
+    )
 
 
 def _drawn_text(program: Path, settings: str, flags: str) -> Outcome:
-    """Only the texts are judged. The times come with the outcome."""
-    runs = run(program, "q8_0", "stock chain direct", f"{flags} --ignore-eos --tokens=128")
-    report = "\n".join(
-        f"{way:7}{done.sampling_us:8.1f} us of sampling a token"
-        f"{done.tokens_a_second:8.1f} tokens a second"
-        for way, done in runs.items()
-    )
-    del runs["stock"]  # whose random numbers differ
-    name = f"our ways draw the same text: {settings}"
-    return (
-        Outcome(name, "passed", report) if _agree(runs) else Outcome(name, "failed", _texts(runs))
-    )
+    """Stock's random numbers differ. It runs for the times, which are shown and not judged."""
+    runs = run(program, "q4_0", _WAYS, f"{flags} --ignore-eos --tokens=128")
+    name, same = f"our ways draw the same text: {settings}", agree(runs, "chain direct head")
+    return Outcome(name, "passed", speeds(runs)) if same else Outcome(name, "failed", _texts(runs))
 
 
 def _min_tokens(program: Path) -> Outcome:
@@ -85,14 +79,14 @@ def _min_tokens(program: Path) -> Outcome:
         run(program, "q8_0", "chain direct", f"--temperature=0 {flags}", _ANSWERED_AT_ONCE)
         for flags in ("", "--min_tokens=14")
     )
-    holds = _agree(held) and free["chain"].tokens <= 14 < held["chain"].tokens
+    holds = agree(held) and free["chain"].tokens <= 14 < held["chain"].tokens
     return expect("the prompt does not count for min_tokens", holds, _texts(free) + _texts(held))
 
 
 def _context_shift(program: Path) -> Outcome:
     """At this temperature, tokens repeat only if the random numbers do."""
-    flags = "--temperature=1000 --ignore-eos --context=24 --tokens=96"
-    runs = run(program, "q8_0", "chain direct", flags)
+    flags = "--temperature=1000 --top_k=2000 --ignore-eos --context=24 --tokens=96"
+    runs = run(program, "q8_0", "chain direct head", flags)
     words = runs["direct"].text.split()
-    holds = _agree(runs) and runs["direct"].tokens == 96 and len(set(words)) > 0.9 * len(words)
+    holds = agree(runs) and runs["direct"].tokens == 96 and len(set(words)) > 0.9 * len(words)
     return expect("the random numbers go on through context shifts", holds, _texts(runs))

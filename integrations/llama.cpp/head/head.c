@@ -1,0 +1,229 @@
+/* Stops llama.cpp at the hidden state, and gives that to a query when its output is asked for. */
+#include "../logitkit-llama-head.h"
+
+#include "cache.h"
+#include "team.h"
+#include "trial.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct lk_llama_head {
+    const struct llama_model *model;
+    lk_llama_head_info info;
+    lk_llama_tail tail;
+    lk_llama_product product;
+    lk_llama_team team;
+    lk_head *index;
+    void *index_memory; /* if it came from the cache */
+    lk_head_query *query;
+    int32_t query_threads;
+};
+
+/* ---- A state in place of a row ------------------------------------------- */
+
+/* The state travels in the payloads of a row of NaN. So llama.cpp's own records of batches and
+ * outputs lead to the right state, and any other reader of that row gets no plausible logits. */
+#define QUIET_NAN 0x7fc00000U
+#define HOLDS_A_STATE (QUIET_NAN | 0x1c0de5U)
+
+static void put_state(const lk_llama_product *product, float *row)
+{
+    memset(row, 0xff, product->vocab * sizeof *row);
+    memcpy(row, &(uint32_t){HOLDS_A_STATE}, sizeof *row);
+    for (size_t i = 0; i < product->width; i++) {
+        uint32_t bits;
+        memcpy(&bits, &product->state[i], sizeof bits);
+        const uint32_t halves[] = {QUIET_NAN | bits >> 16, QUIET_NAN | (bits & 0xffff)};
+        memcpy(&row[1 + 2 * i], halves, sizeof halves);
+    }
+}
+
+static bool holds_a_state(const float *row)
+{
+    uint32_t bits;
+    memcpy(&bits, row, sizeof bits);
+    return bits == HOLDS_A_STATE;
+}
+
+static void take_state(lk_llama_product *product, const float *row)
+{
+    for (size_t i = 0; i < product->width; i++) {
+        uint32_t halves[2];
+        memcpy(halves, &row[1 + 2 * i], sizeof halves);
+        memcpy(&product->state[i], &(uint32_t){halves[0] << 16 | (halves[1] & 0xffff)},
+               sizeof(float));
+    }
+    lk_llama_product_round_state(product);
+}
+
+/* llama.cpp asks of each node whether we want it, and calls again once it has computed one that we
+ * do. False then ends the pass. */
+static bool on_node(struct ggml_tensor *node, bool ask, void *context)
+{
+    lk_llama_head *head = context;
+    if (ask)
+        return lk_llama_tail_watch(&head->tail, node) &&
+               lk_llama_tail_is(&head->tail, &head->product.recipe);
+    /* By way of a copy, because the logits may reuse the state's memory. */
+    memcpy(head->product.state, node->data, head->product.width * sizeof(float));
+    put_state(&head->product, head->tail.last->data);
+    return false;
+}
+
+/* ---- A head's life ------------------------------------------------------- */
+
+static lk_status build_index(lk_llama_head *head, lk_llama_trial *trial, double risk, int threads)
+{
+    const lk_head_weights weights = lk_llama_product_weights(&head->product);
+    const lk_head_build_options options = {.size = sizeof options,
+                                           .threads = lk_llama_team_of(&head->team, threads)};
+    lk_status status = lk_llama_trial_gather(trial);
+    head->info.built = true;
+    return status != LK_OK
+               ? status
+               : lk_head_build(&weights, trial->states, trial->count, risk, &options, &head->index);
+}
+
+static lk_status get_index(lk_llama_head *head, lk_llama_trial *trial, double risk,
+                           const char *cache, int threads)
+{
+    if (!cache)
+        return build_index(head, trial, risk, threads);
+    const lk_head_weights weights = lk_llama_product_weights(&head->product);
+    char *path;
+    lk_status status = lk_llama_cache_path(cache, &weights, risk, &path);
+    if (status != LK_OK)
+        return status;
+    head->index = lk_llama_cache_load(path, &weights, risk, &head->index_memory);
+    if (!head->index)
+        status = build_index(head, trial, risk, threads);
+    head->info.cached =
+        status == LK_OK && (!head->info.built || lk_llama_cache_save(path, head->index));
+    free(path);
+    return status;
+}
+
+static lk_status use_threads(lk_llama_head *head, int32_t threads)
+{
+    if (head->query && head->query_threads == threads)
+        return LK_OK;
+    lk_head_query_destroy(head->query);
+    head->query = NULL;
+    head->query_threads = threads;
+    const lk_head_query_options options = {.size = sizeof options,
+                                           .threads = lk_llama_team_of(&head->team, threads),
+                                           .score = lk_llama_product_score,
+                                           .context = &head->product};
+    return lk_head_query_create(head->index, &options, &head->query);
+}
+
+static lk_status prepare(lk_llama_head *head, struct llama_model *model, double risk,
+                         const char *cache, const struct llama_context_params *params)
+{
+    head->model = model;
+    lk_llama_trial trial;
+    lk_status status = lk_llama_trial_open(&trial, model, params->n_threads_batch, &head->product,
+                                           &head->info.idle);
+    if (status == LK_OK && !head->info.idle) {
+        status = lk_llama_team_open(&head->team);
+        if (status == LK_OK)
+            status = get_index(head, &trial, risk, cache, params->n_threads_batch);
+        if (status == LK_OK)
+            status = use_threads(head, params->n_threads);
+    }
+    lk_llama_trial_close(&trial);
+    return status;
+}
+
+lk_status lk_llama_head_create(struct llama_model *model, double risk, const char *cache,
+                               struct llama_context_params *params, lk_llama_head **out)
+{
+    if (!model || !(risk >= 0 && risk < 1) || (cache && !*cache) || !params || params->cb_eval ||
+        !out)
+        return LK_ERR_ARGUMENT;
+    lk_llama_head *head = calloc(1, sizeof *head);
+    lk_status status = head ? prepare(head, model, risk, cache, params) : LK_ERR_MEMORY;
+    if (status != LK_OK) {
+        lk_llama_head_destroy(head);
+        return status;
+    }
+    if (!head->info.idle) {
+        params->cb_eval = on_node;
+        params->cb_eval_user_data = head;
+    }
+    *out = head;
+    return LK_OK;
+}
+
+void lk_llama_head_destroy(lk_llama_head *head)
+{
+    if (!head)
+        return;
+    lk_head_query_destroy(head->query);
+    lk_head_destroy(head->index);
+    free(head->index_memory);
+    lk_llama_team_close(&head->team);
+    lk_llama_product_close(&head->product);
+    free(head);
+}
+
+lk_status lk_llama_head_describe(const lk_llama_head *head, lk_llama_head_info *info)
+{
+    if (!head || !info)
+        return LK_ERR_ARGUMENT;
+    *info = head->info;
+    info->report.size = sizeof info->report;
+    return info->skipped ? lk_head_query_report(head->query, &info->report) : LK_OK;
+}
+
+/* ---- Outputs ------------------------------------------------------------- */
+
+static bool after_backend_sampler(struct llama_context *context, int32_t index)
+{
+    return llama_get_sampled_token_ith(context, index) != LLAMA_TOKEN_NULL ||
+           llama_get_sampled_logits_ith(context, index);
+}
+
+lk_status lk_llama_head_row(lk_llama_head *head, struct llama_context *context, int32_t index,
+                            lk_row *row)
+{
+    if (!head || !context || !row)
+        return LK_ERR_ARGUMENT;
+    head->info.skipped = false;
+    if (after_backend_sampler(context, index))
+        return LK_ERR_UNSUPPORTED;
+    const float *logits = llama_get_logits_ith(context, index);
+    if (!logits)
+        return LK_ERR_ARGUMENT;
+    if (!holds_a_state(logits)) {
+        const struct llama_vocab *vocab = llama_model_get_vocab(llama_get_model(context));
+        *row = (lk_row){.logits = logits, .count = (size_t)llama_vocab_n_tokens(vocab)};
+        return LK_OK;
+    }
+    if (llama_get_model(context) != head->model || head->info.idle)
+        return LK_ERR_ARGUMENT; /* another head has left this state */
+    lk_status status = use_threads(head, llama_n_threads(context));
+    if (status != LK_OK)
+        return status;
+    take_state(&head->product, logits);
+    head->info.skipped = true;
+    return lk_head_row(head->query, head->product.state, row);
+}
+
+lk_status lk_llama_head_sample(lk_llama_head *head, lk_sampler *s, struct llama_context *context,
+                               int32_t index, lk_workspace *ws, llama_token *token)
+{
+    lk_row row;
+    lk_status status = token ? lk_llama_head_row(head, context, index, &row) : LK_ERR_ARGUMENT;
+    if (status == LK_ERR_UNSUPPORTED)
+        return lk_llama_sample(s, context, index, ws, token);
+    int32_t drawn;
+    if (status == LK_OK)
+        status = lk_sample(s, &row, ws, &drawn);
+    if (status == LK_OK)
+        status = lk_sampler_accept(s, drawn);
+    if (status == LK_OK)
+        *token = drawn;
+    return status;
+}
