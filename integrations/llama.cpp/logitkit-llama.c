@@ -12,24 +12,45 @@ _Static_assert(sizeof(struct llama_sampler_i) < 12 * sizeof(void (*)(void)),
                "this llama.cpp seems to have llama_sampler_copy: define LK_LLAMA_HAS_COPY");
 #endif
 
+static lk_row row_of_list(const lk_sparse *list, size_t vocab)
+{
+    return (lk_row){.logits = list, .count = vocab, .dtype = LK_SPARSE};
+}
+
+/* Ids past the sampler's vocabulary are padding, which is never drawn. */
+static lk_status sample_without_padding(lk_sampler *s, const lk_sparse *padded, lk_workspace *ws,
+                                        int32_t *token)
+{
+    int32_t *ids = malloc(padded->n * (sizeof(int32_t) + sizeof(float)));
+    if (!ids)
+        return LK_ERR_MEMORY;
+    float *logits = (float *)(ids + padded->n);
+    lk_sparse list = {.size = sizeof list, .ids = ids, .logits = logits};
+    for (size_t i = 0; i < padded->n; i++) {
+        ids[list.n] = padded->ids[i];
+        logits[list.n] = ((const float *)padded->logits)[i];
+        list.n += (size_t)padded->ids[i] < lk_sampler_vocab(s);
+    }
+    lk_row row = row_of_list(&list, lk_sampler_vocab(s));
+    lk_status status = lk_sample(s, &row, ws, token);
+    free(ids);
+    return status;
+}
+
 /* A backend sampler leaves some candidates in place of the row. */
 static lk_status sample_candidates(lk_sampler *s, struct llama_context *context, int32_t index,
                                    lk_workspace *ws, int32_t *token)
 {
-    const float *logits = llama_get_sampled_logits_ith(context, index);
-    const llama_token *ids = llama_get_sampled_candidates_ith(context, index);
-    size_t count = llama_get_sampled_logits_count_ith(context, index), vocab = lk_sampler_vocab(s);
-    float *row = malloc(vocab * sizeof *row);
-    if (!row)
-        return LK_ERR_MEMORY;
-    for (size_t id = 0; id < vocab; id++)
-        row[id] = -INFINITY;
-    for (size_t i = 0; i < count; i++)
-        if ((size_t)ids[i] < vocab)
-            row[ids[i]] = logits[i];
-    lk_status status = lk_sample(s, &(lk_row){.logits = row, .count = vocab}, ws, token);
-    free(row);
-    return status;
+    lk_sparse list = {.size = sizeof list,
+                      .ids = llama_get_sampled_candidates_ith(context, index),
+                      .logits = llama_get_sampled_logits_ith(context, index),
+                      .n = llama_get_sampled_logits_count_ith(context, index)};
+    const size_t vocab = lk_sampler_vocab(s);
+    for (size_t i = 0; i < list.n; i++)
+        if ((size_t)list.ids[i] >= vocab)
+            return sample_without_padding(s, &list, ws, token);
+    lk_row row = row_of_list(&list, vocab);
+    return lk_sample(s, &row, ws, token);
 }
 
 static lk_status choose(lk_sampler *s, struct llama_context *context, int32_t index,
@@ -68,11 +89,11 @@ typedef struct {
     lk_status status;
     bool applied;           /* since it was made or reset; until then it is given the prompt */
     llama_token_data spare; /* for an array that comes in empty */
-    float *row;
 
-    /* A filter's survivors. */
-    float *probs;
-    int32_t *ids;
+    /* The candidates, and a filter's survivors. Each array has room for V + 1. */
+    lk_sparse list;
+    float *logits, *probs;
+    int32_t *ids, *survivors;
 } adapter;
 
 static void note(adapter *a, lk_status status)
@@ -97,18 +118,20 @@ static bool copy_whole(const llama_token_data_array *candidates, float *row, siz
     return true;
 }
 
-/* Ids past the sampler's vocabulary are padding, which is never drawn. */
+/* Any other array becomes a sparse row, without its padding. A list longer than the vocabulary has
+ * a repeated id, and one more entry is enough for the step to refuse it. */
 static lk_row row_of(adapter *a, const llama_token_data_array *candidates)
 {
-    size_t vocab = lk_sampler_vocab(a->s);
-    if (!copy_whole(candidates, a->row, vocab)) {
-        for (size_t id = 0; id < vocab; id++)
-            a->row[id] = -INFINITY;
-        for (size_t i = 0; i < candidates->size; i++)
-            if ((size_t)candidates->data[i].id < vocab)
-                a->row[candidates->data[i].id] = candidates->data[i].logit;
+    size_t vocab = lk_sampler_vocab(a->s), n = 0;
+    if (copy_whole(candidates, a->logits, vocab))
+        return (lk_row){.logits = a->logits, .count = vocab};
+    for (size_t i = 0; i < candidates->size && n <= vocab; i++) {
+        a->ids[n] = candidates->data[i].id;
+        a->logits[n] = candidates->data[i].logit;
+        n += (size_t)candidates->data[i].id < vocab;
     }
-    return (lk_row){.logits = a->row, .count = vocab};
+    a->list = (lk_sparse){.size = sizeof a->list, .ids = a->ids, .logits = a->logits, .n = n};
+    return row_of_list(&a->list, vocab);
 }
 
 /* So that any sampler further down the chain has to agree. */
@@ -136,13 +159,14 @@ static lk_status filter(adapter *a, llama_token_data_array *candidates)
 {
     lk_row row = row_of(a, candidates);
     size_t count, kept = 0;
-    lk_status status = lk_survivors(a->s, &row, NULL, a->ids, a->probs, row.count, &count);
+    lk_status status = lk_survivors(a->s, &row, NULL, a->survivors, a->probs, row.count, &count);
     if (status != LK_OK)
         return status;
     /* Rounding may lift a probability over the one before, which `sorted` would not allow. */
     for (float p = 1; kept < count && a->probs[kept] > 0; kept++) {
         p = fminf(p, a->probs[kept]);
-        candidates->data[kept] = (llama_token_data){.id = a->ids[kept], .logit = logf(p), .p = p};
+        candidates->data[kept] =
+            (llama_token_data){.id = a->survivors[kept], .logit = logf(p), .p = p};
     }
     candidates->size = kept;
     candidates->selected = -1;
@@ -254,13 +278,14 @@ struct llama_sampler *lk_llama_wrap(lk_sampler *s, lk_llama_role role, llama_tok
 {
     if (!s || (unsigned)role > LK_LLAMA_FILTER || on_failure < 0)
         return NULL;
-    size_t vocab = lk_sampler_vocab(s);
-    adapter *a = malloc(sizeof *a + vocab * (2 * sizeof(float) + sizeof(int32_t)));
+    size_t room = lk_sampler_vocab(s) + 1;
+    adapter *a = malloc(sizeof *a + 2 * room * (sizeof(float) + sizeof(int32_t)));
     if (!a)
         return NULL;
-    *a = (adapter){.s = s, .role = role, .on_failure = on_failure, .row = (float *)(a + 1)};
-    a->probs = a->row + vocab;
-    a->ids = (int32_t *)(a->probs + vocab);
+    *a = (adapter){.s = s, .role = role, .on_failure = on_failure, .logits = (float *)(a + 1)};
+    a->probs = a->logits + room;
+    a->ids = (int32_t *)(a->probs + room);
+    a->survivors = a->ids + room;
     return llama_sampler_init(&callbacks, a);
 }
 

@@ -4,6 +4,7 @@
 #include "support/runner.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { VOCAB = 5000, EOS = 2, STEPS = 12 };
 
@@ -201,6 +202,18 @@ TEST(padding_past_the_vocabulary_is_never_drawn)
     llama_sampler_free(wrapper);
 }
 
+TEST(a_repeated_candidate_is_refused)
+{
+    llama_token_data repeated[] = {{1, 5, 0}, {1, 2, 0}, {0, 0, 0}, {1, 0, 0}, {0, 0, 0}};
+    for (size_t size = 2; size <= COUNT(repeated); size++) {
+        struct llama_sampler *wrapper = lk_llama_wrap(penalised_sampler(2), LK_LLAMA_DRAW, 0);
+        memcpy(data, repeated, sizeof repeated);
+        select_from(wrapper, (llama_token_data_array){data, size, -1, false});
+        REFUSED(lk_llama_status(wrapper));
+        llama_sampler_free(wrapper);
+    }
+}
+
 TEST(bad_arguments_are_refused)
 {
     lk_sampler *s = penalised_sampler(VOCAB);
@@ -228,6 +241,7 @@ int main(void)
         cmocka_unit_test(a_clone_goes_on_alike_and_a_reset_starts_again),
         cmocka_unit_test(a_failed_step_gives_the_named_token_and_keeps_its_status),
         cmocka_unit_test(padding_past_the_vocabulary_is_never_drawn),
+        cmocka_unit_test(a_repeated_candidate_is_refused),
         cmocka_unit_test(bad_arguments_are_refused),
     };
     return run_once("llama_sampler", tests, COUNT(tests));
