@@ -23,6 +23,10 @@ struct lk_source {
     /* Optional. Lowers the bounds of some tokens in place, for far less than scoring them costs.
      * The ids ascend. A token that was asked for before costs nothing, and keeps its bound. */
     void (*tighten)(lk_source *source, const int32_t *ids, size_t n);
+
+    /* A step sets this before it asks for bounds: its first cut keeps no more tokens than this; or
+     * 0 if that is unknown. Only their bounds can spoil it, so a risk is shared among so many. */
+    size_t deciding;
 };
 
 #endif

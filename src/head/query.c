@@ -16,8 +16,6 @@
 
 #define SCORED_AT_ONCE ((size_t)512)
 
-typedef enum { UNSCREENED, SCREENED, UNBOUNDED } screening;
-
 struct lk_head_query {
     lk_source source; /* first, as a row points to it */
     const lk_head *head;
@@ -27,7 +25,8 @@ struct lk_head_query {
     float *state;
     lk_probe_request request;
     lk_probe probe;
-    screening screening;
+    size_t screened_for; /* so many deciding tokens; 0 before the first screen */
+    bool bounded;
     lk_head_report report;
 
     float *sums, *bounds, *logits; /* by token */
@@ -58,17 +57,29 @@ static lk_status screen_part(void *job, size_t part, size_t first, size_t end)
     return LK_OK;
 }
 
+static bool screen(lk_head_query *q, size_t deciding)
+{
+    const size_t vocab = q->source.count;
+    memset(q->tightened, 0, lk_words(vocab) * sizeof *q->tightened);
+    /* Each token has two bounds that could fail. */
+    q->request.allowance =
+        lk_allowance_for(q->head->header.risk / (2 * (double)deciding), q->probe.shape.coordinates);
+    return lk_probe_prepare(q->head, &q->request, &q->probe) &&
+           lk_share_out(&q->options.threads, lk_div_up(vocab, LK_PANEL), PANEL_GRAIN, screen_part,
+                        q) == LK_OK;
+}
+
+/* Bounds serve later steps too, unless one has more deciding tokens and so needs wider margins. */
 static const float *bounds_of(lk_source *source)
 {
     lk_head_query *q = (lk_head_query *)source;
-    if (q->screening == UNSCREENED) {
-        const size_t panels = lk_div_up(source->count, LK_PANEL);
-        const bool bounded =
-            !q->report.whole_row && lk_probe_prepare(q->head, &q->request, &q->probe) &&
-            lk_share_out(&q->options.threads, panels, PANEL_GRAIN, screen_part, q) == LK_OK;
-        q->screening = bounded ? SCREENED : UNBOUNDED;
+    const size_t deciding =
+        source->deciding && q->head->header.risk > 0 ? source->deciding : source->count;
+    if (deciding > q->screened_for) {
+        q->bounded = !q->report.whole_row && screen(q, deciding);
+        q->screened_for = deciding;
     }
-    return q->screening == SCREENED && !q->report.breached ? q->bounds : NULL;
+    return q->bounded && !q->report.breached ? q->bounds : NULL;
 }
 
 static lk_status tighten_part(void *job, size_t part, size_t first, size_t end)
@@ -117,7 +128,7 @@ static lk_status score_pending(lk_head_query *q, size_t count)
     }
     q->report.scored += count;
     bool breached = false;
-    for (size_t i = 0; i < count && q->screening == SCREENED; i++)
+    for (size_t i = 0; i < count && q->bounded; i++)
         breached |= !(q->logits[q->pending[i]] <= q->bounds[q->pending[i]]);
     q->report.breaches += breached && !q->report.breached;
     q->report.breached |= breached;
@@ -191,13 +202,10 @@ lk_status lk_head_query_create(const lk_head *head, const lk_head_query_options 
         return LK_ERR_MEMORY;
 
     const lk_index_header *header = &head->header;
-    *q = (lk_head_query){.source = {header->vocab, bounds_of, score, whole, tighten},
+    *q = (lk_head_query){.source = {header->vocab, bounds_of, score, whole, tighten, 0},
                          .head = head,
                          .options = *options,
                          .probe.shape = header->shape};
-    /* Each token has two bounds that could fail. */
-    q->request.allowance =
-        lk_allowance_for(header->risk / (2 * (double)header->vocab), header->shape.coordinates);
     q->request.score_error = !options->score            ? lk_weights_score_error(header->width)
                              : options->score_error > 0 ? options->score_error
                                                         : (double)(header->width + 2) * 0x1p-24;
@@ -228,9 +236,9 @@ lk_status lk_head_row(lk_head_query *query, const float *hidden, lk_row *row)
         return LK_ERR_ARGUMENT;
     const size_t vocab = query->source.count;
     memcpy(query->state, hidden, query->head->header.width * sizeof *hidden);
-    memset(query->tightened, 0, lk_words(vocab) * sizeof *query->tightened);
     memset(query->scored, 0, lk_words(vocab) * sizeof *query->scored);
-    query->screening = UNSCREENED;
+    query->source.deciding = query->screened_for = 0;
+    query->bounded = false;
     query->report = (lk_head_report){.breaches = query->report.breaches};
     *row = (lk_row){.logits = &query->source, .count = vocab, .dtype = LK_SOURCE};
     return LK_OK;

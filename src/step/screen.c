@@ -7,12 +7,18 @@
 #include "step/state.h"
 
 #include "select/leaders.h"
+#include "select/quickselect.h"
 
 /* For each token that the stages need, so many edited ones cost as much in a view as a screen. */
 #define EDITS_WORTH_A_SCREEN ((size_t)1)
 
 /* Each round takes this many times the tokens of the last. */
 #define GROWTH ((size_t)3)
+
+/* To guess a cut, so many tokens are scored for each that is needed, and so many are tightened for
+ * each of those. The guess is then within a few hundredths of the cut on real heads. */
+#define SCORED_TO_GUESS ((size_t)3)
+#define TIGHTENED_TO_GUESS ((size_t)4)
 
 /* By a few of its words. It decides only the way, so a wrong answer costs time alone. */
 static bool allows_most(const lk_view *row)
@@ -35,7 +41,8 @@ static size_t bound_dense_row(lk_step *step)
     if (lowered == SIZE_MAX || step->row.count <= LK_SHORT_ROW || (!unmasked && lowered == 0) ||
         lk_list_of(step->s, LK_ALLOWED))
         return 0;
-    const size_t needed = lk_step_tokens_needed(step);
+    bool guessed;
+    const size_t needed = lk_step_tokens_needed(step, &guessed);
     if (needed == 0 || needed > lk_view_blocks(&step->row) / 4 ||
         (!unmasked && lowered < needed * EDITS_WORTH_A_SCREEN))
         return 0;
@@ -45,7 +52,11 @@ static size_t bound_dense_row(lk_step *step)
 
 static size_t bound_source(lk_step *step, lk_scratch scratch)
 {
-    const size_t needed = lk_step_tokens_needed(step);
+    bool guessed;
+    const size_t needed = lk_step_tokens_needed(step, &guessed);
+    step->source->deciding = guessed ? 0 : needed;
+    step->in_list = false;
+    step->rest = (lk_rest){0};
     step->view = step->row;
     step->view.logits =
         needed && needed <= step->s->vocab / 4 ? step->source->bounds(step->source) : NULL;
@@ -66,14 +77,67 @@ static bool hold_down_to(lk_step *step, const lk_run *bounds, float floor, lk_sc
     return true;
 }
 
-static bool settle_from_bounds(lk_step *step, size_t needed, lk_status *status, lk_scratch scratch)
+static lk_status run_all_stages(lk_step *step, lk_scratch scratch)
+{
+    lk_status status = lk_step_run_first_stages(step, scratch);
+    return status == LK_OK ? lk_step_run_stages(step, scratch) : status;
+}
+
+/* Lists the tokens whose bounds reach a floor, and tightens those bounds. */
+static lk_list tighten_down_to(lk_step *step, const lk_run *bounds, float floor,
+                               lk_scratch *scratch)
+{
+    lk_list list = lk_take_list(scratch, bounds->view->count);
+    lk_run_gather(bounds, floor, SIZE_MAX, &list, *scratch);
+    step->source->tighten(step->source, list.ids, list.n);
+    return list;
+}
+
+/* Holds the most promising tokens by their tightened bounds. They settle nothing, as the rest has
+ * no useful bound. */
+static bool hold_promising(lk_step *step, const lk_run *bounds, size_t count, lk_scratch scratch)
+{
+    const lk_view *view = bounds->view;
+    const size_t wide = lk_least(TIGHTENED_TO_GUESS * count, lk_div_up(lk_view_blocks(view), 2));
+    lk_list list =
+        tighten_down_to(step, bounds, lk_floor_by_maxima(bounds, wide, scratch), &scratch);
+    lk_view_gather(view, list.ids, list.n, list.logits);
+    const float least = lk_cross(view->kernels, list.logits, NULL, list.n, count, scratch).key;
+    lk_list_between(view->kernels, &list, (lk_rank){FLT_MAX, 0},
+                    lk_rank_through(lk_max(least, -FLT_MAX)), &list, scratch);
+    if (list.n == 0 || list.n > lk_listed_limit(step->s->vocab) ||
+        !step->source->score(step->source, list.ids, list.n, list.logits))
+        return false;
+    step->rest = lk_rest_below(FLT_MAX, step->s->vocab);
+    lk_step_hold(step, &list);
+    return true;
+}
+
+/* Tightening costs by the token, and so needs the cut beforehand. The cut among a few tokens is no
+ * higher than the true one. Returns it, or -FLT_MAX, with all bounds down to there tightened. */
+static float tighten_to_the_cut(lk_step *step, size_t needed, lk_scratch scratch)
 {
     const lk_view view = step->view;
     const lk_run bounds = lk_run_of_view(&view, (lk_run_room){0});
-    float wanted = -FLT_MAX;
+    if (hold_promising(step, &bounds, SCORED_TO_GUESS * (needed + 2), scratch) &&
+        lk_step_prepare(step, scratch) == LK_OK)
+        (void)run_all_stages(step, scratch);
+    step->greedy = false;
+    const float cut = step->rest.cut ? lk_max(step->rest.wanted, -FLT_MAX) : -FLT_MAX;
+    tighten_down_to(step, &bounds, cut, &scratch);
+    return cut;
+}
+
+/* `wanted` is a floor that is known to settle the first cut, or -FLT_MAX. */
+static bool settle_from_bounds(lk_step *step, size_t needed, float wanted, lk_status *status,
+                               lk_scratch scratch)
+{
+    const lk_view view = step->view;
+    const lk_run bounds = lk_run_of_view(&view, (lk_run_room){0});
+    const bool known = wanted > -FLT_MAX;
     /* Some of the best will be edited down, or turn out lower than their bounds. */
     for (size_t count = needed + needed / 4 + 2;; count *= GROWTH) {
-        float floor = lk_max(lk_floor_by_maxima(&bounds, count, scratch), wanted);
+        float floor = known ? wanted : lk_max(lk_floor_by_maxima(&bounds, count, scratch), wanted);
         if (!hold_down_to(step, &bounds, floor, scratch))
             return false;
         /* A list too long for the workspace's has taken the bounds' memory. */
@@ -82,9 +146,7 @@ static bool settle_from_bounds(lk_step *step, size_t needed, lk_status *status, 
         if (*status == LK_ERR_EMPTY || *status == LK_ERR_NAN)
             return false;
         if (*status == LK_OK)
-            *status = lk_step_run_first_stages(step, scratch);
-        if (*status == LK_OK)
-            *status = lk_step_run_stages(step, scratch);
+            *status = run_all_stages(step, scratch);
         /* With no rest, any failure is the whole row's too. */
         if (step->rest.count == 0 ||
             (*status == LK_OK && !lk_rest_is_open(&step->rest, &step->run)))
@@ -96,6 +158,11 @@ static bool settle_from_bounds(lk_step *step, size_t needed, lk_status *status, 
     }
 }
 
+static bool is_usable(const lk_step *step, size_t needed)
+{
+    return needed && !step->view.forced && !step->view.has_nan;
+}
+
 bool lk_step_screen(lk_step *step, lk_status *status, lk_scratch scratch)
 {
     if (step->sparse)
@@ -103,8 +170,12 @@ bool lk_step_screen(lk_step *step, lk_status *status, lk_scratch scratch)
     step->in_list = false;
     step->rest = (lk_rest){0};
     size_t needed = step->source ? bound_source(step, scratch) : bound_dense_row(step);
-    if (needed && !step->view.forced && !step->view.has_nan &&
-        settle_from_bounds(step, needed, status, scratch))
+    float wanted = -FLT_MAX;
+    if (is_usable(step, needed) && step->source && step->source->tighten) {
+        wanted = tighten_to_the_cut(step, needed, scratch);
+        needed = bound_source(step, scratch); /* the edits and the maxima, of the new bounds */
+    }
+    if (is_usable(step, needed) && settle_from_bounds(step, needed, wanted, status, scratch))
         return true;
     step->greedy = false;
     return false;

@@ -327,8 +327,9 @@ static size_t custom_needs(const lk_sampler *s, int after)
     return NO_CUT;
 }
 
-size_t lk_step_tokens_needed(const lk_step *step)
+size_t lk_step_tokens_needed(const lk_step *step, bool *guessed)
 {
+    *guessed = false;
     const lk_sampler *s = step->s;
     size_t needed = custom_needs(s, LK_BEFORE_ALL);
     if (needed != NO_CUT)
@@ -338,8 +339,10 @@ size_t lk_step_tokens_needed(const lk_step *step)
     const plan p = plan_of(s, s->custom_count > 0);
     for (size_t i = 0; i < p.n && needed == NO_CUT; i++) {
         const stage *each = p.at[i];
-        if (is_on(s, each))
+        if (is_on(s, each)) {
             needed = each->needs ? each->needs(s, lk_param_of(s, each->param)) : WHOLE_ROW;
+            *guessed = each->needs == min_p_needs;
+        }
         if (needed == NO_CUT)
             needed = custom_needs(s, each->id);
     }

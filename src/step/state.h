@@ -114,8 +114,9 @@ lk_status lk_step_run_custom(lk_step *step, lk_custom *stage, lk_scratch scratch
 lk_status lk_step_run_first_stages(lk_step *step, lk_scratch scratch);
 lk_status lk_step_run_stages(lk_step *step, lk_scratch scratch);
 
-/* About how many of the best tokens settle the stages, or 0 if they need the whole row. */
-size_t lk_step_tokens_needed(const lk_step *step);
+/* About how many of the best tokens settle the stages, or 0 if they need the whole row. Unless
+ * that is `guessed`, the first cut keeps no more. */
+size_t lk_step_tokens_needed(const lk_step *step, bool *guessed);
 
 /* ---- screen.c ---- */
 

@@ -1,8 +1,8 @@
-/* A head's allocations: each may fail, none leaks, and a query makes none. */
+/* A head's allocations: each may fail, none leaks, and a step makes none. */
 #include "faults/heap.h"
 #include "head/toy.h"
 
-enum { VOCAB = 130, WIDTH = 20 };
+enum { VOCAB = 130, WIDTH = 64 };
 
 static lk_status build_open_and_query(const toy *t)
 {
@@ -36,22 +36,28 @@ TEST(each_allocation_may_fail_and_nothing_leaks)
     toy_destroy(t);
 }
 
-TEST(a_query_allocates_nothing)
+TEST(a_step_allocates_nothing)
 {
     rng r = seeded_round(0);
     toy *t = toy_create(&r, VOCAB, WIDTH);
     lk_head *head = toy_head(t, LK_HEAD_RISK, 0);
     lk_head_query *query = query_of(head);
+    lk_sampler *sampler = NULL;
+    lk_workspace *ws = NULL;
+    OK(lk_sampler_create(VOCAB, 0, &sampler));
+    OK(lk_workspace_create(VOCAB, &ws));
     const size_t before = heap.requests;
-
-    lk_source *source = source_of(query, t->samples);
-    const int32_t id = 7;
-    float logits[VOCAB];
-    assert_non_null(all_bounds(source, false));
-    source->tighten(source, &id, 1);
-    assert_true(source->score(source, &id, 1, logits));
-    OK(lk_head_logits(query, t->samples, logits));
+    for (int top_k = 0; top_k < 2; top_k++) {
+        lk_row row;
+        int32_t token;
+        OK(lk_sampler_set(sampler, LK_TOP_K, top_k));
+        OK(lk_head_row(query, t->samples, &row));
+        OK(lk_sample(sampler, &row, ws, &token));
+        assert_true(report_of(query).whole_row == (top_k == 0));
+    }
     assert_int_equal(heap.requests, before);
+    lk_workspace_destroy(ws);
+    lk_sampler_destroy(sampler);
     lk_head_query_destroy(query);
     lk_head_destroy(head);
     toy_destroy(t);
@@ -61,7 +67,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_allocation_may_fail_and_nothing_leaks),
-        cmocka_unit_test(a_query_allocates_nothing),
+        cmocka_unit_test(a_step_allocates_nothing),
     };
     return run_once("head memory", tests, COUNT(tests));
 }

@@ -1,14 +1,14 @@
 head_toy_dep = declare_dependency(
   link_with: static_library(
     'head_toy',
-    'toy.c',
+    files('toy.c', 'trials.c'),
     include_directories: [public_include, private_include],
     dependencies: test_base_deps,
   ),
   dependencies: [oracle_dep, logitkit_internal_dep],
 )
 
-foreach name : ['bounds', 'calls', 'risk', 'saved', 'table']
+foreach name : ['bounds', 'calls', 'risk', 'saved', 'steps', 'table']
   program = executable(
     name,
     name + '.c',
@@ -17,6 +17,9 @@ foreach name : ['bounds', 'calls', 'risk', 'saved', 'table']
   )
   test('head/' + name, program, timeout: 600)
 endforeach
+
+# For ./dev conform.
+executable('real', 'real.c', dependencies: head_toy_dep, build_by_default: false)
 
 if host_machine.system() == 'linux'
   program = executable('memory', 'memory.c', dependencies: [head_toy_dep, watched_heap])
