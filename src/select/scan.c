@@ -82,7 +82,7 @@ lk_rank lk_view_first_in_block(const lk_view *view, size_t block, float maximum)
     const float *logits = lk_view_read(view, start, n, buffer);
     /* It is there, unless the row has changed. */
     size_t i = lk_least(view->kernels->find(logits, n, maximum), n - 1);
-    return (lk_rank){logits[i], (int32_t)(start + i)};
+    return (lk_rank){logits[i] == maximum ? logits[i] : maximum, (int32_t)(start + i)};
 }
 
 lk_status lk_view_peak(lk_view *view, lk_rank *peak)

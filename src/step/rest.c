@@ -159,9 +159,12 @@ bool lk_rest_cut_by_total(lk_rest *rest, lk_run *run, const lk_run *whole, lk_en
     lk_rank b = later(end_of(run, value, known + (uint64_t)most, scratch), run->reach);
     lk_rank soonest = earlier(a, b), latest = later(a, b);
     lk_run_narrow(run, run->first, latest, NULL, scratch);
-    /* The true end lies between them. Unless the run has no token there, that part is in doubt. */
-    if (lk_run_rank_of(run, soonest, scratch) < lk_run_count(run, scratch))
-        rest->sure = earlier(rest->sure, soonest);
+    /* The true end lies between them, so any token after the soonest is in doubt. */
+    size_t certain = lk_run_rank_of(run, soonest, scratch);
+    if (certain < lk_run_count(run, scratch)) {
+        lk_rank doubtful = lk_run_nth(run, certain + 1, scratch);
+        rest->sure = earlier(rest->sure, (lk_rank){doubtful.logit, doubtful.id - 1});
+    }
     lk_rest_note_cut(rest, run);
     return true;
 }

@@ -35,6 +35,7 @@ foreach name, more : {
   'threads': [],
   'hosts': [],
   'flags': [],
+  'refills': [declare_dependency(link_args: '-Wl,--wrap=lk_active_kernels')],
 }
   program = executable(
     name,

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     size_t vocab;
     bool wild; /* any bits; otherwise nothing is subnormal, so flush-to-zero changes nothing */
+    bool rows_change; /* during the calls, so that only their ids are promised */
     rng choices;
     palette tokens;
     test_row rows[TOUR_ROWS];

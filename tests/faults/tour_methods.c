@@ -13,7 +13,7 @@ enum { DRAFT = TOUR_ROWS - 1, FEW = 6 };
 
 static void promise(tour *t, bool kept, const char *what)
 {
-    if (!kept)
+    if (!kept && !t->rows_change)
         t->broken = what;
 }
 

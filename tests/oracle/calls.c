@@ -6,6 +6,7 @@
 
 #include "oracle/choices.h"
 #include "oracle/compare.h"
+#include "oracle/kinds.h"
 #include "support/runner.h"
 
 enum { LONGEST_TEXT = 48 };
@@ -166,6 +167,13 @@ static void take_step(player *p)
     row_free(&row);
 }
 
+static void try_other_kinds(player *p)
+{
+    test_row row = choose_row(p);
+    compare_kinds(p->r, p->t->sampler, &row, p->tokens.wild, &(kind_tally){0});
+    row_free(&row);
+}
+
 void play_calls(rng *r, size_t vocab, size_t calls, bool wild, tally *count)
 {
     static void (*const moves[])(player *) = {
@@ -179,7 +187,8 @@ void play_calls(rng *r, size_t vocab, size_t calls, bool wild, tally *count)
         set_preset,        set_order,          set_mu,
         swap_with_spare,   start_again,        reserve,
         go_on_with_a_copy, go_on_with_a_clone, backtrack_some,
-        forget_some,       forget_some,        forget_some,
+        try_other_kinds,   forget_some,        forget_some,
+        forget_some,
     };
     player p = {.r = r, .count = count, .tokens = choose_palette(r, vocab, NULL)};
     p.t = twin_create(vocab, rng_u32(r));
