@@ -12,6 +12,10 @@
 
 #define BENCH_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+/* Settings that several workloads share. */
+#define BENCH_CHAT "top_k=40 top_p=0.95 min_p=0.05 temperature=0.8 "
+#define BENCH_PENALTIES "repetition_penalty=1.1 frequency_penalty=0.2 presence_penalty=0.2 "
+
 typedef struct bench_case bench_case;
 
 /* Only `run` is timed. Turns go from 0 to the case's last, then round again. Whatever `open`

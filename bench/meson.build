@@ -44,6 +44,8 @@ bench_sources = files(
   'workloads/history.c',
   'workloads/kernels.c',
   'workloads/methods.c',
+  'workloads/requests.c',
+  'workloads/sparse.c',
   'workloads/steps.c',
 )
 

@@ -169,7 +169,6 @@ static const bench_contestant bandwidth = {"bandwidth", open_bandwidth, write_ma
                                            NULL,        check_maxima,   close_batch};
 BENCH_RIVAL(bandwidth)
 
-#define CHAT "top_k=40 top_p=0.95 min_p=0.05 temperature=0.8"
 #define BATCH(rows, first_greedy)                                                     \
     "one-core bandwidth", .threads = true, .subject = &team, .detail = &(const shape) \
     {                                                                                 \
@@ -177,9 +176,9 @@ BENCH_RIVAL(bandwidth)
     }
 
 static const bench_workload batches[] = {
-    {"batch_chat", "medium", CHAT, BATCH(64, 64)},
+    {"batch_chat", "medium", BENCH_CHAT, BATCH(64, 64)},
     {"batch_top_p", "broad", "top_p=0.9", BATCH(64, 64)},
     {"batch_uneven", "broad", "top_p=0.9", BATCH(64, 16)},
-    {"batch_of_8", "medium", CHAT, BATCH(8, 8)},
+    {"batch_of_8", "medium", BENCH_CHAT, BATCH(8, 8)},
 };
 BENCH_WORKLOADS(batches)

@@ -20,7 +20,7 @@ struct step {
     lk_sampler *sampler;
     lk_workspace *workspace;
     int32_t next_in_text;
-    float *row_out;
+    float *row_out, *dense_bias;
     lk_trace *trace;
     struct {
         double entropy;
@@ -125,6 +125,16 @@ static void set_bias(step *s)
     BENCH_MUST(lk_sampler_set_bias(s->sampler, ids, bias, 300)); /* the most OpenAI's API takes */
 }
 
+/* A watermark's green list: a quarter of the tokens. */
+static void set_dense_bias(step *s)
+{
+    uint64_t random = 3;
+    s->dense_bias = bench_alloc(s->c->vocab, sizeof(float));
+    for (size_t id = 0; id < s->c->vocab; id++)
+        s->dense_bias[id] = bench_random(&random) % 4 ? 0 : 2;
+    BENCH_MUST(lk_sampler_set_dense_bias(s->sampler, s->dense_bias));
+}
+
 static void set_allowed(step *s)
 {
     int32_t ids[LIST_LENGTH];
@@ -169,6 +179,7 @@ static const step_kind sample = {.call = call_sample}, raw_logprobs = {.call = c
                        distribution = {call_distribution, .writes_row = true},
                        trace = {call_trace, .set_lists = make_trace},
                        bias = {call_sample, .set_lists = set_bias},
+                       dense_bias = {call_sample, .set_lists = set_dense_bias},
                        allowed_ids = {call_sample, .set_lists = set_allowed},
                        stop_tokens = {call_sample, .set_lists = set_stop_tokens},
                        dead_end = {call_sample, .set_lists = set_dead_end},
@@ -225,6 +236,7 @@ static void close_step(void *state)
     lk_sampler_destroy(s->sampler);
     lk_workspace_destroy(s->workspace);
     free(s->row_out);
+    free(s->dense_bias);
     free(s->trace);
     free(s);
 }
@@ -232,8 +244,6 @@ static void close_step(void *state)
 static const bench_contestant subject = {"logitkit",  open_step, prepare_step, run_step,
                                          digest_step, NULL,      close_step};
 
-#define CHAT "top_k=40 top_p=0.95 min_p=0.05 temperature=0.8 "
-#define PENALTIES "repetition_penalty=1.1 frequency_penalty=0.2 presence_penalty=0.2 "
 #define DRY "dry_multiplier=0.8 "
 #define NGRAM "no_repeat_ngram_size=4 "
 #define ENGINES "llama.cpp transformers"
@@ -242,7 +252,7 @@ static const bench_contestant subject = {"logitkit",  open_step, prepare_step, r
 /* clang-format off */
 static const bench_workload steps[] = {
     {"greedy", "medium", "temperature=0", "baseline " ENGINES, AS(sample)},
-    {"chat", "medium", CHAT, "baseline " ENGINES, AS(sample)},
+    {"chat", "medium", BENCH_CHAT, "baseline " ENGINES, AS(sample)},
     {"draw", "broad", "", ENGINES, AS(sample)},
 
     /* Stages, each alone. */
@@ -260,33 +270,34 @@ static const bench_workload steps[] = {
     {"mirostat_2", "broad", "mirostat=2", AS(sample)},
 
     /* Edits. */
-    {"bias", "medium", CHAT, AS(bias)},
-    {"penalties_64", "medium", CHAT PENALTIES "penalty_window=64", "baseline llama.cpp", 64, AS(sample)},
-    {"penalties_8k", "medium", CHAT PENALTIES "penalty_window=8192", "baseline llama.cpp", 8192, AS(sample)},
-    {"penalties_80k", "medium", CHAT PENALTIES "penalty_window=81920", NULL, 81920, AS(sample)},
-    {"penalties_top_p", "broad", "top_p=0.9 " PENALTIES "penalty_window=8192", "llama.cpp", 8192, AS(sample)},
-    {"dry", "medium", CHAT DRY "dry_window=8192", "llama.cpp", 8192, AS(sample)},
-    {"dry_worst", "medium", CHAT DRY, NULL, 100000, .equal_tokens = true, AS(sample)},
+    {"bias", "medium", BENCH_CHAT, AS(bias)},
+    {"dense_bias", "medium", BENCH_CHAT, AS(dense_bias)},
+    {"penalties_64", "medium", BENCH_CHAT BENCH_PENALTIES "penalty_window=64", "baseline llama.cpp", 64, AS(sample)},
+    {"penalties_8k", "medium", BENCH_CHAT BENCH_PENALTIES "penalty_window=8192", "baseline llama.cpp", 8192, AS(sample)},
+    {"penalties_80k", "medium", BENCH_CHAT BENCH_PENALTIES "penalty_window=81920", NULL, 81920, AS(sample)},
+    {"penalties_top_p", "broad", "top_p=0.9 " BENCH_PENALTIES "penalty_window=8192", "llama.cpp", 8192, AS(sample)},
+    {"dry", "medium", BENCH_CHAT DRY "dry_window=8192", "llama.cpp", 8192, AS(sample)},
+    {"dry_worst", "medium", BENCH_CHAT DRY, NULL, 100000, .equal_tokens = true, AS(sample)},
 
     /* Bans. */
-    {"ngram", "medium", CHAT NGRAM, "transformers", 8192, AS(sample)},
-    {"ngram_dry", "medium", CHAT NGRAM DRY "dry_window=8192", "llama.cpp", 8192, AS(sample)},
-    {"source_ngram", "medium", CHAT "source_ngram_size=4", NULL, 64, AS(source)},
-    {"banned_sequences", "medium", CHAT, NULL, 64, AS(banned_sequences)},
-    {"allowed_ids", "medium", CHAT, AS(allowed_ids)},
-    {"min_tokens", "medium", CHAT "min_tokens=1000", AS(stop_tokens)},
-    {"bans_yield", "medium", CHAT "min_tokens=1000 bans_yield=1", AS(dead_end)},
-    {"bitmask_1", "medium", CHAT, "baseline xgrammar llama.cpp", .allowed = 0.01, AS(sample)},
-    {"bitmask_99", "medium", CHAT, "baseline xgrammar llama.cpp", .allowed = 0.99, AS(sample)},
+    {"ngram", "medium", BENCH_CHAT NGRAM, "transformers", 8192, AS(sample)},
+    {"ngram_dry", "medium", BENCH_CHAT NGRAM DRY "dry_window=8192", "llama.cpp", 8192, AS(sample)},
+    {"source_ngram", "medium", BENCH_CHAT "source_ngram_size=4", NULL, 64, AS(source)},
+    {"banned_sequences", "medium", BENCH_CHAT, NULL, 64, AS(banned_sequences)},
+    {"allowed_ids", "medium", BENCH_CHAT, AS(allowed_ids)},
+    {"min_tokens", "medium", BENCH_CHAT "min_tokens=1000", AS(stop_tokens)},
+    {"bans_yield", "medium", BENCH_CHAT "min_tokens=1000 bans_yield=1", AS(dead_end)},
+    {"bitmask_1", "medium", BENCH_CHAT, "baseline xgrammar llama.cpp", .allowed = 0.01, AS(sample)},
+    {"bitmask_99", "medium", BENCH_CHAT, "baseline xgrammar llama.cpp", .allowed = 0.99, AS(sample)},
 
     /* What else a step can report. */
-    {"logprobs", "medium", CHAT, "torch", AS(raw_logprobs)},
-    {"logprobs_processed", "medium", CHAT, AS(processed_logprobs)},
+    {"logprobs", "medium", BENCH_CHAT, "torch", AS(raw_logprobs)},
+    {"logprobs_processed", "medium", BENCH_CHAT, AS(processed_logprobs)},
     {"survivors", "broad", "top_p=0.9", AS(survivors)},
     {"entropy", "broad", "", AS(entropy)},
-    {"edited", "medium", PENALTIES, NULL, 64, AS(edited)},
+    {"edited", "medium", BENCH_PENALTIES, NULL, 64, AS(edited)},
     {"distribution", "broad", "top_p=0.9", AS(distribution)},
-    {"trace", "medium", CHAT PENALTIES, NULL, 64, AS(trace)},
+    {"trace", "medium", BENCH_CHAT BENCH_PENALTIES, NULL, 64, AS(trace)},
 };
 /* clang-format on */
 BENCH_WORKLOADS(steps)

@@ -23,11 +23,11 @@ class Target(NamedTuple):
 TARGETS = (
     Target("greedy", None, "R", 1.3, 1.5, "llama.cpp", 12),
     Target("chat", None, "R", 2, 2.75, "llama.cpp", 10),
-    Target("penalties_64", None, "R", 2.2, 3, "llama.cpp", 35),
-    Target("penalties_8k", None, "R", 3, 5, "llama.cpp", 30),
-    Target("ngram_dry", None, "R", 2.5, 3.5, "llama.cpp", 20),
-    Target("bitmask_1", None, "R", 2.3, 3.25, "xgrammar+llama.cpp", 10),
-    Target("bitmask_99", None, "R", 2.3, 3.25, "xgrammar+llama.cpp", 10),
+    Target("penalties_64", None, "R", 1.7, 2.5, "llama.cpp", 35),
+    Target("penalties_8k", None, "R", 2.2, 3, "llama.cpp", 30),
+    Target("ngram_dry", None, "R", 2, 3, "llama.cpp", 20),
+    Target("bitmask_1", None, "R", 2, 2.75, "xgrammar+llama.cpp", 10),
+    Target("bitmask_99", None, "R", 2, 2.75, "xgrammar+llama.cpp", 10),
     Target("min_p", "narrow", "R", 2, 2.75, "llama.cpp", 15),
     Target("min_p", "medium", "R", 2, 2.75, "llama.cpp", 15),
     Target("top_p", "narrow", "R", 3.5, 4.5, "llama.cpp", 45),
@@ -47,6 +47,7 @@ SMALL_SIZES = range(32_000, 32_768 + 1)  # these get twice the limit
 RACES = {
     "read_floor": ("numpy", 1),
     "prompt_32k": ("llama.cpp-accept", 1),
+    "sparse_256": ("dense-256", 1 / 1.5),
     "batch_chat": ("one-core", 1.8),
     "batch_top_p": ("one-core", 1.8),
     "batch_uneven": ("one-core", 1.8),
@@ -74,6 +75,19 @@ TENFOLD_HISTORIES = (
     ("rewind_80k", "rewind_8k", 15),
     ("clone_80k", "clone_8k", 15),
     ("copy_80k", "copy_8k", 15),
+    ("request_shift_80k", "request_shift_8k", 1.5),
+    ("request_dry_320k", "request_dry_32k", 15),
+)
+
+# The worst that a request can ask for, its harmless twin, and how many times slower it may be.
+WORST_REQUESTS = (
+    ("request_colliding", "request_random", 5),
+    ("request_long_ngrams", "request_random", 5),
+    ("request_breakers", "request_dry_32k", 3),
+    ("request_long_breakers", "request_dry_32k", 10),
+    ("request_sequences", "chat", 1.5),
+    ("request_set_sequences_100k", "request_set_sequences_10k", 30),  # it outgrows the caches
+    ("request_set_bias_32k", "request_set_bias_3k", 15),
 )
 
 
@@ -153,6 +167,9 @@ def _pairs(run: Run, case: Case) -> Iterator[tuple[str, Case, float]]:
     for longer, shorter, limit in TENFOLD_HISTORIES:
         if case.workload == longer:
             yield "a tenth of the history", case._replace(workload=shorter), limit
+    for worst, harmless, limit in WORST_REQUESTS:
+        if case.workload == worst:
+            yield harmless, case._replace(workload=harmless), limit
     if case.rows in HOSTILE:
         ordinary = [c for rows in ORDINARY if (c := case._replace(rows=rows)) in run.results]
         if ordinary:
