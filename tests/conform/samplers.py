@@ -62,9 +62,9 @@ def main():
         stages.update(judge.stages)
         causes.update(set(judge.causes) or ["no difference"])
 
-    page = (ROOT / "docs" / "parameters.md").read_text()
+    page = (ROOT / "docs" / "conformance.md").read_text()
     listed = set(causes) - {"no difference", TIE, ROUNDING, UNEXPLAINED}
-    failures += [f"docs/parameters.md omits {cause!r}" for cause in listed if cause not in page]
+    failures += [f"docs/conformance.md omits {cause!r}" for cause in listed if cause not in page]
     print(f"{peer.version}, {arguments.cases} cases: {_counts(kinds)}")
     print(f"stages: {_counts(stages)}")
     causes.setdefault(UNEXPLAINED, 0)
