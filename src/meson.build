@@ -117,6 +117,7 @@ core = static_library(
     'step/outputs.c',
     'step/rest.c',
     'step/screen.c',
+    'step/shortlist.c',
     'step/stages.c',
     'step/step.c',
     'step/tokens.c',

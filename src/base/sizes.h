@@ -50,6 +50,16 @@ static inline void lk_clear_bit(uint32_t *bitmap, size_t id)
     bitmap[id / 32] &= ~(1U << id % 32);
 }
 
+/* About what share of a long bitmap's first n bits is set, by a few of its words. */
+static inline double lk_share_set(const uint32_t *bitmap, size_t n)
+{
+    enum { PICKS = 16 };
+    int set = 0;
+    for (size_t i = 0; i < PICKS; i++)
+        set += __builtin_popcount(bitmap[n / 32 / PICKS * i]);
+    return set / (32.0 * PICKS);
+}
+
 /* Whether a caller's array is there, and holds only tokens of the vocabulary. */
 static inline bool lk_ids_valid(const int32_t *ids, size_t n, size_t vocab)
 {

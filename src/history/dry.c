@@ -14,6 +14,21 @@ static size_t note(const lk_dry_matches *out, size_t n, int32_t token, size_t le
     return n;
 }
 
+/* How many of the last tokens, from position `begin` on and after any gap, have this period. */
+static size_t periodic_end(const lk_text *text, size_t begin, size_t period)
+{
+    const int32_t *end = text->slots + lk_slots_used(text);
+    const size_t most = text->length - lk_greatest(begin, text->seam);
+    size_t n = period;
+    for (size_t step = LK_BLOCK; step > 0;) {
+        bool same = n + step <= most &&
+                    memcmp(end - n - step, end - n - step + period, step * sizeof *end) == 0;
+        n += same ? step : 0;
+        step = same ? 2 * step : step > LK_BLOCK ? step / 4 : 0;
+    }
+    return n;
+}
+
 /* The Z algorithm, run backwards and only at the distances where the last token recurs. Inside
  * the furthest-reaching match so far, the text equals the history's end, so the match at a distance
  * starts from the one already found at the same offset from the end. */
@@ -24,7 +39,8 @@ SPECIALIZED size_t match_places(lk_history *history, const lk_text text, size_t 
     const int32_t last_token = lk_token_at(&text, last);
     const uint32_t *next = history->places.next;
     uint32_t *matches = history->matches;
-    size_t n = 0, box_start = 0, box_end = 0;
+    size_t n = 0, box_start = 0, box_end = 0, period = 0;
+    bool leapt = false;
     for (size_t link = next[lk_slot_of(&text, last)]; link > first_slot; link = next[link - 1]) {
         if (text.slots[link - 1] != last_token || lk_in_gap(&text, link - 1))
             continue;
@@ -41,6 +57,16 @@ SPECIALIZED size_t match_places(lk_history *history, const lk_text text, size_t 
         }
         if (length >= rules.shortest && lk_token_at(&text, place + 1) >= 0)
             n = note(out, n, lk_token_at(&text, place + 1), length);
+
+        /* In a loop, each further place finds what the place one period later found. Once the
+         * penalty has saturated, all that is left to look at is where the loop began. */
+        period = !period && length == rules.longest ? distance : period;
+        if (period && !leapt && distance >= rules.longest) {
+            size_t span = periodic_end(&text, begin, period);
+            size_t leap = span > rules.longest ? (span - rules.longest) / period * period : 0;
+            link = leap > distance ? lk_slot_of(&text, last - leap) + 1 : link;
+            leapt = true;
+        }
     }
     return n;
 }

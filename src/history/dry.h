@@ -20,7 +20,8 @@ typedef struct {
 } lk_dry_matches;
 
 /* Lists each token once, with its longest repeat, and returns their number. It visits the earlier
- * places of the last token, and at worst is linear in the window and the longest breaker. */
+ * places of the last token, and at worst is linear in the window and the longest breaker. Of a loop
+ * that is longer than `longest` it visits the two ends, and compares the rest as memory. */
 size_t lk_find_dry_matches(lk_history *history, const lk_dry_rules *rules,
                            const lk_dry_matches *out);
 

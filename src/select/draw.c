@@ -6,15 +6,21 @@ typedef struct {
     const void *context;
 } weights;
 
-static lk_span read_weights(const weights *w, size_t chunk, float *e, lk_scratch scratch)
+/* Writes the e of a span's places, and returns their mass. */
+static uint64_t weigh_span(const weights *w, const lk_span *span, float *e, lk_scratch scratch)
 {
     const lk_run *run = w->run;
-    lk_span span = lk_run_read(run, chunk, lk_run_weightless(run), lk_take_chunk(&scratch, run));
-    run->kernels->weigh(span.values, span.n, &run->scale, e);
-    if (w->reweigh)
-        w->reweigh(w->context, &span, e, scratch);
-    span.values = e;
-    return span;
+    uint64_t mass = run->kernels->weigh(span->values, span->n, &run->scale, e);
+    if (!w->reweigh)
+        return mass;
+    w->reweigh(w->context, span, e, scratch);
+    return run->kernels->mass(e, e, span->n, 0);
+}
+
+static lk_span part_of(const lk_span *span, size_t start, size_t most)
+{
+    return (lk_span){span->values + start, span->tags ? (const int32_t *)span->tags + start : NULL,
+                     span->first + (int32_t)start, lk_least(most, span->n - start)};
 }
 
 /* floor(u * total) from u's top 53 bits, exactly. */
@@ -34,17 +40,19 @@ static int32_t walk(const weights *w, const uint64_t *chunk_mass, uint64_t ahead
     size_t chunk = 0, i = 0;
     while (chunk + 1 < lk_run_chunks(w->run) && chunk_mass[chunk] <= ahead)
         ahead -= chunk_mass[chunk++];
-    float *e = lk_take_chunk(&scratch, w->run);
-    lk_span span = read_weights(w, chunk, e, scratch);
-    for (; i + LK_BLOCK < span.n; i += LK_BLOCK) {
-        uint64_t block_mass = w->run->kernels->mass(e + i, e + i, LK_BLOCK, 0);
-        if (block_mass > ahead)
+    float *e = lk_take(&scratch, LK_BLOCK), *buffer = lk_take_chunk(&scratch, w->run);
+    const lk_span span = lk_run_read(w->run, chunk, -FLT_MAX, buffer);
+    lk_span block;
+    for (size_t start = 0;; start += LK_BLOCK) {
+        block = part_of(&span, start, LK_BLOCK);
+        uint64_t mass = weigh_span(w, &block, e, scratch);
+        if (mass > ahead || start + LK_BLOCK >= span.n)
             break;
-        ahead -= block_mass;
+        ahead -= mass;
     }
-    while (i + 1 < span.n && lk_weight(e[i]) <= ahead)
+    while (i + 1 < block.n && lk_weight(e[i]) <= ahead)
         ahead -= lk_weight(e[i++]);
-    return lk_span_id(&span, i);
+    return lk_span_id(&block, i);
 }
 
 int32_t lk_run_draw(lk_run *run, double u, lk_scratch scratch)
@@ -60,9 +68,10 @@ int32_t lk_run_draw_reweighed(const lk_run *run, lk_reweigh *reweigh, const void
 {
     const weights w = {run, reweigh, context};
     uint64_t *chunk_mass = lk_take_sums(&scratch, lk_run_chunks(run)), total = 0;
-    float *e = lk_take_chunk(&scratch, run);
+    float *e = lk_take_chunk(&scratch, run), *buffer = lk_take_chunk(&scratch, run);
     for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
-        chunk_mass[chunk] = run->kernels->mass(e, e, read_weights(&w, chunk, e, scratch).n, 0);
+        lk_span span = lk_run_read(run, chunk, lk_run_weightless(run), buffer);
+        chunk_mass[chunk] = weigh_span(&w, &span, e, scratch);
         total += chunk_mass[chunk];
     }
     return total ? walk(&w, chunk_mass, share_of(u, total), scratch) : -1;

@@ -1,8 +1,9 @@
-/* Stable sorts of a list: by insertion if it is short, and otherwise by radix. Neither has an input
- * that is slow for its length. */
+/* Stable sorts of a list: by radix, unless it is short. None has an input that is slow for its
+ * length. */
 #include "select/list.h"
 
 #define FEW ((size_t)48)
+#define FEW_IDS ((size_t)96)
 #define DIGITS 4
 #define RADIX 256
 
@@ -11,19 +12,36 @@ SPECIALIZED uint32_t key_of(float logit, int32_t id, bool by_id)
     return by_id ? (uint32_t)id : (uint32_t)INT32_MAX - (uint32_t)lk_ordinal(logit);
 }
 
-SPECIALIZED void sort_by_insertion(const lk_list *list, bool by_id)
+static void sort_few_by_rank(const lk_list *list)
 {
     for (size_t i = 1; i < list->n; i++) {
         lk_rank token = {list->logits[i], list->ids[i]};
         size_t place = i;
-        for (; place > 0 &&
-               (by_id ? list->ids[place - 1] > token.id : list->logits[place - 1] < token.logit);
-             place--) {
+        for (; place > 0 && list->logits[place - 1] < token.logit; place--) {
             list->logits[place] = list->logits[place - 1];
             list->ids[place] = list->ids[place - 1];
         }
         list->logits[place] = token.logit;
         list->ids[place] = token.id;
+    }
+}
+
+/* Each token's place is the number of lesser keys. Compilers count those in vectors, and unlike
+ * insertion it has no branch that the ids decide. */
+static void sort_few_by_id(const lk_list *list)
+{
+    int32_t keys[FEW_IDS];
+    float logits[FEW_IDS];
+    const size_t n = list->n, padded = lk_div_up(n, 16) * 16;
+    for (size_t i = 0; i < padded; i++)
+        keys[i] = i < n ? list->ids[i] * (int32_t)FEW_IDS + (int32_t)i : INT32_MAX;
+    memcpy(logits, list->logits, n * sizeof *logits);
+    for (size_t i = 0; i < n; i++) {
+        int32_t place = 0;
+        for (size_t j = 0; j < padded; j++)
+            place += keys[j] < keys[i];
+        list->logits[place] = logits[i];
+        list->ids[place] = keys[i] / (int32_t)FEW_IDS;
     }
 }
 
@@ -39,9 +57,11 @@ SPECIALIZED void sort_by_radix(const lk_list *list, lk_list spare, bool by_id)
     const size_t n = list->n;
     lk_list from = *list, to = spare;
     uint32_t places[DIGITS][RADIX] = {{0}};
-    for (size_t i = 0; i < n; i++)
+    for (size_t i = 0; i < n; i++) {
+        uint32_t key = key_of(from.logits[i], from.ids[i], by_id);
         for (int digit = 0; digit < digits; digit++)
-            places[digit][digit_of(&from, i, digit, by_id)]++;
+            places[digit][key >> 8 * digit & (RADIX - 1)]++;
+    }
 
     for (int digit = 0; digit < digits; digit++) {
         uint32_t *place = places[digit];
@@ -67,20 +87,23 @@ SPECIALIZED void sort_by_radix(const lk_list *list, lk_list spare, bool by_id)
     }
 }
 
-SPECIALIZED void sort(const lk_list *list, bool by_id, lk_scratch scratch)
-{
-    if (list->n <= FEW)
-        sort_by_insertion(list, by_id);
-    else
-        sort_by_radix(list, lk_take_list(&scratch, list->n), by_id);
-}
-
 void lk_list_sort_by_rank(const lk_list *list, lk_scratch scratch)
 {
-    sort(list, false, scratch);
+    if (list->n <= FEW)
+        sort_few_by_rank(list);
+    else
+        sort_by_radix(list, lk_take_list(&scratch, list->n), false);
 }
 
 void lk_list_sort_by_id(const lk_list *list, lk_scratch scratch)
 {
-    sort(list, true, scratch);
+    size_t in_order = 1;
+    while (in_order < list->n && list->ids[in_order - 1] <= list->ids[in_order])
+        in_order++;
+    if (in_order >= list->n)
+        return;
+    if (list->n <= FEW_IDS)
+        sort_few_by_id(list);
+    else
+        sort_by_radix(list, lk_take_list(&scratch, list->n), true);
 }

@@ -36,9 +36,14 @@ static void narrow_sums(lk_rest *rest, double total, double listed, float best)
 lk_status lk_rest_of_top(lk_rest *rest, const lk_kernels *kernels, const lk_list *top, size_t vocab,
                          double logsumexp, lk_scratch scratch)
 {
-    float lowest = INFINITY, best = kernels->maximum(top->logits, top->n);
-    for (size_t i = 0; i < top->n; i++)
-        lowest = top->logits[i] < lowest ? top->logits[i] : lowest;
+    /* An engine's list is often in rank order, and then one count shows that the last is lowest. */
+    float lowest = top->n ? top->logits[top->n - 1] : INFINITY,
+          best = kernels->maximum(top->logits, top->n);
+    if (!isfinite(lowest) || kernels->count(top->logits, top->n, lowest) < top->n) {
+        lowest = INFINITY;
+        for (size_t i = 0; i < top->n; i++)
+            lowest = top->logits[i] < lowest ? top->logits[i] : lowest;
+    }
     *rest = lk_rest_below(lowest, vocab - top->n);
     if (isnan(logsumexp) || !isfinite(best))
         return LK_OK;

@@ -9,9 +9,6 @@
 #include "select/leaders.h"
 #include "select/quickselect.h"
 
-/* For each token that the stages need, so many edited ones cost as much in a view as a screen. */
-#define EDITS_WORTH_A_SCREEN ((size_t)1)
-
 /* Each round takes this many times the tokens of the last. */
 #define GROWTH ((size_t)3)
 
@@ -20,16 +17,11 @@
 #define SCORED_TO_GUESS ((size_t)3)
 #define TIGHTENED_TO_GUESS ((size_t)4)
 
-/* By a few of its words. It decides only the way, so a wrong answer costs time alone. */
+/* It decides only the way, so a wrong answer costs time alone. */
 static bool allows_most(const lk_view *row)
 {
-    enum { PICKS = 16 };
-    size_t allowed = 0, stride = row->count / 32 / PICKS;
-    if (!row->live || row->count < row->vocab)
-        return false;
-    for (size_t i = 0; i < PICKS; i++)
-        allowed += (size_t)__builtin_popcount(row->live[i * stride]);
-    return allowed >= PICKS * 32 * 3 / 4;
+    return row->live && row->count == row->vocab && row->count > LK_SHORT_ROW &&
+           lk_share_set(row->live, row->count) >= 0.75;
 }
 
 /* Each of these returns the tokens needed, with the step's view scanned as the bounds; or 0. */
@@ -44,7 +36,7 @@ static size_t bound_dense_row(lk_step *step)
     bool guessed;
     const size_t needed = lk_step_tokens_needed(step, &guessed);
     if (needed == 0 || needed > lk_view_blocks(&step->row) / 4 ||
-        (!unmasked && lowered < needed * EDITS_WORTH_A_SCREEN))
+        (!unmasked && lowered < needed)) /* then editing them all is the less work */
         return 0;
     step->view = unmasked ? lk_view_raw(&step->row) : step->row;
     return lk_step_judge(step, false) == LK_OK ? needed : 0;
@@ -75,12 +67,6 @@ static bool hold_down_to(lk_step *step, const lk_run *bounds, float floor, lk_sc
     step->rest = lk_rest_below(floor == -FLT_MAX ? -INFINITY : lk_below(floor), vocab - list.n);
     lk_step_hold(step, &list);
     return true;
-}
-
-static lk_status run_all_stages(lk_step *step, lk_scratch scratch)
-{
-    lk_status status = lk_step_run_first_stages(step, scratch);
-    return status == LK_OK ? lk_step_run_stages(step, scratch) : status;
 }
 
 /* Lists the tokens whose bounds reach a floor, and tightens those bounds. */
@@ -119,10 +105,8 @@ static float tighten_to_the_cut(lk_step *step, size_t needed, lk_scratch scratch
 {
     const lk_view view = step->view;
     const lk_run bounds = lk_run_of_view(&view, (lk_run_room){0});
-    if (hold_promising(step, &bounds, SCORED_TO_GUESS * (needed + 2), scratch) &&
-        lk_step_prepare(step, scratch) == LK_OK)
-        (void)run_all_stages(step, scratch);
-    step->greedy = false;
+    if (hold_promising(step, &bounds, SCORED_TO_GUESS * (needed + 2), scratch))
+        lk_step_try(step, &(lk_status){LK_OK}, scratch);
     const float cut = step->rest.cut ? lk_max(step->rest.wanted, -FLT_MAX) : -FLT_MAX;
     tighten_down_to(step, &bounds, cut, &scratch);
     return cut;
@@ -135,26 +119,17 @@ static bool settle_from_bounds(lk_step *step, size_t needed, float wanted, lk_st
     const lk_view view = step->view;
     const lk_run bounds = lk_run_of_view(&view, (lk_run_room){0});
     const bool known = wanted > -FLT_MAX;
-    /* Some of the best will be edited down, or turn out lower than their bounds. */
-    for (size_t count = needed + needed / 4 + 2;; count *= GROWTH) {
+    for (size_t count = lk_with_spares(needed);; count *= GROWTH) {
         float floor = known ? wanted : lk_max(lk_floor_by_maxima(&bounds, count, scratch), wanted);
         if (!hold_down_to(step, &bounds, floor, scratch))
             return false;
         /* A list too long for the workspace's has taken the bounds' memory. */
         bool is_last = floor == wanted || !step->in_list;
-        *status = lk_step_prepare(step, scratch);
-        if (*status == LK_ERR_EMPTY || *status == LK_ERR_NAN)
-            return false;
-        if (*status == LK_OK)
-            *status = run_all_stages(step, scratch);
-        /* With no rest, any failure is the whole row's too. */
-        if (step->rest.count == 0 ||
-            (*status == LK_OK && !lk_rest_is_open(&step->rest, &step->run)))
+        if (lk_step_try(step, status, scratch))
             return true;
-        if (is_last)
+        if (is_last || *status == LK_ERR_EMPTY || *status == LK_ERR_NAN)
             return false;
         wanted = step->rest.wanted;
-        step->greedy = false;
     }
 }
 
@@ -175,8 +150,5 @@ bool lk_step_screen(lk_step *step, lk_status *status, lk_scratch scratch)
         wanted = tighten_to_the_cut(step, needed, scratch);
         needed = bound_source(step, scratch); /* the edits and the maxima, of the new bounds */
     }
-    if (is_usable(step, needed) && settle_from_bounds(step, needed, wanted, status, scratch))
-        return true;
-    step->greedy = false;
-    return false;
+    return is_usable(step, needed) && settle_from_bounds(step, needed, wanted, status, scratch);
 }

@@ -319,6 +319,21 @@ lk_status lk_step_run_stages(lk_step *step, lk_scratch scratch)
     return status;
 }
 
+bool lk_step_try(lk_step *step, lk_status *status, lk_scratch scratch)
+{
+    /* Whether the bans yield, or a NaN is the row's first fault, is for the whole row to say. */
+    if ((*status = lk_step_prepare(step, scratch)) != LK_OK)
+        return false;
+    *status = lk_step_run_first_stages(step, scratch);
+    if (*status == LK_OK)
+        *status = lk_step_run_stages(step, scratch);
+    /* With no rest, any failure is the whole row's too. */
+    if (step->rest.count == 0 || (*status == LK_OK && !is_open(step)))
+        return true;
+    step->greedy = false;
+    return false;
+}
+
 static size_t custom_needs(const lk_sampler *s, int after)
 {
     for (size_t i = 0; i < s->custom_count; i++)

@@ -94,6 +94,9 @@ float lk_step_edited_bound(const lk_step *step, const lk_list *listed, float bou
 /* Takes some tokens' logits to work on: in the workspace's list, or laid out as a row. */
 void lk_step_hold(lk_step *step, const lk_list *list);
 
+/* Checks a sparse row and copies it, in its own order, to the scratch. Sets the step's rest. */
+lk_status lk_step_read_sparse(lk_step *step, lk_list *list, lk_scratch *scratch);
+
 /* Holds the raw logits of a dense or sparse row. */
 lk_status lk_step_load(lk_step *step, lk_scratch scratch);
 
@@ -118,10 +121,21 @@ lk_status lk_step_run_stages(lk_step *step, lk_scratch scratch);
  * that is `guessed`, the first cut keeps no more. */
 size_t lk_step_tokens_needed(const lk_step *step, bool *guessed);
 
-/* ---- screen.c ---- */
+/* Some of the best will be edited down, or turn out lower than their bounds. */
+static inline size_t lk_with_spares(size_t needed)
+{
+    return needed + needed / 4 + 2;
+}
 
-/* Tries to run the whole step on the best few tokens. False leaves it to be run on the whole row.
+/* Runs the whole step on some tokens that were picked and are held. True if `status` is then the
+ * step's own; false if it takes more of them, or the whole row. */
+bool lk_step_try(lk_step *step, lk_status *status, lk_scratch scratch);
+
+/* ---- shortlist.c and screen.c ---- */
+
+/* Each tries to run the whole step on a few tokens. False leaves it to be run on the whole row.
  */
+bool lk_step_shortlist(lk_step *step, lk_status *status, lk_scratch scratch);
 bool lk_step_screen(lk_step *step, lk_status *status, lk_scratch scratch);
 
 #endif

@@ -83,7 +83,8 @@ lk_status lk_step_open(lk_step *step)
 lk_status lk_step_settle(lk_step *step)
 {
     lk_status status;
-    if (!step->options.as_row && lk_step_screen(step, &status, step->ws->scratch))
+    if (!step->options.as_row && (lk_step_shortlist(step, &status, step->ws->scratch) ||
+                                  lk_step_screen(step, &status, step->ws->scratch)))
         return status;
     status = lk_step_open(step);
     if (status == LK_OK)

@@ -18,41 +18,50 @@ void lk_step_hold(lk_step *step, const lk_list *list)
     step->view.dtype = LK_F32;
 }
 
-/* Puts a list in id order, and says whether each id is in the vocabulary and there once. */
-static bool order_ids(const lk_list *list, size_t vocab, lk_scratch scratch)
+/* Whether each id is in the vocabulary and there once. Only the words that it needs of a bitmap are
+ * cleared, so the cost follows the list. */
+static bool ids_are_distinct(const lk_list *list, size_t vocab, lk_scratch scratch)
 {
-    bool ascending = true, inside = true;
-    for (size_t i = 0; i < list->n; i++)
-        inside &= (uint32_t)list->ids[i] < vocab;
-    for (size_t i = 1; i < list->n; i++)
-        ascending &= list->ids[i - 1] < list->ids[i];
-    if (!inside || ascending)
-        return inside;
-    lk_list_sort_by_id(list, scratch);
-    bool distinct = true;
-    for (size_t i = 1; i < list->n; i++)
-        distinct &= list->ids[i - 1] != list->ids[i];
-    return distinct;
+    uint32_t *seen = lk_take(&scratch, lk_words(vocab)), repeated = 0;
+    const uint32_t *ids = (const uint32_t *)list->ids;
+    const size_t n = list->n;
+    for (size_t i = 0; i < n; i++) {
+        if (ids[i] >= vocab)
+            return false;
+        seen[ids[i] / 32] = 0;
+    }
+    for (size_t i = 0; i < n; i++) {
+        uint32_t id = ids[i], word = seen[id / 32];
+        repeated |= word >> id % 32;
+        seen[id / 32] = word | 1U << id % 32;
+    }
+    return !(repeated & 1);
+}
+
+lk_status lk_step_read_sparse(lk_step *step, lk_list *list, lk_scratch *scratch)
+{
+    const lk_sparse *sparse = step->sparse;
+    *list = lk_take_list(scratch, sparse->n);
+    list->n = sparse->n;
+    if (list->n) {
+        memcpy(list->ids, sparse->ids, list->n * sizeof *list->ids);
+        step->row.kernels->decode(sparse->logits, sparse->dtype, NULL, list->n, list->logits);
+    }
+    step->rest = (lk_rest){0};
+    if (!ids_are_distinct(list, step->s->vocab, *scratch))
+        return LK_ERR_ARGUMENT;
+    return sparse->top ? lk_rest_of_top(&step->rest, step->row.kernels, list, step->s->vocab,
+                                        sparse->has_logsumexp ? sparse->logsumexp : NAN, *scratch)
+                       : LK_OK;
 }
 
 static lk_status load_sparse(lk_step *step, lk_scratch scratch)
 {
-    const lk_sparse *sparse = step->sparse;
-    const lk_kernels *kernels = step->row.kernels;
-    lk_list list = lk_take_list(&scratch, sparse->n);
-    list.n = sparse->n;
-    if (list.n) {
-        memcpy(list.ids, sparse->ids, list.n * sizeof *list.ids);
-        kernels->decode(sparse->logits, sparse->dtype, NULL, list.n, list.logits);
-    }
-    if (!order_ids(&list, step->s->vocab, scratch))
-        return LK_ERR_ARGUMENT;
-    if (sparse->top) {
-        lk_status status = lk_rest_of_top(&step->rest, kernels, &list, step->s->vocab,
-                                          sparse->has_logsumexp ? sparse->logsumexp : NAN, scratch);
-        if (status != LK_OK)
-            return status;
-    }
+    lk_list list;
+    lk_status status = lk_step_read_sparse(step, &list, &scratch);
+    if (status != LK_OK)
+        return status;
+    lk_list_sort_by_id(&list, scratch);
     if (step->rest.count)
         step->rest.edited_bound = lk_step_allows_others(step, &list)
                                       ? lk_step_edited_bound(step, &list, step->rest.bound, scratch)

@@ -155,6 +155,33 @@ TEST(bans_and_edits_see_only_what_a_sliding_window_leaves)
     }
 }
 
+/* With a base of 1, or a huge one, the penalty saturates within a few tokens. */
+TEST(dry_finds_every_repeat_in_and_before_a_long_loop)
+{
+    for (size_t round = 0; round < scaled(150); round++) {
+        rng r = seeded_round(round);
+        test_row row = row_shaped(&r, SHAPE_FLAT, 5, LK_F32);
+        twin *t = twin_create(5, 0);
+        twin_set(t, LK_DRY_MULTIPLIER, 0.5);
+        twin_set(t, LK_DRY_BASE, rng_one_in(&r, 2) ? 1 : 1e6);
+        twin_set(t, LK_DRY_ALLOWED_LENGTH, (double)rng_between(&r, 1, 12));
+        for (size_t loop = 0; loop < 3; loop++) {
+            int32_t block[9];
+            size_t period = rng_between(&r, 1, COUNT(block));
+            for (size_t i = 0; i < period; i++)
+                block[i] = (int32_t)rng_below(&r, 2 + loop % 2 * 3);
+            for (size_t i = 0, n = rng_below(&r, 400); i < n; i++)
+                twin_accept(t, &block[i % period], 1);
+            if (rng_one_in(&r, 3))
+                twin_forget(t, rng_below(&r, t->m.length + 1), rng_below(&r, 9));
+            twin_set(t, LK_DRY_WINDOW, rng_one_in(&r, 2) ? -1 : (double)rng_below(&r, 600));
+            expect_oracles_edits(t, &row);
+        }
+        twin_destroy(t);
+        row_free(&row);
+    }
+}
+
 TEST(more_than_the_history_holds_is_refused)
 {
     lk_sampler *s = sampler_of(9, 0);
@@ -181,6 +208,7 @@ int main(void)
         cmocka_unit_test(draws_stay_fair_while_the_context_shifts),
         cmocka_unit_test(random_numbers_min_tokens_and_mirostat_go_on_as_if_nothing_was_forgotten),
         cmocka_unit_test(bans_and_edits_see_only_what_a_sliding_window_leaves),
+        cmocka_unit_test(dry_finds_every_repeat_in_and_before_a_long_loop),
         cmocka_unit_test(more_than_the_history_holds_is_refused),
     };
     return run_once("forget", tests, COUNT(tests));

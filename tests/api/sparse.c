@@ -66,6 +66,13 @@ TEST(a_dense_row_that_is_screened_agrees_with_the_oracle)
             for (size_t i = 0; i < known; i += 2)
                 row.mask[best[i] / 32] &= ~(1U << best[i] % 32);
         }
+        if (rng_one_in(&r, 3)) { /* a tight grammar, at times too loose in the end for a list */
+            row_mask_fill(&row, (vocab + 31) / 32 - rng_below(&r, 2), 0);
+            for (size_t i = 0; i < 200; i++)
+                row.mask[rng_below(&r, row.row.allowed_words)] |= 1U << rng_below(&r, 32);
+            for (size_t i = rng_below(&r, 2) * 100; i > 0; i--)
+                row.mask[row.row.allowed_words - i] = i % 8 ? UINT32_MAX : 0;
+        }
         twin_accept(t, best, known);
         twin_set(t, LK_FREQUENCY_PENALTY, 6 * rng_unit(&r));
         twin_set(t, LK_REPETITION_PENALTY, 1 + rng_unit(&r));
