@@ -46,6 +46,7 @@ class Case:
     params: dict = field(default_factory=dict)
     lists: dict = field(default_factory=dict)  # by the name after lk_sampler_set_
     mu: float | None = None
+    bitmask: np.ndarray | None = None
 
     @property
     def history(self):
@@ -127,6 +128,16 @@ class Maker:
     def bias(self):
         values = (-np.inf, -100.0, 5.0, *np.round(self.rng.normal(0, 2, 6), 2).tolist())
         self.case.lists["bias"] = {token: self.pick(values) for token in self.tokens(6)}
+
+    def banned_sequences(self):
+        starts = [], self.span(3), self.span(4, last=True), self.span(4, last=True)
+        chosen = (start for start in starts if self.chance(0.6))
+        sequences = [start + self.tokens(1) for start in (*chosen, self.span(2))]
+        self.case.lists["banned_sequences"] = sequences
+
+    def min_tokens(self):
+        self.case.lists["stop_tokens"] = self.tokens(5)
+        self.case.params["min_tokens"] = max(0, len(self.case.output) + self.pick((-1, 0, 1, 9)))
 
     def _short_row(self, whole, size):
         if self.chance(0.5):

@@ -16,6 +16,8 @@ from .ours import Sampler
 
 TIE = "a tie at the cut"
 ROUNDING = "a boundary within the peer's rounding"
+MASKED_LOGPROBS = "raw logprobs after the mask"
+TIED_RANK = "ranks count ties"
 
 # What turns each stage on. Without these the rest of its parameters do nothing.
 _SWITCHES = {
@@ -75,6 +77,8 @@ class Judge:
             self.pending.append(stage)
             self.final = self.compare_stage(stage, self.final)
         self.compare_probabilities()
+        if hasattr(self.peer, "raw_logprob"):
+            self.compare_raw_logprob(*self.peer.raw_logprob())
 
     def sampler(self, case):
         """Ours, with the stages that the peer has not yet run turned off."""
@@ -196,6 +200,33 @@ class Judge:
         sampler.accept(drawn)
         if drawn != token or abs(sampler.mu() - theirs) > self.peer.mu_slack:
             raise UnexplainedError(f"mu after {token}: ours {sampler.mu()}, theirs {theirs}")
+
+    def compare_raw_logprob(self, token, logprob, rank):
+        """Of the token that the peer drew at the end of its whole step."""
+        case, row = self.case, self.case.row
+        if not self.final.kept[token]:
+            raise UnexplainedError(f"the peer drew {token}, which its stages drop")
+
+        def ours(row, bitmask=None):
+            forced = Case(case.preset, row, lists={"allowed": [token]}, bitmask=bitmask)
+            with Sampler(self.library, forced) as sampler:
+                return sampler.raw_logprob()
+
+        def agree(our_logprob):
+            return abs(our_logprob - logprob) <= float64.ULP * (2 * abs(row.max()) + 64 - logprob)
+
+        our_logprob, our_rank = ours(row, case.bitmask)
+        if case.bitmask is not None and not (agree(our_logprob) and our_rank == rank):
+            allowed = np.unpackbits(case.bitmask.view(np.uint8), bitorder="little")[: len(row)]
+            row = np.where(allowed, row, np.float32(-np.inf))
+            if (masked := ours(row)) != (our_logprob, our_rank):
+                our_logprob, our_rank = masked
+                self.causes.append(MASKED_LOGPROBS)
+        if later_ties := np.sum(row[token + 1 :] == row[token]):
+            self.causes.append(TIED_RANK)
+        if not agree(our_logprob) or our_rank + later_ties != rank:
+            values = f"ours {our_logprob} at rank {our_rank}, theirs {logprob} at rank {rank}"
+            raise UnexplainedError(f"raw logprob of {token}: {values}")
 
 
 def _stages_on(case):

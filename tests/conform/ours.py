@@ -21,6 +21,19 @@ class Row(ctypes.Structure):
     )
 
 
+class _Logprobs(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("mode", c_int),
+        ("top_n", c_size_t),
+        ("top_ids", c_void_p),
+        ("top_logprobs", c_void_p),
+        ("top_count", c_size_t),
+        ("rank", c_size_t),
+        ("logprob", ctypes.c_float),
+    )
+
+
 class EmptyError(Exception):
     """Every token is banned."""
 
@@ -51,7 +64,7 @@ class Sampler:
         self._call("lk_sampler_accept_n", *_ids(case.output))
         if case.mu is not None:
             self._call("lk_sampler_set_mu", c_double(case.mu))
-        self.read(case.row)
+        self.read(case.row, case.bitmask)
 
     def __enter__(self):
         return self
@@ -90,6 +103,12 @@ class Sampler:
         else:
             self._step("lk_sample_at", c_double(u), byref(token))
         return token.value
+
+    def raw_logprob(self):
+        """The logprob and the rank of a drawn token."""
+        logprobs = _Logprobs(ctypes.sizeof(_Logprobs))
+        self._step("lk_sample_logprobs", byref(c_int32()), byref(logprobs))
+        return logprobs.logprob, logprobs.rank
 
     def accept(self, token):
         self._call("lk_sampler_accept", c_int32(token))

@@ -51,13 +51,9 @@ class Transformers:
         if maker.chance(0.3):
             maker.bias()
         if maker.chance(0.25):
-            starts = [], maker.span(3), maker.span(4, last=True), maker.span(4, last=True)
-            chosen = (start for start in starts if maker.chance(0.6))
-            sequences = [start + maker.tokens(1) for start in (*chosen, maker.span(2))]
-            case.lists["banned_sequences"] = sequences
+            maker.banned_sequences()
         if maker.chance(0.4):
-            case.lists["stop_tokens"] = maker.tokens(5)
-            case.params["min_tokens"] = max(0, len(case.output) + maker.pick((-1, 0, 1, 9)))
+            maker.min_tokens()
         # generate keeps more than one token only with beams: one more than its stop tokens.
         if "stop_tokens" in case.lists and maker.chance(0.5):
             case.params["min_keep"] = len(case.lists["stop_tokens"]) + 1

@@ -50,7 +50,8 @@ def main():
     for seed in itertools.count():
         _, judge = make_case(library, peer, real, seed, _LONGEST_ROW)
         judge.run()
-        if judge.causes or not judge.final.kept.any() or len(judge.case.history) > _LONGEST_HISTORY:
+        is_plain = len(judge.case.history) <= _LONGEST_HISTORY and judge.case.bitmask is None
+        if judge.causes or not judge.final.kept.any() or not is_plain:
             continue
         texts.append("\n".join(_lines(seed, judge)) + "\n")
         if sum(map(len, texts)) > _BYTES:

@@ -1,4 +1,4 @@
-/* The recorded results of transformers and llama.cpp, which `./dev record-peers` writes.
+/* The recorded results of transformers, llama.cpp and vLLM, which `./dev record-peers` writes.
  *
  * A file is words and numbers. A list starts with its length. `edited` lists the logits that
  * differ from the row's, and `kept` the survivors with their probabilities. */
@@ -185,11 +185,17 @@ TEST(steps_equal_those_of_llama_cpp)
     replay_file(RECORDED "/llama.cpp.txt");
 }
 
+TEST(steps_equal_those_of_vllm)
+{
+    replay_file(RECORDED "/vllm.txt");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(steps_equal_those_of_transformers),
         cmocka_unit_test(steps_equal_those_of_llama_cpp),
+        cmocka_unit_test(steps_equal_those_of_vllm),
     };
     return run_on_every_backend("replay", tests, COUNT(tests));
 }

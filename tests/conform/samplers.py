@@ -5,6 +5,7 @@ import ctypes
 import sys
 from collections import Counter
 
+from tools.dev.conformance.samplers import PEERS
 from tools.dev.paths import ROOT
 
 from . import cases
@@ -20,6 +21,10 @@ def load_peer(name):
         from .peer_transformers import Transformers
 
         return Transformers()
+    if name == "vllm":
+        from .peer_vllm import Vllm
+
+        return Vllm()
     from .peer_llama import Llama
 
     return Llama()
@@ -27,7 +32,7 @@ def load_peer(name):
 
 def argument_parser(description):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("peer", choices=("transformers", "llama.cpp"))
+    parser.add_argument("peer", choices=PEERS)
     parser.add_argument("library", help="the path of liblogitkit.so")
     return parser
 

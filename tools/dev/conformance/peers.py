@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from .. import llama, rows, venvs
+from . import vllm
 
 # Pinned, because the differences that the docs list are those of this release.
 _TRANSFORMERS = "transformers==5.27.1"
@@ -13,6 +14,8 @@ def python_for(peer: str) -> Path:
     python = venvs.peers("numpy", "torch", _TRANSFORMERS)
     if peer == "llama.cpp":
         llama.prefix()
+    elif peer == "vllm":
+        vllm.install()
     elif peer != "transformers":
         venvs.peers(peer)
     if "gpt2" not in rows.saved():

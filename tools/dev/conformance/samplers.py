@@ -1,4 +1,4 @@
-"""Edited logits, survivors and probabilities, against transformers and llama.cpp."""
+"""Edited logits, survivors and probabilities, against transformers, llama.cpp and vLLM."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from ..outcomes import Outcome
 from . import compare, library
 from .peers import python_for
 
-PEERS = ("transformers", "llama.cpp")
+PEERS = ("transformers", "llama.cpp", "vllm")
 
 
 def check() -> Iterator[Outcome]:

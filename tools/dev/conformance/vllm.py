@@ -1,0 +1,54 @@
+"""Fetches vLLM's source package, and builds the kernels of its CPU sampler."""
+
+import platform
+import shutil
+from pathlib import Path
+
+from .. import apt, shell, venvs
+from ..paths import CACHE, ROOT
+
+_VERSION = "0.35.0"  # pinned, because the differences that the docs list are those of this release
+_FOLDER = CACHE / "vllm"
+SOURCE = _FOLDER / f"vllm-{_VERSION}"
+KERNELS = SOURCE / "sampling_kernels.so"
+
+# What its setup.py and its sampler import, of the hundreds of packages that the engine needs.
+_IMPORTS = (
+    *("setuptools-rust", "setuptools-scm", "aiohttp", "cachetools", "cbor2", "cloudpickle"),
+    *("msgspec", "pillow", "psutil", "py-cpuinfo", "pybase64", "pydantic", "pyzmq", "requests"),
+    "uvloop",
+)
+_FLAGS = ("-std=c++20", "-O2", "-shared", "-fPIC", "-fopenmp", "-DVLLM_CPU_EXTENSION")
+_X86_FLAGS = ("-mavx2", "-mfma", "-mf16c")
+
+
+def install() -> None:
+    """The heavy environment must have PyTorch already."""
+    python = venvs.peers(*_IMPORTS)
+    with shell.locked(_FOLDER):
+        if not SOURCE.exists():
+            _download(python)
+        if not KERNELS.exists():
+            _build(python)
+
+
+def _download(python: Path) -> None:
+    shell.say(f"Fetching the source of vLLM {_VERSION} into {_FOLDER}")
+    options = ["--no-deps", "--no-binary", "vllm", "--no-build-isolation", "--dest", str(_FOLDER)]
+    command = [str(python), "-m", "pip", "download", *options, f"vllm=={_VERSION}"]
+    shell.output(command, env={"VLLM_TARGET_DEVICE": "empty"})
+    shutil.unpack_archive(_FOLDER / f"vllm-{_VERSION}.tar.gz", _FOLDER)
+
+
+def _build(python: Path) -> None:
+    apt.install("g++")
+    shell.say(f"Building {KERNELS}")
+    torch = Path(shell.output([python, "-c", "import torch; print(*torch.__path__)"]).strip())
+    headers = (SOURCE / "csrc", SOURCE / "csrc/cpu", torch / "include")
+    headers += (torch / "include/torch/csrc/api/include",)
+    flags = [*_FLAGS, *(_X86_FLAGS if platform.machine() == "x86_64" else ())]
+    flags += [f"-I{folder}" for folder in headers]
+    libraries = [f"-L{torch / 'lib'}", "-ltorch_cpu", "-lc10"]
+    shell.output(
+        ["g++", *flags, ROOT / "tests/conform/vllm_kernels.cpp", *libraries, "-o", KERNELS]
+    )
