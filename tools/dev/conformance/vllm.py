@@ -44,8 +44,8 @@ def _build(python: Path) -> None:
     apt.install("g++")
     shell.say(f"Building {KERNELS}")
     torch = Path(shell.output([python, "-c", "import torch; print(*torch.__path__)"]).strip())
-    headers = (SOURCE / "csrc", SOURCE / "csrc/cpu", torch / "include")
-    headers += (torch / "include/torch/csrc/api/include",)
+    headers = [SOURCE / "csrc", SOURCE / "csrc/cpu", torch / "include"]
+    headers += [torch / "include/torch/csrc/api/include"]
     flags = [*_FLAGS, *(_X86_FLAGS if platform.machine() == "x86_64" else ())]
     flags += [f"-I{folder}" for folder in headers]
     libraries = [f"-L{torch / 'lib'}", "-ltorch_cpu", "-lc10"]
