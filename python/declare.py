@@ -9,17 +9,27 @@ from pathlib import Path
 
 import cffi
 
-HEADERS = {"_core": ["logitkit.h", "methods.h", "head.h"], "_batch": ["batch.h"]}
+HEADERS = {"_core": ["logitkit.h", "methods.h", "head.h", "score.h"], "_batch": ["batch.h"]}
 
 # The package's own C: what it declares, and what it defines.
 OWN = {
     "_core": (
         """
 int32_t sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, bool accept);
+lk_status score_row(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk_scores *all, size_t i);
 extern "Python" bool on_progress(void *context, double done);
 extern "Python" lk_status on_stage(void *context, lk_survivor_list *survivors);
 """,
         """
+#include "base/scores.h"
+
+static lk_status score_row(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk_scores *all,
+                           size_t i)
+{
+    const lk_scores one = lk_scores_of_row(all, i);
+    return lk_score(s, row, ws, &one);
+}
+
 /* A draw and its accept are one call: that is quicker, and Ctrl-C cannot come between them.
  * It returns the token, or minus the status. */
 static int32_t sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, bool accept)

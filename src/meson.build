@@ -83,6 +83,7 @@ core = static_library(
     'methods/mmr.c',
     'methods/residual.c',
     'methods/rows.c',
+    'methods/score.c',
     'methods/speculation.c',
     'sampler/lists.c',
     'sampler/mirostat.c',

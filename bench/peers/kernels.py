@@ -63,6 +63,15 @@ def _torch_logsumexp(case: Case) -> Call:
     return Call(run, lambda _turn, value: _close(value, _log_mass(case.row)))
 
 
+def _torch_score(case: Case) -> Call:
+    """Token 0's logprob alone: PyTorch is not charged for its rank."""
+    row, out = torch.from_numpy(case.row), torch.empty(len(case.row))
+    return Call(
+        lambda: torch.log_softmax(row, 0, out=out)[0],
+        lambda _turn, logprob: _close(row[0] - logprob, _log_mass(case.row)),
+    )
+
+
 def _torch_logprobs(case: Case) -> Call:
     """The top 20 logprobs alone: PyTorch is not charged for drawing a token."""
     row, out = torch.from_numpy(case.row), torch.empty(len(case.row))
@@ -96,6 +105,7 @@ CALLS: dict[str, Calls] = {
         "lk_softmax": _torch_softmax,
         "lk_log_softmax": _torch_log_softmax,
         "lk_logsumexp": _torch_logsumexp,
+        "lk_score": _torch_score,
         "logprobs": _torch_logprobs,
     },
     "xgrammar": dict.fromkeys(("bitmask_1", "bitmask_99", "lk_apply_bitmask"), _xgrammar_mask),

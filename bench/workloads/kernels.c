@@ -1,6 +1,7 @@
 /* The public kernels. Their names here start with "lk_", as in the header. */
 #include "bench.h"
 
+#include <logitkit/score.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -60,6 +61,15 @@ static lk_status call_log_softmax(kernel *k)
 static lk_status call_logsumexp(kernel *k)
 {
     return lk_logsumexp(k->row, 1, &k->value);
+}
+
+/* Token 0 is seldom a likely one, so that its rank must be counted in every part of the row. */
+static lk_status call_score(kernel *k)
+{
+    k->float_count = k->id_count = 1;
+    const lk_scores scores = {
+        sizeof scores, LK_LOGPROBS_RAW, &(int32_t){0}, 1, k->floats, .ranks = (uint32_t *)k->ids};
+    return lk_score(NULL, k->row, k->workspace, &scores);
 }
 
 static lk_status call_apply_bitmask(kernel *k)
@@ -175,6 +185,7 @@ static const bench_workload kernels[] = {
     {"lk_softmax", "broad", .rivals = "torch", CALLS(call_softmax)},
     {"lk_log_softmax", "broad", .rivals = "torch", CALLS(call_log_softmax)},
     {"lk_logsumexp", "broad", .rivals = "sleef torch", CALLS(call_logsumexp)},
+    {"lk_score", "medium", .rivals = "torch", CALLS(call_score)},
     {"lk_apply_bitmask", "medium", .rivals = "xgrammar", .allowed = 0.5, CALLS(call_apply_bitmask)},
     {"lk_penalize_dense", "medium", .history = 8192, CALLS(call_penalize_dense)},
     {"lk_penalize", "medium", .history = 8192, CALLS(call_penalize)},

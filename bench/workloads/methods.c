@@ -98,7 +98,7 @@ static lk_status call_beam_step(method *m)
 static lk_status call_verify(method *m)
 {
     lk_draft draft = {sizeof draft,     m->drafted, DRAFTED,
-                      m->rows + DRAFTS, m->drafter, m->workspaces[1]};
+                      m->rows + DRAFTS, m->drafter, .ws = m->workspaces[1]};
     size_t accepted = 0;
     int32_t token = 0;
     lk_status status =

@@ -11,7 +11,7 @@
 #ifndef LOGITKIT_BATCH_H
 #define LOGITKIT_BATCH_H
 
-#include <logitkit/logitkit.h>
+#include <logitkit/score.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -84,6 +84,13 @@ typedef struct {
  * it was. It allocates only while OpenMP starts its threads, and when `accept` outgrows
  * what lk_sampler_reserve made room for. */
 LK_API lk_status lk_sample_batch(lk_pool *pool, const lk_batch *batch);
+
+/* Does for each row what lk_score would, by the same rules. Each array of `scores` holds
+ * those of all rows end to end: for a prompt, n is 1 and `ids` are the tokens that follow.
+ *
+ * `samplers` may be NULL, to score every row without one. `tokens` is not used, and
+ * `logprobs` and `accept` must be off. */
+LK_API lk_status lk_score_batch(lk_pool *pool, const lk_batch *batch, const lk_scores *scores);
 
 #ifdef __cplusplus
 }

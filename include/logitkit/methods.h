@@ -216,6 +216,15 @@ typedef struct {
     lk_sampler *sampler;
 
     lk_workspace *ws; /* needed with rows: a second one, not the target's */
+
+    /* The first of the target's stop tokens to be accepted ends the output. It is then
+     * `token`, and is not counted in `accepted`. */
+    bool ends_at_stop;
+
+    /* Optional: n + 1 requests, one for each of the target's rows, or NULL for a row that
+     * wants none. Those of the accepted tokens and of `token` are filled as
+     * lk_sample_logprobs would; a call that fails may have filled some too. */
+    lk_logprobs *const *logprobs;
 } lk_draft;
 
 /* Verifies a draft, so that the output follows the target's distribution exactly.

@@ -40,8 +40,9 @@ from ._library import (
 from ._logprobs import Logprobs
 from ._pool import BatchError, Pool
 from ._sampler import Sampler
+from ._scores import Scores, score
 from ._sparse import SparseRow
-from ._speculation import Verdict, verify_draft
+from ._speculation import Verdict, verify_draft, verify_draft_logprobs
 from ._stages import Stage, Survivors
 from ._trace import Cell, Phase, Trace, TracedToken
 
@@ -72,6 +73,7 @@ __all__ = [
     "Phase",
     "Pool",
     "Sampler",
+    "Scores",
     "SparseRow",
     "Stage",
     "Survivors",
@@ -97,12 +99,14 @@ __all__ = [
     "min_p",
     "mmr",
     "penalize",
+    "score",
     "select_backend",
     "settings_from_config",
     "softmax",
     "top_k",
     "top_p",
     "verify_draft",
+    "verify_draft_logprobs",
 ]
 
 # Tracebacks and help() should show the names that users import.

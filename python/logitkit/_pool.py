@@ -26,10 +26,11 @@ from ._arrays import (
     read_row,
     too_short,
 )
-from ._errors import ArgumentError, Error, UnsupportedError, check, listed, whole
+from ._errors import ArgumentError, Error, UnsupportedError, check, failure, listed, whole
 from ._library import MAX_VOCAB
 from ._logprobs import Logprobs, LogprobsMode, LogprobsRequest
 from ._sampler import HISTORY_FULL, Sampler, samplers_in, using
+from ._scores import Scores, ScoresRequest, in_row
 from ._threads import Guarded
 
 
@@ -108,6 +109,36 @@ class Pool(Guarded):
         """`sample`, with each token's logprobs; None for an idle slot."""
         return self._run(samplers, logits, bitmasks, accept, (top_n, mode))[1]
 
+    def score(
+        self,
+        logits: Array | Sequence[Logits | None],
+        ids: Array,
+        bitmasks: Bitmasks = None,
+        *,
+        samplers: Iterable[Sampler | None] | None = None,
+        mode: LogprobsMode = "raw",
+        top_n: int = 0,
+    ) -> Scores:
+        """`logitkit.score` for a matrix, whose rows may each have a sampler of their own.
+
+        A row whose sampler is None gets NaN and 0. The first row that fails raises its error.
+        """
+        rows: _List | _Matrix
+        slots: list[Any]
+        if samplers is None:
+            matrix = Matrix(logits, "logits")
+            slots, vocabs = [], [matrix.columns] * matrix.rows
+            vocab, rows = matrix.columns, _Matrix(matrix, bitmasks, vocabs)
+        else:
+            slots, vocabs = _slots(samplers)
+            vocab, rows = max(vocabs, default=0) or self._vocab, _rows(logits, bitmasks, vocabs)
+        request = ScoresRequest(ids, (len(vocabs),), vocab, top_n, mode)
+        statuses = self._call(self._lib.lk_score_batch, slots, vocabs, rows, {}, request.c)
+        outside = "an id is outside the vocab of the row's sampler"
+        if errors := _errors(slots, vocabs, rows, statuses, outside):
+            raise in_row(*next(iter(errors.items())))
+        return request.scores
+
     def _run(
         self,
         given: Iterable[Sampler | None],
@@ -116,52 +147,63 @@ class Pool(Guarded):
         accept: bool,
         wanted: tuple[int, LogprobsMode] | None,
     ) -> tuple[Ids, list[Logprobs | None]]:
-        slots = listed("samplers", given, "samplers")
-        whole("the number of rows", len(slots), 0, self._lib.LK_MAX_BATCH)
-        samplers = samplers_in(slot for slot in slots if slot is not None)
-        vocabs = [0 if slot is None else slot._vocab for slot in slots]
-        if (largest := max(vocabs, default=0)) > self._vocab:
-            raise ArgumentError(f"a sampler's vocab of {largest} exceeds the pool's {self._vocab}")
-        rows = (_List if isinstance(logits, list | tuple) else _Matrix)(logits, bitmasks, vocabs)
+        slots, vocabs = _slots(given)
+        rows = _rows(logits, bitmasks, vocabs)
         requests = [
             LogprobsRequest(*wanted, vocab) if wanted and vocab else None for vocab in vocabs
         ]
         tokens = np.empty(len(slots), np.int32)
-        new, null = core_ffi.new, core_ffi.NULL
-        fields = {  # also keeps each array alive
-            "size": self._ffi.sizeof("lk_batch"),
-            "rows": len(slots),
-            "samplers": new("lk_sampler *[]", [null if x is None else x._c for x in slots]),
-            "logprobs": new("lk_logprobs *[]", [each.c if each else null for each in requests]),
+        pointers = [each.c if each else core_ffi.NULL for each in requests]
+        fields = {
+            "logprobs": core_ffi.new("lk_logprobs *[]", pointers),
             "accept": bool(accept),
             "tokens": from_buffer(INT32, tokens),
-            "statuses": self._ffi.new("lk_status[]", len(slots)),
-            **rows.fields,
         }
-        batch = self._ffi.new("lk_batch *", fields)
-        status = using(samplers, self._sample, samplers, batch, also=[self])
-        close(*rows.each)
-        if status and len(set(map(id, samplers))) < len(samplers):
-            raise ArgumentError("a sampler is in the batch twice; give each row its own copy()")
-        check(status)
-
+        statuses = self._call(self._lib.lk_sample_batch, slots, vocabs, rows, fields)
         logprobs = [
             request.result(token) if request and token >= 0 else None
             for request, token in zip(requests, tokens.tolist(), strict=True)
         ]
-        # From the last row, as that is the order in which the stages' exceptions come back.
-        errors = {
-            row: slots[row]._failure(status, rows.fault(row, vocabs[row]) or HISTORY_FULL)
-            for row, status in reversed(list(enumerate(fields["statuses"])))
-            if status and vocabs[row]
-        }
-        if errors:
-            _fail(dict(reversed(errors.items())), tokens, logprobs)
+        if errors := _errors(slots, vocabs, rows, statuses, HISTORY_FULL):
+            _fail(errors, tokens, logprobs)
         return tokens, logprobs
 
-    def _sample(self, samplers: list[Sampler], batch: Any) -> int:
-        staged = any("stages" in each._remembered and each.stages for each in samplers)
-        return int(self._lib.lk_sample_batch(self._alone if staged else self._c, batch))
+    def _call(
+        self,
+        function: Any,
+        slots: list[Any],
+        vocabs: list[int],
+        rows: "_List | _Matrix",
+        fields: dict[str, Any],
+        *more: Any,
+    ) -> Any:
+        """Runs an lk_batch that has these fields too, and returns its statuses."""
+        whole("the number of rows", len(vocabs), 0, self._lib.LK_MAX_BATCH)
+        if (largest := max(vocabs, default=0)) > self._vocab:
+            whose = "a sampler's" if slots else "a row's"
+            raise ArgumentError(f"{whose} vocab of {largest} exceeds the pool's {self._vocab}")
+        samplers = [slot for slot in slots if slot is not None]
+        pointers = [core_ffi.NULL if slot is None else slot._c for slot in slots]
+        fields = {  # also keeps each array alive
+            "size": self._ffi.sizeof("lk_batch"),
+            "rows": len(vocabs),
+            "samplers": core_ffi.new("lk_sampler *[]", pointers) if slots else core_ffi.NULL,
+            "statuses": self._ffi.new("lk_status[]", len(vocabs)),
+            **rows.fields,
+            **fields,
+        }
+        batch = self._ffi.new("lk_batch *", fields)
+
+        def call() -> Any:
+            staged = any("stages" in each._remembered and each.stages for each in samplers)
+            return function(self._alone if staged else self._c, batch, *more)
+
+        status = using(samplers, call, also=[self])
+        close(*rows.each)
+        if status and len(set(map(id, samplers))) < len(samplers):
+            raise ArgumentError("a sampler is in the batch twice; give each row its own copy()")
+        check(status)
+        return fields["statuses"]
 
     def _for_head(self) -> tuple[int, Any, Any]:
         """The fields of an lk_head_threads, which are good while this pool lives."""
@@ -171,10 +213,37 @@ class Pool(Guarded):
         return f"Pool({self._vocab}, threads={self.threads})"
 
 
-def _fail(errors: dict[int, Any], tokens: Ids, logprobs: list[Logprobs | None]) -> NoReturn:
+def _slots(given: Iterable[Sampler | None]) -> tuple[list[Any], list[int]]:
+    """The samplers, and their vocabularies: 0 for an idle slot."""
+    slots = listed("samplers", given, "samplers")
+    samplers_in(slot for slot in slots if slot is not None)
+    return slots, [0 if slot is None else slot._vocab for slot in slots]
+
+
+def _rows(logits: Any, bitmasks: Any, vocabs: list[int]) -> "_List | _Matrix":
+    if isinstance(logits, list | tuple):
+        return _List(logits, bitmasks, vocabs)
+    return _Matrix(Matrix(logits, "logits"), bitmasks, vocabs)
+
+
+def _errors(
+    slots: list[Any], vocabs: list[int], rows: "_List | _Matrix", statuses: Any, argument: str
+) -> dict[int, Any]:
+    """By row. `argument` is what LK_ERR_ARGUMENT means where the row is not at fault."""
+    errors = {}
+    # From the last row, as that is the order in which the stages' exceptions come back.
+    for row, status in reversed(list(enumerate(statuses))):
+        if status and not (slots and slots[row] is None):
+            describe = slots[row]._failure if slots else failure
+            errors[row] = describe(status, rows.fault(row, vocabs[row]) or argument)
+    errors = dict(reversed(errors.items()))
     for each in errors.values():
         if not isinstance(each, Exception):  # Ctrl-C in a stage
             raise each
+    return errors
+
+
+def _fail(errors: dict[int, Any], tokens: Ids, logprobs: list[Logprobs | None]) -> NoReturn:
     row, first = next(iter(errors.items()))
     error = BatchError(f"{len(errors)} of {len(tokens)} rows failed; row {row}: {first}")
     error.errors, error.tokens, error.logprobs = errors, tokens, logprobs
@@ -204,8 +273,8 @@ class _List:
 class _Matrix:
     """The same for a matrix, which costs less than a list of its rows."""
 
-    def __init__(self, logits: Any, bitmasks: Any, vocabs: list[int]) -> None:
-        self._matrix = matrix = Matrix(logits, "logits")
+    def __init__(self, matrix: Matrix, bitmasks: Any, vocabs: list[int]) -> None:
+        self._matrix = matrix
         _check_rows(matrix.rows, vocabs)
         self.each: list[Row] = []
         self._masks, words = _masks(each_bitmask(bitmasks, matrix.rows), matrix.columns, vocabs)

@@ -16,6 +16,7 @@ from ._arrays import (
     token_ids,
 )
 from ._errors import ArgumentError, failure
+from ._logprobs import Logprobs, LogprobsMode, LogprobsRequest
 from ._sampler import Sampler, samplers_in, using
 from ._threads import workspace
 
@@ -36,13 +37,47 @@ def verify_draft(
     draft_logits: Array | Sequence[Logits] | None = None,
     draft_bitmasks: Bitmasks = None,
     draft_sampler: Sampler | None = None,
+    ends_at_stop: bool = False,
 ) -> Verdict:
     """Verifies n draft tokens, so that the output follows the target's distribution exactly.
 
     `target` has not seen the draft, and `logits` is its n + 1 rows. `draft_logits` is the n rows
     that the tokens were drawn from, or None for a deterministic draft. `draft_sampler` drew the
     tokens and has accepted all n. Both samplers end with the accepted tokens and the next one.
+
+    With `ends_at_stop`, the first of the target's stop tokens to be accepted is the next one.
     """
+    draft = draft_tokens, draft_logits, draft_bitmasks, draft_sampler
+    return _verify(target, logits, bitmasks, draft, ends_at_stop, None)[0]
+
+
+def verify_draft_logprobs(
+    target: Sampler,
+    logits: Array | Sequence[Logits],
+    draft_tokens: Array,
+    bitmasks: Bitmasks = None,
+    *,
+    draft_logits: Array | Sequence[Logits] | None = None,
+    draft_bitmasks: Bitmasks = None,
+    draft_sampler: Sampler | None = None,
+    ends_at_stop: bool = False,
+    top_n: int = 0,
+    mode: LogprobsMode = "raw",
+) -> list[Logprobs]:
+    """`verify_draft`, giving the accepted tokens and the next one with the target's logprobs."""
+    draft = draft_tokens, draft_logits, draft_bitmasks, draft_sampler
+    return _verify(target, logits, bitmasks, draft, ends_at_stop, (top_n, mode))[1]
+
+
+def _verify(
+    target: Sampler,
+    logits: Any,
+    bitmasks: Bitmasks,
+    drafted: tuple[Array, Any, Bitmasks, Sampler | None],
+    ends_at_stop: bool,
+    wanted: tuple[int, LogprobsMode] | None,
+) -> tuple[Verdict, list[Logprobs]]:
+    draft_tokens, draft_logits, draft_bitmasks, draft_sampler = drafted
     samplers = samplers_in([target] if draft_sampler is None else [target, draft_sampler])
     vocab = target.vocab
     tokens = from_buffer(INT32, token_ids(draft_tokens, "draft_tokens", vocab))
@@ -58,6 +93,10 @@ def verify_draft(
         raise ArgumentError("draft_bitmasks needs draft_logits")
     if draft_sampler is not None:
         draft.sampler = draft_sampler._c
+    draft.ends_at_stop = bool(ends_at_stop)
+    requests = [LogprobsRequest(*wanted, vocab) for _ in range(n + 1)] if wanted else []
+    pointers = ffi.new("lk_logprobs *[]", [each.c for each in requests]) if wanted else ffi.NULL
+    draft.logprobs = pointers
     accepted, token = ffi.new("size_t *"), ffi.new("int32_t *")
     inputs = target._c, rows.c, workspace(vocab), draft
     status = using(samplers, lib.lk_verify_draft, *inputs, accepted, token)
@@ -68,7 +107,8 @@ def verify_draft(
         )
         fault = rows.fault() or opened[-1].fault()
         raise failure(status, fault or ("" if draft_sampler is None else rule))
-    return Verdict(accepted[0], token[0])
+    output = [*ffi.unpack(tokens, accepted[0]), token[0]]
+    return Verdict(accepted[0], token[0]), list(map(LogprobsRequest.result, requests, output))
 
 
 def _rows(logits: Any, bitmasks: Bitmasks, name: str, vocab: int, tokens: int, needed: int) -> Rows:

@@ -23,7 +23,18 @@ static inline lk_status lk_sized_check(const void *given, size_t our_size)
     return LK_OK;
 }
 
-/* That check, and then the caller's own of the fields, which runs only if they are all there. */
+/* A caller built against an earlier release has a shorter struct. Gives `grown`, which starts as
+ * zeros, with that struct's fields; or `given` itself if it is of any other size. */
+static inline const void *lk_sized_grow(const void *given, size_t released_size, void *grown,
+                                        size_t our_size)
+{
+    if (!given || memcmp(given, &released_size, sizeof released_size) != 0)
+        return given;
+    memcpy(grown, given, released_size);
+    return memcpy(grown, &our_size, sizeof our_size);
+}
+
+/* lk_sized_check, and then a check of the fields, which runs only if they are all there. */
 #define LK_SIZED_CHECK(given, fields_valid)                                                   \
     (lk_sized_check(given, sizeof *(given)) != LK_OK ? lk_sized_check(given, sizeof *(given)) \
      : (fields_valid)                                ? LK_OK                                  \

@@ -2,7 +2,7 @@
  * it was made under. */
 #include "base/sized.h"
 #include "methods/residual.h"
-#include "step/step.h"
+#include "methods/score.h"
 
 #include <logitkit/methods.h>
 
@@ -42,18 +42,35 @@ static lk_status test_token(const verifier *v, lk_step *p, size_t i, int32_t *to
     return LK_OK;
 }
 
+static bool stops(const lk_sampler *s, int32_t token)
+{
+    const int32_t *ids = lk_list_of(s, LK_STOP_TOKENS);
+    for (size_t i = 0; i < s->lists[LK_STOP_TOKENS].size / sizeof *ids; i++)
+        if (ids[i] == token)
+            return true;
+    return false;
+}
+
+/* Finds the token for the place of row i, and whether the walk goes on after it. */
 static lk_status judge(const verifier *v, size_t i, int32_t *token, bool *accepted)
 {
+    lk_logprobs *logprobs = v->draft->logprobs ? v->draft->logprobs[i] : NULL;
     lk_step p;
-    lk_status status = lk_step_run(&p, v->target, &v->rows[i], v->ws);
+    lk_status status = lk_step_begin(&p, v->target, &v->rows[i], v->ws);
+    if (status == LK_OK && logprobs && logprobs->mode == LK_LOGPROBS_RAW)
+        status = lk_step_compute_row(&p); /* which spares a source its screen */
+    if (status == LK_OK)
+        status = lk_step_settle(&p);
     *accepted = false;
     if (status == LK_OK && i == v->draft->n)
         *token = lk_run_draw(&p.run, lk_uniform(v->target, LK_FOR_BONUS), p.ws->scratch);
     else if (status == LK_OK)
         status = test_token(v, &p, i, token, accepted);
-    if (status == LK_OK)
-        lk_mirostat_note(v->target, &p.run, *token, p.ws->scratch);
-    return status;
+    if (status != LK_OK)
+        return status;
+    lk_mirostat_note(v->target, &p.run, *token, p.ws->scratch);
+    *accepted = *accepted && !(v->draft->ends_at_stop && stops(v->target, *token));
+    return logprobs ? lk_score_chosen(&p, *token, logprobs) : LK_OK;
 }
 
 /* The draft's sampler as it came, for taking back what was rewound. */
@@ -141,9 +158,13 @@ static bool draft_valid(const lk_sampler *target, const lk_workspace *ws, const 
 lk_status lk_verify_draft(lk_sampler *target, const lk_row *rows, lk_workspace *ws,
                           const lk_draft *draft, size_t *accepted, int32_t *token)
 {
+    lk_draft grown = {0};
+    draft = lk_sized_grow(draft, offsetof(lk_draft, ends_at_stop), &grown, sizeof grown);
     lk_status status =
         LK_SIZED_CHECK(draft, target && accepted && token && draft_valid(target, ws, draft) &&
                                   rows_valid(rows, draft->n + 1, target->vocab));
+    for (size_t i = 0; status == LK_OK && draft->logprobs && i <= draft->n; i++)
+        status = draft->logprobs[i] ? lk_logprobs_check(draft->logprobs[i]) : LK_OK;
     /* With this room, no later accept can fail. */
     if (status == LK_OK)
         status = lk_history_make_room(&target->history, draft->n + 1);

@@ -317,9 +317,57 @@ TEST(a_pool_checks_its_arguments)
     lk_pool_destroy(pool);
 }
 
+TEST(a_scored_batch_is_its_rows_scored_alone)
+{
+    enum { EACH = 2 };
+    fixture f = fixture_make(MANY, WIDE);
+    lk_pool *pool = pool_make(WIDE, 3);
+    lk_workspace *ws;
+    OK(lk_workspace_create(WIDE, &ws));
+    int32_t ids[MANY][EACH], best[MANY], own_best;
+    float logprobs[MANY][EACH], best_logprobs[MANY], own_logprobs[EACH], own_best_logprob;
+    uint32_t ranks[MANY][EACH], own_ranks[EACH];
+    for (size_t i = 0; i < MANY * EACH; i++)
+        ids[i / EACH][i % EACH] = i == 1 ? -1 : (int32_t)(i * 601);
+    lk_scores all = {sizeof all,
+                     LK_LOGPROBS_PROCESSED,
+                     (int32_t *)ids,
+                     EACH,
+                     (float *)logprobs,
+                     (uint32_t *)ranks,
+                     1,
+                     best,
+                     best_logprobs};
+    f.batch.tokens = NULL;
+    f.batch.accept = true;
+    REFUSED(lk_score_batch(pool, &f.batch, &all));
+    f.batch.accept = false;
+    REFUSED(lk_score_batch(pool, &f.batch, NULL));
+    lk_batch batch = f.batch;
+    for (int bare = 0; bare < 2; bare++, batch.samplers = NULL) {
+        OK(lk_score_batch(pool, &batch, &all));
+        REFUSED(batch.statuses[0]);
+        for (size_t i = 1; i < MANY; i++) {
+            const lk_row row = {.logits = f.logits + i * batch.stride, .count = WIDE};
+            const lk_scores one = {sizeof one, all.mode,     ids[i],
+                                   EACH,       own_logprobs, own_ranks,
+                                   1,          &own_best,    &own_best_logprob};
+            OK(batch.statuses[i]);
+            OK(lk_score(bare ? NULL : f.samplers[i], &row, ws, &one));
+            assert_memory_equal(logprobs[i], own_logprobs, sizeof own_logprobs);
+            assert_memory_equal(ranks[i], own_ranks, sizeof own_ranks);
+            assert_true(best[i] == own_best && best_logprobs[i] == own_best_logprob);
+        }
+    }
+    lk_workspace_destroy(ws);
+    lk_pool_destroy(pool);
+    fixture_free(&f);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_scored_batch_is_its_rows_scored_alone),
         cmocka_unit_test(results_do_not_depend_on_threads_or_position),
         cmocka_unit_test(a_bad_row_spoils_no_other),
         cmocka_unit_test(a_batch_accepts_only_when_asked),

@@ -191,7 +191,7 @@ FAILING(a_trace, lk_sample_trace(c->s, &row, NULL, &trace))
 static lk_status verify(scene *c)
 {
     const lk_row rows[] = {row, row, row};
-    lk_draft draft = {sizeof draft, text + LONG - 2, 2, rows, c->larger, c->ws};
+    lk_draft draft = {sizeof draft, text + LONG - 2, 2, rows, c->larger, .ws = c->ws};
     return lk_verify_draft(c->s, rows, NULL, &draft, &count, &token);
 }
 

@@ -71,6 +71,7 @@ tour *tour_create(rng r, size_t vocab, bool wild)
     t->values = allocate(vocab, sizeof *t->values);
     t->ids = allocate(vocab, sizeof *t->ids);
     t->counts = allocate(vocab, sizeof *t->counts);
+    t->ranks = allocate(vocab, sizeof *t->ranks);
     t->continuations = allocate(vocab, sizeof *t->continuations);
     for (size_t id = 0; id < vocab; id++)
         t->counts[id] = id % 3;
@@ -92,6 +93,7 @@ tour_digest tour_finish(tour *t)
     free(t->values);
     free(t->ids);
     free(t->counts);
+    free(t->ranks);
     free(t->continuations);
     free(t);
     EXPECT(!broken, "not so: %s", broken);

@@ -31,7 +31,7 @@ typedef struct {
     /* Outputs, each with room for the vocabulary. */
     float *values;
     int32_t *ids;
-    uint32_t *counts;
+    uint32_t *counts, *ranks;
     lk_continuation *continuations;
 
     tour_digest digest;

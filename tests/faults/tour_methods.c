@@ -1,6 +1,7 @@
 /* A tour's several-row calls. */
 #include "faults/tour.h"
 
+#include <logitkit/score.h>
 #include <math.h>
 
 #include "support/digest.h"
@@ -155,13 +156,54 @@ static void visit_speculation(tour *t, const lk_row *rows)
     draft.rows = rng_one_in(r, 4) ? NULL : draft_rows;
     draft.sampler = rng_one_in(r, 2) ? NULL : t->drafter;
 
+    lk_logprobs logprobs[DRAFT + 1], *asked[DRAFT + 1];
+    for (size_t i = 0; i <= DRAFT; i++) {
+        logprobs[i] = (lk_logprobs){sizeof *logprobs, (lk_logprobs_mode)rng_below(r, 2), 1, t->ids,
+                                    .top_logprobs = t->values};
+        asked[i] = &logprobs[i];
+    }
+    draft.logprobs = rng_one_in(r, 2) ? NULL : asked;
+    draft.ends_at_stop = rng_one_in(r, 2);
+
     size_t length = lk_sampler_length(t->sampler), accepted;
     if (tour_ok(t, lk_verify_draft(t->sampler, rows, t->ws, &draft, &accepted, &token))) {
         length += accepted + 1;
         digest_add(&t->digest.plain, accepted);
         tour_ids(t, &token, 1);
+        for (size_t i = 0; draft.logprobs && i <= accepted; i++) {
+            promise(t, logprobs[i].rank >= 1 && logprobs[i].logprob <= 0, "a token has a logprob");
+            digest_floats(&t->digest.plain, &logprobs[i].logprob, 1);
+        }
     }
     promise(t, lk_sampler_length(t->sampler) == length, "the target holds what was accepted");
+}
+
+static void visit_scores(tour *t, const lk_row *row)
+{
+    rng *r = &t->choices;
+    int32_t top_ids[FEW];
+    float top_logprobs[FEW];
+    lk_scores scores = {sizeof scores,
+                        (lk_logprobs_mode)rng_below(r, 2),
+                        t->ids,
+                        .logprobs = t->values,
+                        .ranks = t->ranks,
+                        .top_ids = top_ids,
+                        .top_logprobs = top_logprobs};
+    scores.n = rng_one_in(r, 4) ? t->vocab : rng_below(r, FEW) % t->vocab;
+    scores.top_n = rng_below(r, FEW);
+    rng bulk = rng_fork(r);
+    for (size_t i = 0; i < scores.n; i++)
+        t->ids[i] = (int32_t)rng_below(&bulk, t->vocab);
+    if (!tour_ok(t, lk_score(rng_one_in(r, 3) ? NULL : t->sampler, row, t->ws, &scores)))
+        return;
+    for (size_t i = 0; i < scores.n; i++) {
+        promise(t, t->values[i] <= 0 && t->ranks[i] <= t->vocab, "a score is in range");
+        promise(t, (t->ranks[i] == 0) == (t->values[i] == -INFINITY), "only a ban has no rank");
+        digest_add(&t->digest.plain, t->ranks[i]);
+    }
+    digest_floats(&t->digest.plain, t->values, scores.n);
+    digest_floats(&t->digest.plain, top_logprobs, scores.top_n);
 }
 
 void tour_run_methods(tour *t)
@@ -175,4 +217,5 @@ void tour_run_methods(tour *t)
     visit_beam_step(t, rows);
     visit_search(t, rows);
     visit_speculation(t, rows);
+    visit_scores(t, rows);
 }

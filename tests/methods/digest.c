@@ -74,8 +74,8 @@ static void add_drafts(const inputs *in)
         int32_t drafted[2] = {0}, token = -1;
         size_t accepted = 0;
         lk_sample(in->sampler, &in->rows[turn % 2], workspace(0), drafted);
-        lk_draft draft = {sizeof draft, drafted,     2, turn < 2 ? in->rows + turn : NULL,
-                          NULL,         workspace(1)};
+        lk_draft draft = {sizeof draft, drafted, 2, turn < 2 ? in->rows + turn : NULL,
+                          .ws = workspace(1)};
         digest_add(in->digest,
                    lk_verify_draft(in->sampler, in->rows, workspace(0), &draft, &accepted, &token));
         digest_add(in->digest, accepted << 24 ^ (uint32_t)token);

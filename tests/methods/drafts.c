@@ -29,7 +29,7 @@ static void set_up(fixture *f)
         OK(lk_sample(f->drafter, &usual, NULL, &f->tokens[i]));
         OK(lk_sampler_accept(f->drafter, f->tokens[i]));
     }
-    f->draft = (lk_draft){sizeof f->draft, f->tokens, 3, all_usual, f->drafter, workspace(1)};
+    f->draft = (lk_draft){sizeof f->draft, f->tokens, 3, all_usual, f->drafter, .ws = workspace(1)};
 }
 
 static void tear_down(fixture *f)
@@ -96,7 +96,7 @@ TEST(an_empty_residual_draws_from_the_target)
         lk_sampler *s;
         int32_t token;
         OK(lk_sampler_create(3, seed, &s));
-        lk_draft draft = {sizeof draft, (const int32_t[]){0}, 1, &row, NULL, workspace(1)};
+        lk_draft draft = {sizeof draft, (const int32_t[]){0}, 1, &row, NULL, .ws = workspace(1)};
         OK(lk_verify_draft(s, (const lk_row[]){row, row}, workspace(0), &draft, &accepted, &token));
         assert_int_equal(accepted, 0);
         seen[token]++;

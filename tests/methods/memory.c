@@ -58,7 +58,7 @@ TEST(no_step_allocates)
     OK(lk_sampler_set_diversity(s, &diversity));
     for (; lk_beams_live(beams); steps++) {
         OK(lk_beams_advance(beams, rows, lk_beams_live(beams), ws, parents, tokens));
-        lk_draft draft = {sizeof draft, tokens, 1, rows, NULL, second};
+        lk_draft draft = {sizeof draft, tokens, 1, rows, NULL, .ws = second};
         OK(lk_verify_draft(s, rows, ws, &draft, &count, parents));
     }
     OK(lk_contrast(rows, rows, ws, 0.1, 1, out));

@@ -15,6 +15,7 @@ foreach name : [
   'beams',
   'mmr',
   'drafts',
+  'score',
 ] + (host_machine.system() == 'linux' ? ['memory'] : [])
   program = executable(
     name,

@@ -147,7 +147,7 @@ static int play(round_of *x, lk_sampler *target, lk_sampler *drafter)
                       x->n,
                       x->kind == DETERMINISTIC ? NULL : draft_rows,
                       x->kind == TARGETS_SAMPLER ? NULL : drafter,
-                      workspace(1)};
+                      .ws = workspace(1)};
     size_t accepted;
     int32_t token;
     if (lk_verify_draft(target, rows, workspace(0), &draft, &accepted, &token) != LK_OK) {
@@ -228,7 +228,7 @@ static void expect_targets_distribution(draft_kind kind, size_t vocab, size_t ou
                               2,
                               kind ? draft_rows : NULL,
                               kind == OWN_SAMPLER ? drafter : NULL,
-                              workspace(1)};
+                              .ws = workspace(1)};
             int32_t token;
             OK(lk_verify_draft(target, rows, workspace(0), &draft, &accepted, &token));
             output[length + accepted] = token;

@@ -38,6 +38,7 @@ TARGETS = (
     Target("typical", "broad", "E", 4.5, 4.5, "llama.cpp", 50),
     Target("lk_softmax", None, "E", 1.7, 1.7, "torch", 2),
     Target("logprobs", None, "E", 1.5, 1.5, "torch", 6),
+    Target("lk_score", None, "E", 1.35, 1.35, "torch", 1),
     Target("lk_top_k_1000", None, "R", 8, 16, "torch|numpy", 4),
 )
 TARGET_SIZES = range(119_547, 262_144 + 1)

@@ -10,7 +10,13 @@ from . import shell
 from .outcomes import Outcome, expect
 from .paths import ROOT
 
-_PAGES = ("README.md", "docs/python.md", "docs/transformers.md", "docs/command.md")
+_PAGES = (
+    "README.md",
+    "docs/python.md",
+    "docs/transformers.md",
+    "docs/command.md",
+    "docs/scoring.md",
+)
 
 
 @dataclass(frozen=True)
