@@ -8,7 +8,11 @@
 #include "head/hash.h"
 
 #define LARGEST_VALUE 1e12f
-#define BYTES_AHEAD ((size_t)2048) /* of rows to score, on their way from memory */
+
+/* Rows to score are scattered, so each is on a page that the CPU must first look up. That is begun
+ * far ahead, with one byte; the row itself is fetched later. */
+#define PAGES_AHEAD ((size_t)8)
+#define ROWS_AHEAD ((size_t)2)
 
 static bool values_valid(const lk_head_weights *w)
 {
@@ -104,10 +108,11 @@ void lk_weights_score(const lk_head_weights *weights, const float *state, const 
 {
     const lk_method_kernels *kernels = lk_active_methods();
     const size_t row_size = weights->width * lk_dtype_size(weights->dtype);
-    const size_t ahead = lk_div_up(BYTES_AHEAD, row_size);
     for (size_t i = 0; i < n; i++) {
-        if (i + ahead < n)
-            lk_prefetch(row_of(weights, (size_t)ids[i + ahead]), row_size);
+        if (i + ROWS_AHEAD < n)
+            lk_prefetch(row_of(weights, (size_t)ids[i + ROWS_AHEAD]), row_size);
+        if (i + PAGES_AHEAD < n)
+            lk_prefetch(row_of(weights, (size_t)ids[i + PAGES_AHEAD]), 1);
         kernels->dots(row_of(weights, (size_t)ids[i]), weights->dtype, weights->width, state, 1,
                       logits + i);
         if (weights->bias)

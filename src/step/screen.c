@@ -13,7 +13,7 @@
 #define GROWTH ((size_t)3)
 
 /* To guess a cut, so many tokens are scored for each that is needed, and so many are tightened for
- * each of those. The guess is then within a few hundredths of the cut on real heads. */
+ * each of those. */
 #define SCORED_TO_GUESS ((size_t)3)
 #define TIGHTENED_TO_GUESS ((size_t)4)
 
@@ -79,19 +79,27 @@ static lk_list tighten_down_to(lk_step *step, const lk_run *bounds, float floor,
     return list;
 }
 
+/* A floor that several times `count` bounds reach. The maxima are quickest, if they suffice. */
+static float promising_floor(lk_step *step, size_t count, lk_scratch scratch)
+{
+    const size_t wide = TIGHTENED_TO_GUESS * count, most = lk_view_blocks(&step->view) / 2;
+    return count <= most ? lk_floor_by_maxima(&step->run, lk_least(wide, most), scratch)
+                         : lk_max(lk_run_nth(&step->run, wide, scratch).logit, -FLT_MAX);
+}
+
 /* Holds the most promising tokens by their tightened bounds. They settle nothing, as the rest has
  * no useful bound. */
-static bool hold_promising(lk_step *step, const lk_run *bounds, size_t count, lk_scratch scratch)
+static bool hold_promising(lk_step *step, const lk_run *bounds, size_t needed, lk_scratch scratch)
 {
     const lk_view *view = bounds->view;
-    const size_t wide = lk_least(TIGHTENED_TO_GUESS * count, lk_div_up(lk_view_blocks(view), 2));
-    lk_list list =
-        tighten_down_to(step, bounds, lk_floor_by_maxima(bounds, wide, scratch), &scratch);
+    const size_t limit = lk_listed_limit(step->s->vocab);
+    const size_t count = lk_least(SCORED_TO_GUESS * (needed + 2), limit - limit / 8);
+    lk_list list = tighten_down_to(step, bounds, promising_floor(step, count, scratch), &scratch);
     lk_view_gather(view, list.ids, list.n, list.logits);
     const float least = lk_cross(view->kernels, list.logits, NULL, list.n, count, scratch).key;
     lk_list_between(view->kernels, &list, (lk_rank){FLT_MAX, 0},
                     lk_rank_through(lk_max(least, -FLT_MAX)), &list, scratch);
-    if (list.n == 0 || list.n > lk_listed_limit(step->s->vocab) ||
+    if (list.n == 0 || list.n > limit ||
         !step->source->score(step->source, list.ids, list.n, list.logits))
         return false;
     step->rest = lk_rest_below(FLT_MAX, step->s->vocab);
@@ -105,7 +113,7 @@ static float tighten_to_the_cut(lk_step *step, size_t needed, lk_scratch scratch
 {
     const lk_view view = step->view;
     const lk_run bounds = lk_run_of_view(&view, (lk_run_room){0});
-    if (hold_promising(step, &bounds, SCORED_TO_GUESS * (needed + 2), scratch))
+    if (hold_promising(step, &bounds, needed, scratch))
         lk_step_try(step, &(lk_status){LK_OK}, scratch);
     const float cut = step->rest.cut ? lk_max(step->rest.wanted, -FLT_MAX) : -FLT_MAX;
     tighten_down_to(step, &bounds, cut, &scratch);

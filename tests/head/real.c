@@ -5,9 +5,8 @@
 #include <stdlib.h>
 
 #include "head/trials.h"
-#include "head/weights.h"
 
-enum { NPY_HEADER = 128, RISKS = 2, STEPS_A_ROW = 8 };
+enum { NPY_HEADER = 128, RISKS = 2, STEPS_A_ROW = 24 };
 
 static const char *folder;
 static size_t vocab, width, steps_a_state;
@@ -30,37 +29,61 @@ static float *load(const char *name, size_t *count)
     return values;
 }
 
+/* Stands before a head's source, and answers for the whole row from logits that were computed once
+ * for the state. Computing them for each step that needs them would take hours. */
 typedef struct {
+    lk_source source;
+    lk_source *inner;
     lk_head *head;
     lk_head_query *query;
-    lk_row row;
+    const float *logits;
+    bool asked_for_all;
     size_t steps, screened;
 } run;
 
-/* The state's logits, computed once by our scorer. Computing them again for each step that needs
- * them all would take hours. */
-static float *logits;
-
-static bool look_up(void *context, const int32_t *ids, size_t n, float *out)
+static const float *bounds_of(lk_source *source)
 {
-    (void)context;
-    for (size_t i = 0; i < n; i++)
-        out[i] = logits[ids[i]];
-    return true;
+    lk_source *inner = ((run *)source)->inner;
+    inner->deciding = source->deciding;
+    return inner->bounds(inner);
+}
+
+static bool score(lk_source *source, const int32_t *ids, size_t n, float *logits)
+{
+    lk_source *inner = ((run *)source)->inner;
+    return inner->score(inner, ids, n, logits);
+}
+
+static void tighten(lk_source *source, const int32_t *ids, size_t n)
+{
+    lk_source *inner = ((run *)source)->inner;
+    inner->tighten(inner, ids, n);
+}
+
+static lk_status whole_row(lk_source *source, const float **logits)
+{
+    ((run *)source)->asked_for_all = true;
+    *logits = ((run *)source)->logits;
+    return LK_OK;
 }
 
 static void try_state(run runs[RISKS], const float *state, rng *r, twin *t, lk_workspace *ws)
 {
-    test_row whole = row_from(logits, vocab, LK_F32);
+    test_row whole = row_from(runs->logits, vocab, LK_F32);
+    palette p;
     for (size_t step = 0; step < steps_a_state; step++) {
-        choose_trial(r, t, &whole);
+        if (step % STEPS_A_ROW == 0)
+            p = choose_palette(r, vocab, &whole);
+        choose_trial(r, t, &p, &whole);
         const double u = rng_unit(r);
         for (run *each = runs; each < runs + RISKS; each++) {
-            if (step % STEPS_A_ROW == 0 || report_of(each->query).whole_row)
-                OK(lk_head_row(each->query, state, &each->row));
-            expect_same_step(t, each->row, &whole, ws, u);
+            if (step % STEPS_A_ROW == 0)
+                each->inner = source_of(each->query, state);
+            each->asked_for_all = false;
+            const lk_row row = {.logits = each, .count = vocab, .dtype = LK_SOURCE};
+            expect_same_step(t, row, &whole, ws, u);
             each->steps++;
-            each->screened += !report_of(each->query).whole_row;
+            each->screened += !each->asked_for_all;
         }
     }
     row_free(&whole);
@@ -74,27 +97,26 @@ TEST(real_steps_give_the_whole_rows_token)
     EXPECT(values && tuning && count == vocab * width, "%s has no such head", folder);
     const lk_head_weights weights = {
         .size = sizeof weights, .vocab = vocab, .width = width, .values = values, .bias = bias};
-    const lk_head_query_options options = {
-        .size = sizeof options, .score = look_up, .score_error = lk_weights_score_error(width)};
+    float *logits = allocate(vocab, sizeof *logits);
     run runs[RISKS] = {0};
     for (size_t i = 0; i < RISKS; i++) {
         OK(lk_head_build(&weights, tuning, tuning_count / width, i ? 0 : LK_HEAD_RISK, NULL,
                          &runs[i].head));
-        OK(lk_head_query_create(runs[i].head, &options, &runs[i].query));
+        runs[i].source = (lk_source){vocab, bounds_of, score, whole_row, tighten, 0};
+        runs[i].query = query_of(runs[i].head);
+        runs[i].logits = logits;
     }
-    lk_head_query *scorer = query_of(runs[0].head);
     twin *t = twin_create(vocab, 1);
     lk_workspace *ws = NULL;
     OK(lk_workspace_create(vocab, &ws));
-    logits = allocate(vocab, sizeof *logits);
 
     const char *const texts[] = {"prose", "code", "languages"};
     for (size_t text = 0, round = 0; text < COUNT(texts); text++) {
         float *states = load(texts[text], &count);
         EXPECT(states, "%s has no %s", folder, texts[text]);
-        for (size_t at = 0; at < count; at += 2 * width, round++) {
+        for (size_t at = 0; at < count; at += 4 * width, round++) {
             rng r = seeded_round(round);
-            OK(lk_head_logits(scorer, states + at, logits));
+            OK(lk_head_logits(runs->query, states + at, logits));
             try_state(runs, states + at, &r, t, ws);
         }
         free(states);

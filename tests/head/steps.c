@@ -50,8 +50,10 @@ static lk_head_report try_steps(rig *g, rng *r, size_t steps)
     lk_row row;
     OK(lk_head_row(g->query, g->state, &row));
     for (size_t i = 0; i < steps; i++) {
-        if (r)
-            choose_trial(r, g->twin, &whole);
+        if (r) {
+            const palette p = choose_palette(r, g->toy->vocab, &whole);
+            choose_trial(r, g->twin, &p, &whole);
+        }
         expect_same_step(g->twin, row, &whole, g->ws, r ? rng_unit(r) : 0.6);
     }
     row_free(&whole);
@@ -83,8 +85,9 @@ TEST(settings_decide_between_a_few_tokens_and_the_whole_row)
         double value;
         size_t most_scored;
     } cases[] = {{LK_TEMPERATURE, 0, VOCAB / 40}, {LK_TOP_K, 40, VOCAB / 10},
-                 {LK_MIN_P, 0.1, VOCAB / 10},     {LK_TOP_P, 0.9, VOCAB},
-                 {LK_TEMPERATURE, 0.7, VOCAB},    {LK_MIN_P, 1e-30, VOCAB}};
+                 {LK_TOP_K, 100, VOCAB / 4},      {LK_MIN_P, 0.1, VOCAB / 10},
+                 {LK_TOP_P, 0.9, VOCAB},          {LK_TEMPERATURE, 0.7, VOCAB},
+                 {LK_MIN_P, 1e-30, VOCAB}};
     rig g = usual_rig(LK_HEAD_RISK);
     for (size_t i = 0; i < COUNT(cases); i++) {
         twin_reset(g.twin);

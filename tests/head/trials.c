@@ -7,7 +7,8 @@ enum { COMPARED_SURVIVORS = 256 };
 
 static void choose_first_cut(rng *r, twin *t)
 {
-    const double counts[] = {1, 2, 5, 20, 40, 40, 50, 100, 200}, shares[] = {0.01, 0.05, 0.2, 1};
+    const double counts[] = {1, 2, 5, 20, 40, 40, 50, 100, 200, 1000},
+                 shares[] = {0.01, 0.05, 0.2, 1};
     const size_t kind = rng_below(r, 8);
     const lk_stage first = kind == 0  ? LK_STAGE_TEMPERATURE
                            : kind < 3 ? LK_STAGE_MIN_P
@@ -38,16 +39,14 @@ static void forbid_the_best(test_row *whole)
             whole->mask[id / 32] &= ~(1U << id % 32);
 }
 
-void choose_trial(rng *r, twin *t, test_row *whole)
+void choose_trial(rng *r, twin *t, const palette *p, test_row *whole)
 {
     twin_reset(t);
     choose_stages(r, t);
     if (!rng_one_in(r, 64))
         choose_first_cut(r, t);
-    if (!rng_one_in(r, 4)) {
-        const palette p = choose_palette(r, whole->row.count, whole);
-        choose_edits(r, t, &p);
-    }
+    if (!rng_one_in(r, 4))
+        choose_edits(r, t, p);
     const size_t mask = rng_below(r, 8);
     if (mask == 0) {
         forbid_the_best(whole);

@@ -7,7 +7,7 @@
 
 /* Random stages, bans, edits and history, mostly with a first cut that a screen can serve; and at
  * times a bitmask on the row, which is the state's whole row. */
-void choose_trial(rng *r, twin *t, test_row *whole);
+void choose_trial(rng *r, twin *t, const palette *p, test_row *whole);
 
 /* The same status, survivors, probabilities and token from a head's row as from the whole one,
  * whose bitmask it gets. */
