@@ -18,56 +18,74 @@ static float put_leading(const double *leading, size_t directions, uint8_t *pane
     return unit;
 }
 
-static unsigned nearest_point(const lk_code *code, const float squares[16], const float x[4])
+#define TILE ((size_t)32) /* groups that are rounded side by side, so that compilers use vectors \
+                           */
+
+/* For each group, a float that is its least squared distance from a point, but for the low four
+ * bits, which are that point's number. So one minimum finds both, with no branch. */
+static void find_nearest(const lk_code *code, float x[4][TILE], float *restrict nearest)
 {
-    /* The point's number replaces the low bits of its squared distance. Such floats are ordered
-     * as integers are, so one minimum finds it, with no branch to mispredict. */
-    const float own = x[0] * x[0] + x[1] * x[1] + x[2] * x[2] + x[3] * x[3] + 1;
-    int32_t keys[16], least = INT32_MAX;
-    for (int32_t p = 0; p < 16; p++) {
-        const float along = code->points[0][p] * x[0] + code->points[1][p] * x[1] +
-                            code->points[2][p] * x[2] + code->points[3][p] * x[3];
-        keys[p] = (int32_t)(lk_bits(own + squares[p] - 2 * along) & 0x7ffffff0) | p;
+    float own[TILE];
+    for (size_t i = 0; i < TILE; i++) {
+        own[i] = x[0][i] * x[0][i] + x[1][i] * x[1][i] + x[2][i] * x[2][i] + x[3][i] * x[3][i] + 1;
+        nearest[i] = INFINITY;
     }
-    for (size_t p = 0; p < 16; p++)
-        least = keys[p] < least ? keys[p] : least;
-    return (unsigned)least & 15;
+    for (uint32_t p = 0; p < 16; p++) {
+        const float a = code->points[0][p], b = code->points[1][p];
+        const float c = code->points[2][p], d = code->points[3][p];
+        const float square = a * a + b * b + c * c + d * d;
+        for (size_t i = 0; i < TILE; i++) {
+            const float along = a * x[0][i] + b * x[1][i] + c * x[2][i] + d * x[3][i];
+            const float key = lk_from_bits((lk_bits(own[i] + square - 2 * along) & 0x7ffffff0) | p);
+            nearest[i] = key < nearest[i] ? key : nearest[i];
+        }
+    }
+}
+
+/* Rounds what `coarse` leaves of some groups to `weight` times a point, and adds that to it. */
+static void put_tile(lk_encoder *e, size_t first, size_t count, double per_unit, double weight,
+                     uint8_t *lines)
+{
+    const size_t group = e->code->group;
+    const double *rest = e->rest + first * group, per_weight = 1 / weight;
+    double *coarse = e->coarse + first * group;
+    float left[4][TILE] = {{0}}, nearest[TILE];
+    for (size_t j = 0; j < group; j++)
+        for (size_t i = 0; i < count; i++)
+            left[j][i] =
+                (float)((rest[i * group + j] * per_unit - coarse[i * group + j]) * per_weight);
+    find_nearest(e->code, left, nearest);
+    for (size_t j = 0; j < group; j++)
+        for (size_t i = 0; i < count; i++)
+            coarse[i * group + j] += weight * e->code->points[j][lk_bits(nearest[i]) & 15];
+    for (size_t i = 0; i < count; i += 2)
+        lines[(first + i) / 2 * LK_PANEL] =
+            (uint8_t)((lk_bits(nearest[i]) & 15) | lk_bits(nearest[i + 1]) << 4);
 }
 
 /* Writes the planes, and leaves in `coarse` what they stand for. */
 static void put_planes(lk_encoder *e, const lk_index_shape *shape, double per_unit, uint8_t *lines)
 {
-    const lk_code *code = e->code;
-    float squares[16] = {0};
-    for (size_t j = 0; j < code->group; j++)
-        for (size_t p = 0; p < 16; p++)
-            squares[p] += code->points[j][p] * code->points[j][p];
-
+    const size_t groups = 2 * shape->lines;
     memset(e->coarse, 0, (shape->coordinates + LK_CODE_PADDING) * sizeof *e->coarse);
-    for (size_t plane = 0; plane < shape->planes; plane++, lines += shape->lines * LK_PANEL) {
-        const double weight = 1 << (shape->planes - 1 - plane), per_weight = 1 / weight;
-        for (size_t i = 0; i < 2 * shape->lines; i++) {
-            const double *rest = e->rest + i * code->group;
-            double *coarse = e->coarse + i * code->group;
-            float left[4] = {0};
-            for (size_t j = 0; j < code->group; j++)
-                left[j] = (float)((rest[j] * per_unit - coarse[j]) * per_weight);
-            const unsigned point = nearest_point(code, squares, left);
-            lines[i / 2 * LK_PANEL] |= (uint8_t)(point << i % 2 * 4);
-            for (size_t j = 0; j < code->group; j++)
-                coarse[j] += weight * code->points[j][point];
-        }
-    }
+    for (size_t plane = 0; plane < shape->planes; plane++, lines += shape->lines * LK_PANEL)
+        for (size_t first = 0; first < groups; first += TILE)
+            put_tile(e, first, lk_least(groups - first, TILE), per_unit,
+                     1 << (shape->planes - 1 - plane), lines);
 }
 
 /* Writes the record's bits, and leaves in `fine` what they and the planes stand for. */
 static void put_signs(lk_encoder *e, size_t n, double per_unit, uint8_t *bits)
 {
     const double signs[2] = {-e->code->sign, e->code->sign};
-    for (size_t j = 0; j < n; j++) {
-        const bool above = e->rest[j] * per_unit > e->coarse[j];
-        bits[j / 8] |= (uint8_t)(above << j % 8);
-        e->fine[j] = e->coarse[j] + signs[above];
+    for (size_t byte = 0; byte < n / 8; byte++) {
+        unsigned eight = 0;
+        for (size_t bit = 0, j = 8 * byte; bit < 8; bit++, j++) {
+            const bool above = e->rest[j] * per_unit > e->coarse[j];
+            eight |= (unsigned)above << bit;
+            e->fine[j] = e->coarse[j] + signs[above];
+        }
+        bits[byte] = (uint8_t)eight;
     }
 }
 

@@ -19,7 +19,7 @@ static lk_frame *carve_frame(lk_arena *arena, const lk_index_shape *shape)
     carved.measure = lk_carve(arena, n * shape->directions, sizeof(float));
     carved.rebuild = lk_carve(arena, n * shape->directions, sizeof(float));
     carved.sources = lk_carve(arena, ROUNDS * n, sizeof(uint32_t));
-    carved.signs = lk_carve(arena, ROUNDS * n, sizeof(float));
+    carved.signs = lk_carve(arena, ROUNDS * n, sizeof(double));
     if (frame)
         *frame = carved;
     return frame;
@@ -38,7 +38,7 @@ static void draw_rotation(lk_frame *frame, uint64_t seed)
             sources[i] = sources[other];
             sources[other] = (uint32_t)i;
             /* An eighth makes the Hadamard transform of 64 keep lengths. */
-            frame->signs[round * n + i] = random & 1 ? -0.125f : 0.125f;
+            frame->signs[round * n + i] = random & 1 ? -0.125 : 0.125;
         }
     }
 }
@@ -87,18 +87,28 @@ void lk_frame_split(const lk_frame *frame, const float *vector, double *leading,
     kernels->add_rows(frame->rebuild, directions, n, negated, rest);
 }
 
-/* Two of a Hadamard transform's six steps, with elements `gap` apart. */
-static inline void butterflies(double block[64], size_t gap)
+/* Two of a Hadamard transform's six steps, into four elements that are `gap` apart. */
+static inline void butterfly(double w, double x, double y, double z, double *out, size_t gap)
 {
-    for (double *x = block; x < block + 64; x += 4 * gap)
-        for (size_t i = 0; i < gap; i++) {
-            const double a = x[i] + x[i + gap], b = x[i] - x[i + gap];
-            const double c = x[i + 2 * gap] + x[i + 3 * gap], d = x[i + 2 * gap] - x[i + 3 * gap];
-            x[i] = a + c;
-            x[i + gap] = b + d;
-            x[i + 2 * gap] = a - c;
-            x[i + 3 * gap] = b - d;
-        }
+    out[0] = (w + x) + (y + z);
+    out[gap] = (w - x) + (y - z);
+    out[2 * gap] = (w + x) - (y + z);
+    out[3 * gap] = (w - x) - (y - z);
+}
+
+static void rotate_once(const double *restrict from, const uint32_t *sources, const double *signs,
+                        size_t n, double *restrict to)
+{
+    for (size_t j = 0; j < n; j += 4)
+        butterfly(from[sources[j]] * signs[j], from[sources[j + 1]] * signs[j + 1],
+                  from[sources[j + 2]] * signs[j + 2], from[sources[j + 3]] * signs[j + 3], to + j,
+                  1);
+    for (double *x = to; x < to + n; x += 16)
+        for (size_t i = 0; i < 4; i++)
+            butterfly(x[i], x[i + 4], x[i + 8], x[i + 12], x + i, 4);
+    for (double *x = to; x < to + n; x += 64)
+        for (size_t i = 0; i < 16; i++)
+            butterfly(x[i], x[i + 16], x[i + 32], x[i + 48], x + i, 16);
 }
 
 void lk_frame_rotate(const lk_frame *frame, double *rest, double *spare)
@@ -106,17 +116,9 @@ void lk_frame_rotate(const lk_frame *frame, double *rest, double *spare)
     const size_t n = frame->shape.coordinates;
     for (size_t j = 0; j < n; j++)
         rest[j] *= frame->scales[j];
-    for (size_t round = 0; round < ROUNDS; round++) {
-        const double *from = round % 2 ? spare : rest;
-        double *to = round % 2 ? rest : spare;
-        for (size_t j = 0; j < n; j++)
-            to[j] = from[frame->sources[round * n + j]] * frame->signs[round * n + j];
-        for (size_t j = 0; j < n; j += 64) {
-            butterflies(to + j, 1);
-            butterflies(to + j, 4);
-            butterflies(to + j, 16);
-        }
-    }
+    for (size_t round = 0; round < ROUNDS; round++)
+        rotate_once(round % 2 ? spare : rest, frame->sources + round * n, frame->signs + round * n,
+                    n, round % 2 ? rest : spare);
 }
 
 double lk_dot(const double *x, const double *y, size_t n)

@@ -15,7 +15,7 @@ typedef struct {
 
     /* For each round of the rotation, a signed shuffle. */
     uint32_t *sources;
-    float *signs;
+    double *signs;
 } lk_frame;
 
 typedef enum { LK_FRAME_OF_STATES, LK_FRAME_OF_ROWS } lk_frame_kind;

@@ -197,11 +197,13 @@ static void tighten(const lk_probe *probe, const uint8_t *records, const int32_t
     lk_scalar_head.tighten(probe, records, ids + i, n - i, sums, bounds);
 }
 
+#define STRIP (WIDTH == 16 ? 2 : 4)
+
 /* `vectors` of columns at once, whose sums stay in registers. */
 SPECIALIZED void add_strip(const float *matrix, size_t rows, size_t columns, const double *factors,
                            size_t vectors, double *sums)
 {
-    vf64 halves[8];
+    vf64 halves[2 * STRIP];
     memcpy(halves, sums, vectors * WIDTH * sizeof *sums);
     for (size_t i = 0; i < rows; i++) {
         const vf64 factor = vf64_splat(factors[i]);
@@ -220,8 +222,11 @@ SPECIALIZED void add_strip(const float *matrix, size_t rows, size_t columns, con
 static void add_rows(const float *matrix, size_t rows, size_t columns, const double *factors,
                      double *sums)
 {
-    for (size_t j = 0; j < columns; j += 16)
-        add_strip(matrix + j, rows, columns, factors, 16 / WIDTH, sums + j);
+    size_t j = 0;
+    for (; j + STRIP * WIDTH <= columns; j += STRIP * WIDTH)
+        add_strip(matrix + j, rows, columns, factors, STRIP, sums + j);
+    for (; j < columns; j += WIDTH)
+        add_strip(matrix + j, rows, columns, factors, 1, sums + j);
 }
 
 #endif

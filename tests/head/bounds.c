@@ -75,7 +75,7 @@ TEST(bounds_hold_for_a_bias_that_bans_or_dwarfs)
 {
     rng r = seeded_round(0);
     toy *t = toy_create(&r, VOCAB, WIDTH);
-    const float extremes[] = {-INFINITY, -FLT_MAX, FLT_MAX, 1e9f, -1e9f, 1e-42f, 16777217};
+    const float extremes[] = {-INFINITY, -FLT_MAX, FLT_MAX, 1e9f, -1e9f, 1e-42f, 0x1p24f};
     for (size_t i = 0; i < VOCAB; i += 2)
         t->bias[i] = extremes[i % COUNT(extremes)];
     expect_hold_at_both_risks(t, &r);
