@@ -1,8 +1,9 @@
-foreach name : ['calls', 'kernels', 'methods']
+foreach name : ['calls', 'index', 'kernels', 'methods']
+  helpers = name == 'index' ? head_toy_dep : tour_dep
   replay = executable(
     'replay_' + name,
     [name + '.c', 'replay.c'],
-    dependencies: [tour_dep, logitkit_dep],
+    dependencies: name == 'index' ? helpers : [helpers, logitkit_dep],
   )
   test('fuzz/' + name, replay, args: meson.current_source_dir() / 'corpus' / name, timeout: 600)
 
@@ -11,7 +12,7 @@ foreach name : ['calls', 'kernels', 'methods']
       'fuzz_' + name,
       name + '.c',
       link_args: '-fsanitize=fuzzer',
-      dependencies: [tour_dep, logitkit_internal_dep],
+      dependencies: [helpers, logitkit_internal_dep],
     )
   endif
 endforeach
