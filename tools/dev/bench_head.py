@@ -1,0 +1,24 @@
+"""Time a step from the hidden state on real heads, beside ggml's and PyTorch's products."""
+
+from pathlib import Path
+
+from . import conformance, heads, llama, shell, venvs
+from .paths import ROOT
+
+
+def _library() -> Path:
+    ours, ggml = conformance.library().parent, llama.native()
+    library = ours / "libbench-head.so"
+    flags = ["-std=c11", "-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fopenmp"]
+    flags += [f"-I{ROOT / 'include'}", f"-isystem{ggml / 'include'}"]
+    link = [flag for lib in (ours, ggml / "lib") for flag in (f"-L{lib}", f"-Wl,-rpath,{lib}")]
+    link += ["-llogitkit", "-lggml-cpu", "-lggml-base"]
+    shell.output(["cc", *flags, ROOT / "bench/head/steps.c", "-o", library, *link])
+    return library
+
+
+def main(argv: list[str]) -> int:
+    command: list[str | Path] = [venvs.peers("numpy", "torch"), "-m", "bench.head"]
+    if not {"-h", "--help"} & set(argv):
+        command += [_library(), *heads.fetch()]
+    return shell.attempt([*command, *argv], capture=False).returncode
