@@ -24,6 +24,7 @@ def check() -> Iterator[Outcome]:
         prefix = _install(source, folder / "gcc", GCC, "--libdir=lib")
         yield from _exports(prefix)
         yield engine.snippets_compile("embedding.md", prefix / "include")
+        yield engine.snippets_compile("head.md", prefix / "include")
         for compiler in (GCC, CLANG):
             yield from _headers(prefix, compiler)
             yield from _routes("shared", prefix, compiler, static=False)
@@ -33,6 +34,7 @@ def check() -> Iterator[Outcome]:
         for compiler in (GCC, CLANG):
             yield from _routes("static", prefix, compiler, static=True)
         yield _links_with_libm_alone(prefix)
+        yield _links_no_head(prefix)
         for flag in ("-ffast-math", "-Ofast", "-ffinite-math-only"):
             yield _refuses(folder / "gcc" / "build", flag)
 
@@ -136,6 +138,14 @@ def _links_with_libm_alone(prefix: Path) -> Outcome:
         [["cc", "ten_lines.c", "-oten_lines", f"-I{prefix}/include", archive, "-lm"]],
         programs={"ten_lines": engine.PROGRAMS["ten_lines"]},
     )
+
+
+def _links_no_head(prefix: Path) -> Outcome:
+    """Looks at the program that `_links_with_libm_alone` has built."""
+    symbols = shell.output(["nm", prefix.parent / "engine" / "ten_lines"])
+    found = re.findall(r"\blk_(?:head_\w+|\w+_head)$", symbols, re.MULTILINE)
+    name = "a program that only samples links nothing of the head"
+    return expect(name, "lk_sample" in symbols and not found, " ".join(found))
 
 
 def _refuses(build: Path, flag: str) -> Outcome:
