@@ -9,7 +9,10 @@ from pathlib import Path
 
 import cffi
 
-HEADERS = {"_core": ["logitkit.h", "methods.h", "head.h", "score.h"], "_batch": ["batch.h"]}
+HEADERS = {
+    "_core": ["logitkit.h", "methods.h", "head.h", "score.h", "watermark.h"],
+    "_batch": ["batch.h"],
+}
 
 # The package's own C: what it declares, and what it defines.
 OWN = {

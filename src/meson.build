@@ -123,6 +123,8 @@ core = static_library(
     'step/step.c',
     'step/tokens.c',
     'step/trace.c',
+    'watermark/detect.c',
+    'watermark/mark.c',
   ),
   c_args: library_args,
   include_directories: [public_include, private_include],

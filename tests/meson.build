@@ -40,6 +40,7 @@ if with_batch
 endif
 subdir('faults')
 subdir('head')
+subdir('watermark')
 subdir('fuzz')
 subdir('conform')
 if get_option('llama') != ''

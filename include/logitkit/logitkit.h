@@ -459,7 +459,8 @@ LK_API lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspa
  * - bans: "bitmask", "allowed_ids", "no_repeat_ngram_size", "source_ngram_size",
  *   "banned_sequences", "min_tokens"
  * - edits: "bias" (the dense bias too), "repetition_penalty", "frequency_presence", "dry"
- * - stages: those of lk_stage_name, "mirostat", "diversity" and the caller's own */
+ * - stages: those of lk_stage_name, "mirostat", "diversity" and the caller's own
+ * - "watermark", which keeps the token that its key picks */
 typedef struct {
     const char *name; /* static, or that of a caller's stage */
     size_t survivors;

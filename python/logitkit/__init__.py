@@ -45,6 +45,7 @@ from ._sparse import SparseRow
 from ._speculation import Verdict, verify_draft, verify_draft_logprobs
 from ._stages import Stage, Survivors
 from ._trace import Cell, Phase, Trace, TracedToken
+from ._watermark import Evidence, Watermark
 
 __version__ = VERSION
 
@@ -63,6 +64,7 @@ __all__ = [
     "DolaResult",
     "EmptyError",
     "Error",
+    "Evidence",
     "Head",
     "HeadRow",
     "Hypothesis",
@@ -81,6 +83,7 @@ __all__ = [
     "TracedToken",
     "UnsupportedError",
     "Verdict",
+    "Watermark",
     "apply_bitmask",
     "argmax",
     "backend",

@@ -17,6 +17,7 @@ from ._errors import ArgumentError, check, choice, listed, real
 from ._library import PARAMETERS, STAGES, Parameter, as_stored, as_typed
 from ._lists import bias_arrays, sequence_arrays
 from ._stages import describe, stages_in
+from ._watermark import Watermark
 
 if TYPE_CHECKING:
     from ._sampler import Sampler
@@ -154,6 +155,14 @@ def _diversity(sampler: "Sampler", name: str, value: Any) -> Change:
     return Change([(lib.lk_sampler_set_diversity, settings)], lambda: value, value._borrowed)
 
 
+def _watermark(sampler: "Sampler", name: str, value: Any) -> Change:
+    if not isinstance(value, Watermark | None):
+        raise TypeError(f"{name} must be a Watermark or None, not {type(value).__name__}")
+    return Change(
+        [(lib.lk_sampler_set_watermark, value._c() if value else ffi.NULL)], lambda: value
+    )
+
+
 def _stages(sampler: "Sampler", name: str, value: Any) -> Change:
     stages = stages_in(() if value is None else value)
     described = [describe(stage, on=False) for stage in SETTINGS[name].read(sampler) or ()]
@@ -183,6 +192,7 @@ _REMEMBERED: dict[str, tuple[str, _Prepare]] = {
         partial(_sequences, lib.lk_sampler_set_dry_breakers),
     ),
     "diversity": ("A Diversity: penalises tokens that resemble recent output", _diversity),
+    "watermark": ("A Watermark: its key picks the tokens in place of the seed", _watermark),
     "stages": ("Stages of the caller's own, each a Stage", _stages),
 }
 

@@ -12,7 +12,7 @@ _BANS_AND_EDITS = (
     *("bitmask", "allowed_ids", "no_repeat_ngram_size", "source_ngram_size", "banned_sequences"),
     *("min_tokens", "bias", "repetition_penalty", "frequency_presence", "dry"),
 )
-OWN_PHASES = ("raw", *_BANS_AND_EDITS, *STAGES, "mirostat", "diversity")
+OWN_PHASES = ("raw", *_BANS_AND_EDITS, *STAGES, "mirostat", "diversity", "watermark")
 
 
 @dataclass(frozen=True)
@@ -97,4 +97,6 @@ def _moves(after: dict[str, Cell]) -> Iterator[str]:
 def _verb(name: str, phase: Phase) -> str:
     if name == "temperature" and phase.temperature == 0:
         return "cut it, as 0 keeps only the best"
+    if name == "watermark":
+        return "picked another token"
     return "banned it" if name in _BANS_AND_EDITS else "cut it"

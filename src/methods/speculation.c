@@ -62,7 +62,10 @@ static lk_status judge(const verifier *v, size_t i, int32_t *token, bool *accept
     if (status == LK_OK)
         status = lk_step_settle(&p);
     *accepted = false;
-    if (status == LK_OK && i == v->draft->n)
+    /* A watermark fixes the token whatever the draft was, which passes only by being that token. */
+    if (status == LK_OK && (*token = lk_step_marked(&p)) >= 0)
+        *accepted = i < v->draft->n && *token == v->draft->tokens[i];
+    else if (status == LK_OK && i == v->draft->n)
         *token = lk_run_draw(&p.run, lk_uniform(v->target, LK_FOR_BONUS), p.ws->scratch);
     else if (status == LK_OK)
         status = test_token(v, &p, i, token, accepted);

@@ -13,6 +13,7 @@ lk_status lk_sampler_seed(lk_sampler *s, uint64_t seed, uint32_t stream)
     s->state.stream = stream;
     s->state.draws = 0;
     s->state.backtracks = 0;
+    s->state.marking.used_until = 0;
     return LK_OK;
 }
 

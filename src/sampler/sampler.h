@@ -42,6 +42,16 @@ typedef struct {
     _Alignas(max_align_t) unsigned char own_context[LK_MAX_STAGE_CONTEXT];
 } lk_custom;
 
+/* The watermark. Its code is reached only through `choose`, so other programs do not link it. */
+typedef struct {
+    /* The survivor that the key picks, or -1 where the seed draws. NULL while it is off. */
+    int32_t (*choose)(const lk_sampler *s, const lk_run *run, lk_scratch scratch);
+    uint64_t key;
+    size_t width;
+    bool whole_history;
+    uint64_t used_until; /* a backtrack has taken back draws at the positions before this */
+} lk_marking;
+
 /* What a copy can take by assignment. */
 typedef struct {
     double params[LK_PARAMS];
@@ -56,6 +66,7 @@ typedef struct {
     uint64_t backtracks;
 
     lk_mirostat mirostat;
+    lk_marking marking;
 } lk_sampler_state;
 
 struct lk_sampler {

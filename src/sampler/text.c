@@ -59,10 +59,14 @@ lk_status lk_sampler_rewind(lk_sampler *s, size_t n)
 
 lk_status lk_sampler_backtrack(lk_sampler *s, size_t n)
 {
+    const uint64_t drawn_until = s ? s->history.full_length + (s->state.draws > 0) : 0;
     lk_status status = lk_sampler_rewind(s, n);
-    if (status == LK_OK)
-        s->state.backtracks++;
-    return status;
+    if (status != LK_OK)
+        return status;
+    s->state.backtracks++;
+    if (s->state.marking.choose && s->state.marking.used_until < drawn_until)
+        s->state.marking.used_until = drawn_until;
+    return LK_OK;
 }
 
 static bool holds(const lk_sampler *s, size_t start, size_t n)

@@ -120,16 +120,21 @@ lk_status lk_step_go_raw(lk_step *step)
     return status;
 }
 
-int32_t lk_step_draw(lk_step *step, double u)
+static int32_t noted(lk_step *step, int32_t token)
 {
-    int32_t token = lk_run_draw(&step->run, u, step->ws->scratch);
     lk_mirostat_note(step->s, &step->run, token, step->ws->scratch);
     return token;
 }
 
+int32_t lk_step_draw(lk_step *step, double u)
+{
+    return noted(step, lk_run_draw(&step->run, u, step->ws->scratch));
+}
+
 int32_t lk_step_sample(lk_step *step)
 {
-    int32_t token = lk_step_draw(step, lk_uniform(step->s, LK_FOR_DRAW));
+    int32_t token = lk_step_marked(step);
+    token = token >= 0 ? noted(step, token) : lk_step_draw(step, lk_uniform(step->s, LK_FOR_DRAW));
     step->s->state.draws++;
     return token;
 }

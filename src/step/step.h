@@ -26,10 +26,17 @@ lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_worksp
 /* Makes the step's run that of the raw row, with no ban, no edit and NaN left out. */
 lk_status lk_step_go_raw(lk_step *step);
 
+/* The survivor that the watermark picks, or -1 if it leaves this draw to the seed. */
+static inline int32_t lk_step_marked(const lk_step *step)
+{
+    const lk_marking *marking = &step->s->state.marking;
+    return marking->choose ? marking->choose(step->s, &step->run, step->ws->scratch) : -1;
+}
+
 /* Draws, and lets mirostat know. */
 int32_t lk_step_draw(lk_step *step, double u);
 
-/* The same with the sampler's own random number, which it uses up. */
+/* The same with the watermark or the sampler's own random number, which it uses up. */
 int32_t lk_step_sample(lk_step *step);
 
 #endif

@@ -136,6 +136,17 @@ static void after(lk_observer *observer, const lk_step *step, lk_phase_kind kind
         blame_bans(t->trace, view, name);
 }
 
+/* The watermark shows as a last stage, which keeps the token that the key picks. */
+static void show_watermark(lk_step *step)
+{
+    const int32_t token = lk_step_marked(step);
+    if (token >= 0) {
+        const lk_rank place = {lk_run_at(&step->run, token), token};
+        lk_run_narrow(&step->run, place, place, NULL, step->ws->scratch);
+    }
+    lk_step_report(step, LK_PHASE_STAGE, "watermark", step->ws->scratch);
+}
+
 static bool trace_valid(const lk_sampler *s, const lk_trace *trace)
 {
     return s && (trace->tokens || trace->n == 0) &&
@@ -165,6 +176,8 @@ lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk
     add_phase(&t, &step, &step.run, "raw", 1, step.ws->scratch);
     blame_bans(trace, step.view, "raw");
     status = lk_step_settle(&step);
+    if (status == LK_OK && s->state.marking.choose)
+        show_watermark(&step);
     blame_the_rest(trace);
     return status;
 }

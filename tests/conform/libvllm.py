@@ -44,6 +44,7 @@ def _sampling_params(case):
         seed=len(case.history),
         max_tokens=None,
         logprobs=0,
+        watermarking=True,  # only a watermark sampler reads it
         logit_bias=case.lists.get("bias"),
         allowed_token_ids=case.lists.get("allowed"),
         stop_token_ids=case.lists.get("stop_tokens"),

@@ -34,6 +34,24 @@ class _Logprobs(ctypes.Structure):
     )
 
 
+class _Watermark(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("key", c_uint64),
+        ("context_width", c_size_t),
+        ("whole_history", ctypes.c_bool),
+    )
+
+
+class _Evidence(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("scored", c_size_t),
+        ("score", c_double),
+        ("p_value", c_double),
+    )
+
+
 class EmptyError(Exception):
     """Every token is banned."""
 
@@ -45,6 +63,17 @@ def pointer(array):
 
 def _ids(tokens):
     return pointer(np.array(tokens, np.int32)), c_size_t(len(tokens))
+
+
+def _sized(structure, **fields):
+    return structure(ctypes.sizeof(structure), **fields)
+
+
+def detect_watermark(library, tokens, **watermark):
+    evidence, watermark = _sized(_Evidence), _sized(_Watermark, **watermark)
+    status = library.lk_detect_watermark(byref(watermark), *_ids(tokens), byref(evidence))
+    assert status == 0, status
+    return evidence
 
 
 class Sampler:
@@ -78,6 +107,9 @@ class Sampler:
         mask = (None, 0) if bitmask is None else (pointer(bitmask), bitmask.size)
         self._row = Row(pointer(logits), logits.size, _DTYPES[logits.dtype], *mask)
 
+    def set_watermark(self, **watermark):
+        self._call("lk_sampler_set_watermark", byref(_sized(_Watermark, **watermark)))
+
     def edited(self):
         """The row after bans and edits, which may leave no token."""
         try:
@@ -106,7 +138,7 @@ class Sampler:
 
     def raw_logprob(self):
         """The logprob and the rank of a drawn token."""
-        logprobs = _Logprobs(ctypes.sizeof(_Logprobs))
+        logprobs = _sized(_Logprobs)
         self._step("lk_sample_logprobs", byref(c_int32()), byref(logprobs))
         return logprobs.logprob, logprobs.rank
 

@@ -1,4 +1,5 @@
 /* Which calls allocate, and what each does when an allocation fails. */
+#include <logitkit/watermark.h>
 #include <stdlib.h>
 
 #include "api/outputs.h"
@@ -197,6 +198,15 @@ static lk_status verify(scene *c)
 
 FAILING(speculation, verify(c))
 
+static lk_status detect(scene *c)
+{
+    lk_watermark_evidence evidence = {.size = sizeof evidence};
+    return lk_detect_watermark(&(lk_watermark){sizeof(lk_watermark), .key = 1}, text,
+                               lk_sampler_length(c->larger), &evidence);
+}
+
+FAILING(the_watermarks_detector, detect(c))
+
 #if WITH_BATCH
 FAILING_TO_MAKE(a_new_pool, lk_pool, lk_pool_create(VOCAB, 3, &out))
 
@@ -317,6 +327,7 @@ int main(void)
         cmocka_unit_test(entropy_fails_cleanly),
         cmocka_unit_test(a_trace_fails_cleanly),
         cmocka_unit_test(speculation_fails_cleanly),
+        cmocka_unit_test(the_watermarks_detector_fails_cleanly),
 #if WITH_BATCH
         cmocka_unit_test(a_new_pool_fails_cleanly),
         cmocka_unit_test(a_batch_fails_only_the_row_that_runs_out_of_memory),

@@ -16,6 +16,7 @@ _PAGES = (
     "docs/transformers.md",
     "docs/command.md",
     "docs/scoring.md",
+    "docs/watermark.md",
 )
 
 
