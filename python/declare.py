@@ -10,7 +10,7 @@ from pathlib import Path
 import cffi
 
 HEADERS = {
-    "_core": ["logitkit.h", "methods.h", "head.h", "score.h", "watermark.h"],
+    "_core": ["logitkit.h", "methods.h", "head.h", "score.h", "watermark.h", "save.h"],
     "_batch": ["batch.h"],
 }
 

@@ -62,7 +62,7 @@ typedef enum {
     LK_ERR_VERSION,     /* saved bytes are in the format of a later release */
     LK_ERR_TRUNCATED,   /* saved bytes lack their end */
     LK_ERR_DAMAGED,     /* saved bytes have changed */
-    LK_ERR_MISMATCH     /* saved bytes belong to other weights */
+    LK_ERR_MISMATCH     /* saved bytes belong to other weights, or to another sampler */
 } lk_status;
 
 /* A static sentence for any value. */
@@ -165,6 +165,7 @@ LK_API lk_status lk_sampler_reset(lk_sampler *s);
 /* Restarts the random numbers, and undoes what lk_sampler_backtrack did to them.
  * For n choices, give n clones one seed and n streams. */
 LK_API lk_status lk_sampler_seed(lk_sampler *s, uint64_t seed, uint32_t stream);
+LK_API lk_status lk_sampler_get_seed(const lk_sampler *s, uint64_t *seed, uint32_t *stream);
 
 /* Makes room for a history of `tokens` in all, so that accepting allocates nothing. */
 LK_API lk_status lk_sampler_reserve(lk_sampler *s, size_t tokens);
@@ -208,7 +209,19 @@ typedef enum {
     LK_DYNATEMP_EXPONENT,
     LK_MIROSTAT,
     LK_MIROSTAT_TAU,
-    LK_MIROSTAT_ETA
+    LK_MIROSTAT_ETA,
+    LK_TOP_H,
+    LK_ADAPTIVE_TARGET,
+    LK_ADAPTIVE_DECAY,
+    LK_SOURCE_REPETITION_PENALTY,
+    LK_STOP_DECAY_START,
+    LK_STOP_DECAY_FACTOR,
+    LK_LENGTH_LIMIT,
+    LK_REASONING_BUDGET,
+    LK_LOOP_COUNT,
+    LK_LOOP_MIN_PERIOD,
+    LK_LOOP_MAX_PERIOD,
+    LK_LOOP_ENDS_REASONING
 } lk_param;
 
 /* The library owns these, and later releases may add fields at the end. */
@@ -229,8 +242,8 @@ LK_API const lk_param_info *lk_param_describe(lk_param param);
 LK_API lk_status lk_param_find(const char *name, lk_param *out);
 
 /* Refuses NaN, infinities and values out of range. The three penalties are
- * rounded to float32 first. Turning on n-gram blocking, DRY or mirostat
- * allocates, and indexes the history so far. */
+ * rounded to float32 first. Turning on n-gram blocking, DRY, mirostat or
+ * adaptive-p allocates, and indexes the history so far. */
 LK_API lk_status lk_sampler_set(lk_sampler *s, lk_param param, double value);
 LK_API lk_status lk_sampler_get(const lk_sampler *s, lk_param param, double *value);
 
@@ -254,11 +267,12 @@ typedef enum {
     LK_STAGE_TYPICAL,
     LK_STAGE_EPSILON,
     LK_STAGE_ETA,
-    LK_STAGE_XTC
+    LK_STAGE_XTC,
+    LK_STAGE_TOP_H
 } lk_stage;
 
 /* "temperature", "top_n_sigma", "top_k", "top_p", "min_p", "typical_p",
- * "epsilon_cutoff", "eta_cutoff" or "xtc"; NULL past the last stage. */
+ * "epsilon_cutoff", "eta_cutoff", "xtc" or "top_h"; NULL past the last stage. */
 LK_API const char *lk_stage_name(lk_stage stage);
 
 /* The listed stages run first, the rest after them in default order. A stage
@@ -269,7 +283,7 @@ LK_API lk_status lk_sampler_set_order(lk_sampler *s, const lk_stage *stages, siz
 LK_API lk_status lk_sampler_get_order(const lk_sampler *s, size_t position, lk_stage *stage);
 
 /* Mirostat's running state. It is 2 * mirostat_tau until it is set or a drawn
- * token is accepted. Save and restore it to rebuild a sampler. */
+ * token is accepted. save.h keeps it, with its past. */
 LK_API lk_status lk_sampler_get_mu(const lk_sampler *s, double *mu);
 LK_API lk_status lk_sampler_set_mu(lk_sampler *s, double mu);
 
@@ -309,6 +323,48 @@ LK_API lk_status lk_sampler_set_banned_sequences(lk_sampler *s, const int32_t *t
 LK_API lk_status lk_sampler_set_dry_breakers(lk_sampler *s, const int32_t *tokens,
                                              const size_t *lengths, size_t n);
 
+/* Every list by name, those above too. docs/control.md describes the later ones. */
+typedef enum {
+    LK_LIST_BIAS, /* with values */
+    LK_LIST_ALLOWED_IDS,
+    LK_LIST_STOP_TOKENS,
+    LK_LIST_SOURCE,
+    LK_LIST_BANNED_SEQUENCES, /* with lengths */
+    LK_LIST_DRY_BREAKERS,     /* with lengths */
+
+    /* With lengths and values: biases a sequence's last token when its others end the history. */
+    LK_LIST_SEQUENCE_BIAS,
+    LK_LIST_EXEMPT_TOKENS,         /* from the three penalties, DRY and XTC */
+    LK_LIST_BEGIN_SUPPRESS_TOKENS, /* banned as the first token of output */
+
+    /* A forced step gives its token whatever the row and the settings say. Only the
+     * bitmask holds: if it bans that token, the step is LK_ERR_EMPTY. */
+    LK_LIST_FORCED_TOKENS, /* forced as the next tokens of output, from this call on */
+    LK_LIST_LAST_TOKENS,   /* forced as the last tokens up to length_limit */
+
+    /* The markers around reasoning, of up to LK_MAX_MARKER tokens each. The end is
+     * forced when reasoning_budget is spent. Setting either reads the history anew. */
+    LK_LIST_REASONING_START,
+    LK_LIST_REASONING_END
+} lk_list_name;
+
+#define LK_MAX_MARKER ((size_t)256)
+
+/* An array that a list does not have is NULL. */
+typedef struct {
+    const int32_t *tokens;
+    size_t n;              /* tokens; or sequences, which lie in `tokens` end to end */
+    const size_t *lengths; /* of each sequence */
+    const float *values;   /* for each token or sequence */
+} lk_token_list;
+
+/* As the calls above. The arrays must not be this sampler's own. */
+LK_API lk_status lk_sampler_set_list(lk_sampler *s, lk_list_name name, const lk_token_list *list);
+
+/* Points into the sampler, until it is next given a list, reset, copied to or restored.
+ * Repeated ids of a set or a bias come once, and unknown ones of the source as negative. */
+LK_API lk_status lk_sampler_get_list(const lk_sampler *s, lk_list_name name, lk_token_list *list);
+
 /* ---- History ------------------------------------------------------------- */
 
 /* Appends tokens and makes all history so far the prompt. Ids outside 0..V-1
@@ -344,6 +400,10 @@ LK_API size_t lk_sampler_prompt_length(const lk_sampler *s);
 
 /* Copies n tokens of the history, from `start` on. An id outside 0..V-1 reads as -1. */
 LK_API lk_status lk_sampler_history(const lk_sampler *s, size_t start, size_t n, int32_t *tokens);
+
+/* The least period, from loop_min_period to loop_max_period, of a block that the output
+ * ends in loop_count copies of. 0 if there is none, and for NULL. */
+LK_API size_t lk_sampler_loop(const lk_sampler *s);
 
 /* ---- The caller's own stages --------------------------------------------- */
 
@@ -452,14 +512,20 @@ LK_API lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspa
 
 /* ---- The trace ----------------------------------------------------------- */
 
-#define LK_TRACE_PHASES 32 /* no step has more */
+/* Only a step with every setting on and over five stages of the caller's has more, and
+ * its trace is LK_ERR_UNSUPPORTED. */
+#define LK_TRACE_PHASES 32
 
 /* The row after one phase of a step. The first phase is "raw". Then come those
  * in use, in the order that they run:
  * - bans: "bitmask", "allowed_ids", "no_repeat_ngram_size", "source_ngram_size",
- *   "banned_sequences", "min_tokens"
- * - edits: "bias" (the dense bias too), "repetition_penalty", "frequency_presence", "dry"
- * - stages: those of lk_stage_name, "mirostat", "diversity" and the caller's own
+ *   "banned_sequences", "min_tokens", "begin_suppress_tokens"
+ * - edits: "bias" (of all three kinds), "source_repetition_penalty",
+ *   "repetition_penalty", "frequency_presence", "dry", "stop_decay"
+ * - or in place of all those, what forces the token: "length_limit",
+ *   "forced_tokens", "reasoning_budget" or "loop"
+ * - stages: those of lk_stage_name, "mirostat", "adaptive_p", "diversity" and the
+ *   caller's own
  * - "watermark", which keeps the token that its key picks */
 typedef struct {
     const char *name; /* static, or that of a caller's stage */

@@ -1,5 +1,6 @@
 """Diversity: penalties and choices by the cosine between vectors, which are read in place."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ class Diversity:
     def __init__(
         self, embeddings: Array, *, strength: float, candidates: int = 64, window: int = 16
     ) -> None:
-        self._embeddings = _Vectors(embeddings, "embeddings")
+        self._given, self._embeddings = embeddings, _Vectors(embeddings, "embeddings")
         self._borrowed = Borrowed(self._embeddings.array, "embeddings of a Diversity")
         self._c: Any = ffi.new("lk_diversity *")
         self._c.size = ffi.sizeof("lk_diversity")
@@ -84,6 +85,10 @@ class Diversity:
         inputs = row, workspace(count_of(row)), self._for_vocab(count_of(row)), ids, len(ids)
         _check(lib.lk_diversify(*inputs, from_buffer(FLOAT, result)))
         return result
+
+    def __reduce__(self) -> Any:
+        numbers = {name: getattr(self._c, name) for name in ("strength", "candidates", "window")}
+        return partial(type(self), **numbers), (self._given,)
 
     def __repr__(self) -> str:
         shape = f"<{self._embeddings.count} x {self._embeddings.dimension}>"

@@ -4,7 +4,7 @@ import array
 import math
 from collections.abc import Mapping
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
@@ -106,6 +106,18 @@ def sequence_arrays(value: Any, name: str, vocab: int) -> tuple[Ids, NDArray[np.
     if not lengths.all() or lengths.sum() > MAX_HISTORY:
         raise ArgumentError(f"each of {name} needs a token, and all may have {MAX_HISTORY}")
     return token_ids(tokens, name, vocab), lengths
+
+
+def biased_sequences(value: Any, vocab: int) -> tuple[Ids, NDArray[np.uintp], NDArray[np.float64]]:
+    """Tokens, lengths and biases, from pairs as transformers has them, or from a mapping."""
+    name = "sequence_bias"
+    pairs = listed(name, value.items() if isinstance(value, Mapping) else value, "pairs")
+    if not (_types(pairs) <= {list, tuple} and set(map(len, pairs)) <= {2}):
+        raise TypeError(f"{name} must be a list of pairs, as in [([7, 8], -1.5)]")
+    values = _values(list(map(itemgetter(1), pairs)))
+    if np.isnan(values).any():
+        raise ArgumentError("a bias must not be NaN")
+    return *sequence_arrays(list(map(itemgetter(0), pairs)), name, vocab), values
 
 
 def _joined(sequences: list[Any]) -> Any:

@@ -28,7 +28,8 @@ from ._arrays import (
 from ._errors import ArgumentError, NanError, check, choice, failure, listed, real, unknown, whole
 from ._library import MAX_HISTORY, MAX_VOCAB, PRESETS
 from ._logprobs import Logprobs, LogprobsMode, LogprobsRequest
-from ._settings import SETTINGS, Change, Setting, check_borrowed
+from ._saving import outside_of, restored, saved, vocab_of
+from ._settings import LISTS, SETTINGS, Change, Setting, check_borrowed, list_in_c
 from ._threads import Guarded, at_once, holding, locked, reading, workspace
 from ._trace import Trace, read_trace
 
@@ -157,7 +158,7 @@ class Sampler(Guarded):
     @property
     @reading
     def mu(self) -> float:
-        """Mirostat's running state. Save and restore it to rebuild a sampler."""
+        """Mirostat's running state. `save` keeps it, with its past."""
         mu = ffi.new("double *")
         check(lib.lk_sampler_get_mu(self._c, mu))
         return float(mu[0])
@@ -174,6 +175,26 @@ class Sampler(Guarded):
     def length(self) -> int:
         """The number of tokens of prompt and output that the history holds."""
         return int(lib.lk_sampler_length(self._c))
+
+    @property
+    @reading
+    def prompt_length(self) -> int:
+        """How many of them are prompt."""
+        return int(lib.lk_sampler_prompt_length(self._c))
+
+    @property
+    @reading
+    def history(self) -> Ids:
+        """A copy of those tokens. An id outside the vocabulary, such as padding, reads as -1."""
+        tokens = np.empty(self.length, np.int32)
+        check(lib.lk_sampler_history(self._c, 0, len(tokens), from_buffer(INT32, tokens)))
+        return tokens
+
+    @property
+    @reading
+    def loop(self) -> int:
+        """The period of a block that the output ends in `loop_count` copies of, or 0."""
+        return int(lib.lk_sampler_loop(self._c))
 
     @locked
     def prompt(self, tokens: Array) -> None:
@@ -245,6 +266,19 @@ class Sampler(Guarded):
             self._assigning("_key", other._key),
         )
         check(status, f"the vocabularies differ: {self._vocab} and {other._vocab}")
+
+    @reading
+    def save(self) -> bytes:
+        """The whole sampler, as bytes that `load` and the C library read on any platform.
+
+        They do not hold what it only points to, such as a dense_bias, a diversity or stages.
+        """
+        return saved(self._c)
+
+    @staticmethod
+    def load(data: bytes, **outside: Any) -> "Sampler":
+        """The sampler that `save` wrote. It needs again, as keywords, what that only pointed to."""
+        return _rebuilt(Sampler, data, outside, {})
 
     # ---- The step. Each takes a row of at least `vocab` logits, and an optional bitmask.
 
@@ -372,6 +406,13 @@ class Sampler(Guarded):
     def __deepcopy__(self, memo: object) -> "Sampler":
         return self.copy()
 
+    @reading
+    def __reduce__(self) -> Any:
+        # C has these as float32, which is not quite what was typed.
+        typed = {name: self.settings.get(name) for name in ("bias", "sequence_bias")}
+        own = {name: value for name, value in vars(self).items() if name not in _INNARDS}
+        return _rebuilt, (type(self), self.save(), outside_of(self), typed), own or None
+
     def __repr__(self) -> str:
         shorten = reprlib.Repr()
         shorten.maxtuple, shorten.maxother = 10, 200
@@ -388,6 +429,17 @@ class Sampler(Guarded):
     if TYPE_CHECKING:
         # The settings become attributes below, from the library's own table.
         def __getattr__(self, name: str) -> Any: ...
+
+
+def _rebuilt(
+    kind: type[Sampler], data: bytes, outside: dict[str, Any], typed: dict[str, Any]
+) -> Sampler:
+    sampler = kind.__new__(kind)
+    Sampler.__init__(sampler, vocab_of(data), seed=0)
+    sampler._key = restored(sampler, data, outside)
+    sampler._remembered |= {name: list_in_c(sampler._c, name) for name in LISTS}
+    sampler.set(**typed)
+    return sampler
 
 
 def samplers_in(samplers: Iterable[Any]) -> list[Sampler]:
@@ -430,3 +482,4 @@ def _publish_settings() -> None:
 
 
 _publish_settings()
+_INNARDS = frozenset(vars(Sampler(1, seed=0)))

@@ -10,12 +10,12 @@ import numpy as np
 
 from logitkit._core import ffi, lib
 
-from ._arrays import FLOAT, INT32, SIZE, float32s, float32s_in_place, from_buffer, token_ids
+from ._arrays import FLOAT, INT32, SIZE, Ids, float32s, float32s_in_place, from_buffer, token_ids
 from ._borrowed import Borrowed
 from ._diversity import Diversity
 from ._errors import ArgumentError, check, choice, listed, real
 from ._library import PARAMETERS, STAGES, Parameter, as_stored, as_typed
-from ._lists import bias_arrays, sequence_arrays
+from ._lists import bias_arrays, biased_sequences, sequence_arrays
 from ._stages import describe, stages_in
 from ._watermark import Watermark
 
@@ -80,11 +80,17 @@ def _prepare_order(sampler: "Sampler", names: Any) -> Change:
     return Change([(lib.lk_sampler_set_order, stages, len(stages))])
 
 
-def _read_order(sampler: "Sampler") -> tuple[str, ...]:
+def _read_order(sampler: Any) -> tuple[str, ...]:
     stages = ffi.new("lk_stage[]", len(STAGES))
     for position in range(len(STAGES)):
-        check(lib.lk_sampler_get_order(sampler._c, position, stages + position))
+        check(lib.lk_sampler_get_order(sampler, position, stages + position))
     return tuple(STAGES[stage] for stage in stages)
+
+
+def _default_order() -> tuple[str, ...]:
+    made = ffi.new("lk_sampler **")
+    check(lib.lk_sampler_create(1, 0, made))
+    return _read_order(ffi.gc(made[0], lib.lk_sampler_destroy))
 
 
 _Prepare: TypeAlias = Callable[["Sampler", str, Any], Change]
@@ -100,17 +106,6 @@ def _remembered(name: str, meaning: str, prepare: _Prepare) -> Setting:
     return Setting(meaning, None, lambda sampler, value: prepare(sampler, name, value), read)
 
 
-def _bias(sampler: "Sampler", name: str, bias: Any) -> Change:
-    ids, values = bias_arrays({} if bias is None else bias, sampler.vocab)
-
-    def frozen() -> Mapping[int, float] | None:
-        pairs = zip(ids.tolist(), values.tolist(), strict=True)
-        return MappingProxyType(dict(pairs)) if len(ids) else None
-
-    arrays = from_buffer(INT32, ids), from_buffer(FLOAT, float32s(values, name))
-    return Change([(lib.lk_sampler_set_bias, *arrays, len(ids))], cache(frozen))
-
-
 def _dense_bias(sampler: "Sampler", name: str, value: Any) -> Change:
     if value is None:
         return Change([(lib.lk_sampler_set_dense_bias, ffi.NULL)], lambda: None)
@@ -124,26 +119,72 @@ def _dense_bias(sampler: "Sampler", name: str, value: Any) -> Change:
     return Change([call], lambda: value, Borrowed(array, "numbers of a dense_bias"))
 
 
-def _ids(function: Any, sampler: "Sampler", name: str, value: Any) -> Change:
+def _set_list(name: str, tokens: Ids, lengths: Any = None, values: Any = None) -> tuple[Any, ...]:
+    """The call that gives C a list. cffi builds the struct from fields that keep its arrays."""
+    fields = (
+        from_buffer(INT32, tokens),
+        len(tokens if lengths is None else lengths),
+        ffi.NULL if lengths is None else from_buffer(SIZE, lengths),
+        ffi.NULL if values is None else from_buffer(FLOAT, float32s(values, name)),
+    )
+    return lib.lk_sampler_set_list, LISTS[name], [fields]
+
+
+def _frozen(tokens: Ids, lengths: Any = None, values: Any = None) -> Any:
+    """A list as a sampler shows it: ids, sequences, a bias, or pairs of sequence and bias."""
+    items: Any = tuple(tokens.tolist())
+    if lengths is not None:
+        ends = lengths.cumsum().tolist()
+        items = tuple(items[start:end] for start, end in zip([0, *ends], ends, strict=False))
+    if values is not None:
+        items = tuple(zip(items, values.tolist(), strict=True))
+        items = MappingProxyType(dict(items)) if lengths is None else items
+    return items or None
+
+
+def _list_change(name: str, *arrays: Any) -> Change:
+    return Change([_set_list(name, *arrays)], cache(partial(_frozen, *arrays)))
+
+
+def list_in_c(sampler: Any, name: str) -> Change:
+    """What a sampler should remember of a list that C was given by other means."""
+    found = ffi.new("lk_token_list *")
+    check(lib.lk_sampler_get_list(sampler, LISTS[name], found))
+
+    def copied(items: Any, n: int, dtype: Any) -> Any:
+        size = n * np.dtype(dtype).itemsize
+        return np.frombuffer(ffi.buffer(items, size), dtype).copy() if items else None
+
+    if not found.n:
+        return Change([], lambda: None)
+    lengths, values = copied(found.lengths, found.n, np.uintp), copied(found.values, found.n, "f4")
+    tokens = copied(found.tokens, found.n if lengths is None else int(lengths.sum()), np.int32)
+    return Change([], cache(partial(_frozen, tokens.clip(-1), lengths, values)))
+
+
+def _bias(sampler: "Sampler", name: str, bias: Any) -> Change:
+    ids, values = bias_arrays({} if bias is None else bias, sampler.vocab)
+    return _list_change(name, ids, None, values)
+
+
+def _ids(sampler: "Sampler", name: str, value: Any) -> Change:
     ids = token_ids(
         () if value is None else value, name, None if name == "source" else sampler.vocab
     )
     # C takes an empty list for no list, which here would allow every token.
     if name == "allowed_ids" and value is not None and len(ids) == 0:
         raise ArgumentError("allowed_ids is empty; pass None to allow every token")
-    frozen = cache(lambda: tuple(ids.tolist()) or None)
-    return Change([(function, from_buffer(INT32, ids), len(ids))], frozen)
+    if name.startswith("reasoning_") and len(ids) > lib.LK_MAX_MARKER:
+        raise ArgumentError(f"{name} has {len(ids)} tokens; at most {lib.LK_MAX_MARKER}")
+    return _list_change(name, ids)
 
 
-def _sequences(function: Any, sampler: "Sampler", name: str, value: Any) -> Change:
-    tokens, lengths = sequence_arrays(() if value is None else value, name, sampler.vocab)
+def _sequences(sampler: "Sampler", name: str, value: Any) -> Change:
+    return _list_change(name, *sequence_arrays(() if value is None else value, name, sampler.vocab))
 
-    def frozen() -> tuple[tuple[int, ...], ...] | None:
-        flat, ends = tuple(tokens.tolist()), lengths.cumsum().tolist()
-        return tuple(flat[start:end] for start, end in zip([0, *ends], ends, strict=False)) or None
 
-    arrays = from_buffer(INT32, tokens), from_buffer(SIZE, lengths)
-    return Change([(function, *arrays, len(lengths))], cache(frozen))
+def _sequence_bias(sampler: "Sampler", name: str, value: Any) -> Change:
+    return _list_change(name, *biased_sequences(() if value is None else value, sampler.vocab))
 
 
 def _diversity(sampler: "Sampler", name: str, value: Any) -> Change:
@@ -174,32 +215,55 @@ def _stages(sampler: "Sampler", name: str, value: Any) -> Change:
 _REMEMBERED: dict[str, tuple[str, _Prepare]] = {
     "bias": ("Added to these tokens' logits; -inf bans and +inf forces", _bias),
     "dense_bias": ("A float32 for each token, read in place and added to its logit", _dense_bias),
-    "allowed_ids": ("Bans all other tokens", partial(_ids, lib.lk_sampler_set_allowed)),
+    "allowed_ids": ("Bans all other tokens", _ids),
     "stop_tokens": (
         "Banned while the output is shorter than min_tokens",
-        partial(_ids, lib.lk_sampler_set_stop_tokens),
+        _ids,
     ),
     "source": (
         "The document whose n-grams source_ngram_size bans",
-        partial(_ids, lib.lk_sampler_set_source),
+        _ids,
     ),
     "banned_sequences": (
         "Each bans its last token when its other tokens end the history",
-        partial(_sequences, lib.lk_sampler_set_banned_sequences),
+        _sequences,
     ),
     "dry_breakers": (
         "Token sequences that end DRY's matches",
-        partial(_sequences, lib.lk_sampler_set_dry_breakers),
+        _sequences,
     ),
+    "sequence_bias": (
+        "Pairs of a sequence and what its last token gets when the others end the history",
+        _sequence_bias,
+    ),
+    "exempt_tokens": ("Spared by the three penalties, DRY and XTC", _ids),
+    "begin_suppress_tokens": ("Banned as the first token of output", _ids),
+    "forced_tokens": ("The next steps give these, from when they are set", _ids),
+    "last_tokens": ("The last steps up to length_limit give these", _ids),
+    "reasoning_start": ("The tokens that start reasoning", _ids),
+    "reasoning_end": ("The tokens that end reasoning, forced when its budget is spent", _ids),
     "diversity": ("A Diversity: penalises tokens that resemble recent output", _diversity),
     "watermark": ("A Watermark: its key picks the tokens in place of the seed", _watermark),
     "stages": ("Stages of the caller's own, each a Stage", _stages),
 }
 
+LISTS: dict[str, int] = {
+    name: getattr(lib, constant)
+    for name in _REMEMBERED
+    if hasattr(lib, constant := f"LK_LIST_{name.upper()}")
+}
+"""The remembered settings that C has a copy of."""
+
+OUTSIDE = tuple(name for name in _REMEMBERED if name not in LISTS)
+"""Those that it only points to."""
+
 SETTINGS: dict[str, Setting] = {
     **{each.name: _number(index, each) for index, each in enumerate(PARAMETERS.values())},
     "order": Setting(
-        "These stages run first, and the rest in default order", STAGES, _prepare_order, _read_order
+        "These stages run first, and the rest in default order",
+        _default_order(),
+        _prepare_order,
+        lambda sampler: _read_order(sampler._c),
     ),
     **{name: _remembered(name, *how) for name, how in _REMEMBERED.items()},
 }

@@ -58,10 +58,7 @@ class Guarded:
         _guarded[id(self)] = self
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError(
-            f"a {type(self).__name__} cannot be pickled; send what it was built from, "
-            "such as a sampler's settings, seed, prompt and output"
-        )
+        raise TypeError(f"a {type(self).__name__} cannot be pickled; send what it was built from")
 
 
 def _refuse_inside_a_callback(running: Guarded) -> None:

@@ -130,6 +130,12 @@ static inline float lk_biased(float logit, float bias)
     return isfinite(logit) || bias == -INFINITY || (isnan(bias) && logit > 0) ? bias : logit;
 }
 
+/* The repetition penalty, for a finite logit. */
+static inline float lk_repeated(float logit, float penalty)
+{
+    return lk_saturate(logit > 0 ? logit / penalty : logit * penalty);
+}
+
 /* Minus the distance from best + offset: typical sampling's order. Finite for a finite logit. */
 static inline float lk_closeness(float logit, float best, float offset)
 {

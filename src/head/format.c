@@ -2,19 +2,13 @@
 
 #include <logitkit/head.h>
 
-#include "head/hash.h"
+#include "base/seal.h"
 
-#define FORMAT_VERSION 1U
+static const lk_format format = {{0x89, 'l', 'k', '-', 'h', 'e', 'a', 'd', '\r', '\n', 0x1a, '\n'},
+                                 1};
 
-/* The high bit and the line ends give away a file that was copied as text. */
-static const uint8_t magic[12] = {0x89, 'l', 'k', '-', 'h', 'e', 'a', 'd', '\r', '\n', 0x1a, '\n'};
-
-/* Every version keeps the magic and the version where they are. */
 enum {
-    AT_VERSION = 12,
-    AT_SIZE = 16,
-    AT_CHECKSUM = 24,
-    AT_FINGERPRINT = 32,
+    AT_FINGERPRINT = LK_SEAL_SIZE,
     AT_SEED = 40,
     AT_RISK = 48,
     AT_VOCAB = 56,
@@ -43,22 +37,10 @@ bool lk_index_lay_out(const lk_index_header *header, lk_index_layout *layout)
     return end <= SIZE_MAX / 2;
 }
 
-/* Of all the bytes, with zeros in its own place. */
-static uint64_t checksum_of(const uint8_t *bytes, size_t size)
-{
-    uint8_t first[64];
-    memcpy(first, bytes, sizeof first);
-    lk_put64(first + AT_CHECKSUM, 0);
-    return lk_hash(bytes + sizeof first, size - sizeof first, lk_hash(first, sizeof first, 0));
-}
-
 void lk_index_seal(const lk_index_header *header, uint8_t *bytes, size_t size)
 {
     uint64_t risk;
     memcpy(&risk, &header->risk, sizeof risk);
-    memcpy(bytes, magic, sizeof magic);
-    lk_put32(bytes + AT_VERSION, FORMAT_VERSION);
-    lk_put64(bytes + AT_SIZE, size);
     lk_put64(bytes + AT_FINGERPRINT, header->fingerprint);
     lk_put64(bytes + AT_SEED, header->seed);
     lk_put64(bytes + AT_RISK, risk);
@@ -69,24 +51,7 @@ void lk_index_seal(const lk_index_header *header, uint8_t *bytes, size_t size)
     lk_put_f32(bytes + AT_EXTREMES + 4, header->extremes.unit);
     lk_put_f32(bytes + AT_EXTREMES + 8, header->extremes.factor);
     lk_put_f32(bytes + AT_EXTREMES + 12, header->extremes.error);
-    lk_put64(bytes + AT_CHECKSUM, checksum_of(bytes, size));
-}
-
-static lk_status check_envelope(const uint8_t *bytes, size_t size)
-{
-    if (size > 0 && memcmp(bytes, magic, lk_least(size, sizeof magic)) != 0)
-        return LK_ERR_FORMAT;
-    if (size < AT_FINGERPRINT)
-        return LK_ERR_TRUNCATED;
-    if (lk_get32(bytes + AT_VERSION) > FORMAT_VERSION)
-        return LK_ERR_VERSION;
-    const uint64_t stated = lk_get64(bytes + AT_SIZE);
-    if (stated > size)
-        return LK_ERR_TRUNCATED;
-    const bool intact = lk_get32(bytes + AT_VERSION) == FORMAT_VERSION && stated == size &&
-                        size >= HEADER_SIZE && size % 64 == 0 &&
-                        lk_get64(bytes + AT_CHECKSUM) == checksum_of(bytes, size);
-    return intact ? LK_OK : LK_ERR_DAMAGED;
+    lk_seal(&format, bytes, size);
 }
 
 static bool between(size_t value, size_t least, size_t greatest)
@@ -96,9 +61,9 @@ static bool between(size_t value, size_t least, size_t greatest)
 
 lk_status lk_index_unseal(const uint8_t *bytes, size_t size, lk_index_header *header)
 {
-    lk_status status = check_envelope(bytes, size);
-    if (status != LK_OK)
-        return status;
+    lk_status status = lk_check_seal(&format, bytes, size);
+    if (status != LK_OK || size < HEADER_SIZE)
+        return status == LK_OK ? LK_ERR_DAMAGED : status;
 
     const uint64_t risk = lk_get64(bytes + AT_RISK);
     *header = (lk_index_header){

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "cpu/backend.h"
-#include "head/hash.h"
 
 /* A round spreads a coordinate over 64. Three reach the widest state, and the fourth evens out
  * what they left. An even number also ends in the array that it began in. */

@@ -1,8 +1,8 @@
 #include "head/probe.h"
 
+#include "base/hash.h"
 #include "cpu/backend.h"
 #include "head/encode.h"
-#include "head/hash.h"
 
 /* Added to each size that a rounding error is a share of, for what underflows instead. */
 #define TINY 0x1p-90

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "cpu/backend.h"
 #include "head/frame.h"
-#include "head/hash.h"
 #include "head/weights.h"
 
 #define MOST_STATES ((size_t)2048)

@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/sized.h"
 #include "cpu/backend.h"
 #include "head/code.h"
-#include "head/hash.h"
 
 #define LARGEST_VALUE 1e12f
 

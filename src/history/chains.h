@@ -3,7 +3,7 @@
 #ifndef LK_HISTORY_CHAINS_H
 #define LK_HISTORY_CHAINS_H
 
-#include "history/hash.h"
+#include "history/keyed_hash.h"
 
 #include <string.h>
 

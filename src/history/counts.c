@@ -1,6 +1,6 @@
 #include "history/counts.h"
 
-#include "history/hash.h"
+#include "history/keyed_hash.h"
 
 void lk_counts_carve(lk_counts *counts, lk_arena *arena, size_t distinct)
 {

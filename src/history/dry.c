@@ -82,16 +82,18 @@ size_t lk_find_dry_matches(lk_history *history, const lk_dry_rules *rules,
     const lk_text plain = {.slots = text->slots, .length = text->length};
     size_t n = text->gap ? match_places(history, *text, begin, *rules, out)
                          : match_places(history, plain, begin, *rules, out);
-    if (!rules->breakers)
+    if (!rules->breakers && !rules->exempt)
         return n;
 
     /* Breakers further back than the longest repeat cannot matter. */
     size_t longest = 0, kept = 0;
     for (size_t i = 0; i < n; i++)
         longest = lk_greatest(longest, out->lengths[i]);
-    size_t unbroken = lk_trie_tokens_since(rules->breakers, text, longest);
+    size_t unbroken =
+        rules->breakers ? lk_trie_tokens_since(rules->breakers, text, longest) : longest;
     for (size_t i = 0; i < n && unbroken >= rules->shortest; i++) {
-        if (lk_trie_has_single(rules->breakers, out->ids[i]))
+        if ((rules->breakers && lk_trie_has_single(rules->breakers, out->ids[i])) ||
+            (rules->exempt && lk_bit(rules->exempt, (size_t)out->ids[i])))
             continue;
         out->ids[kept] = out->ids[i];
         out->lengths[kept++] = (uint32_t)lk_least(out->lengths[i], unbroken);

@@ -10,6 +10,7 @@ typedef struct {
     size_t shortest;         /* a shorter repeat is free */
     size_t longest;          /* a longer one costs no more, and is reported as this long */
     const lk_trie *breakers; /* or NULL */
+    const uint32_t *exempt;  /* a bitmap, or NULL */
 } lk_dry_rules;
 
 /* Each array has room for the vocabulary, and may hold anything. */

@@ -2,7 +2,6 @@
 
 #include "base/assert.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #define FIRST_CAPACITY ((size_t)192)
@@ -11,15 +10,17 @@
  * slots that are indexed again for each token. */
 #define WORTHWHILE_GAP ((size_t)16)
 
-enum { NGRAMS = 1, DRY = 2, MIROSTAT = 4 };
+enum { NGRAMS = 1, DRY = 2, FIRST_LOG = 4 };
 
 static unsigned parts_for(const lk_history_settings *settings)
 {
-    return (settings->ngram_size ? NGRAMS : 0U) | (settings->dry ? DRY : 0U) |
-           (settings->mirostat ? MIROSTAT : 0U);
+    unsigned parts = (settings->ngram_size ? NGRAMS : 0U) | (settings->dry ? DRY : 0U);
+    for (int log = 0; log < LK_LOGS; log++)
+        parts |= settings->logged[log] ? (unsigned)FIRST_LOG << log : 0U;
+    return parts;
 }
 
-/* At most 56 bytes a slot. */
+/* At most 48 bytes a slot, and 8 for each log. */
 static void lay_out(lk_history *history, lk_arena *arena)
 {
     size_t capacity = history->capacity;
@@ -31,8 +32,9 @@ static void lay_out(lk_history *history, lk_arena *arena)
         lk_chains_carve(&history->places, arena, capacity);
         history->matches = lk_carve(arena, capacity, sizeof *history->matches);
     }
-    if (history->parts & MIROSTAT)
-        history->old_mu = lk_carve(arena, capacity, sizeof *history->old_mu);
+    for (int log = 0; log < LK_LOGS; log++)
+        if (history->parts & (unsigned)FIRST_LOG << log)
+            history->logs[log] = lk_carve(arena, capacity, sizeof(double));
 }
 
 static lk_status create(lk_history *history, size_t vocab, size_t capacity, unsigned parts)
@@ -119,7 +121,7 @@ static void recount(lk_history *history, size_t end)
     lk_counts_move(&history->counts, &history->text, begin, end);
 }
 
-static void fill_slot(lk_history *history, size_t slot, int32_t token, double old_mu)
+static void fill_slot(lk_history *history, size_t slot, int32_t token)
 {
     int32_t *slots = history->text.slots;
     slots[slot] = token >= 0 && (size_t)token < history->vocab ? token : -1 - (int32_t)slot;
@@ -127,8 +129,6 @@ static void fill_slot(lk_history *history, size_t slot, int32_t token, double ol
         lk_ngrams_push(&history->ngrams, slots, slot);
     if (history->parts & DRY)
         lk_chains_link(&history->places, (uint32_t)slots[slot], slot);
-    if (history->parts & MIROSTAT)
-        history->old_mu[slot] = old_mu;
 }
 
 /* Takes the slots from `first` on out of the indexes. What they hold stays. */
@@ -143,11 +143,6 @@ static void empty_slots(lk_history *history, size_t first)
     }
 }
 
-static double old_mu_at(const lk_history *history, size_t position)
-{
-    return history->old_mu ? history->old_mu[lk_slot_of(&history->text, position)] : NAN;
-}
-
 void lk_history_close_gap(lk_history *history)
 {
     lk_text *text = &history->text;
@@ -155,7 +150,11 @@ void lk_history_close_gap(lk_history *history)
         return;
     empty_slots(history, text->seam);
     for (size_t position = text->seam; position < text->length; position++)
-        fill_slot(history, position, lk_token_at(text, position), old_mu_at(history, position));
+        fill_slot(history, position, lk_token_at(text, position));
+    for (int log = 0; log < LK_LOGS; log++)
+        if (history->logs[log])
+            memmove(history->logs[log] + text->seam, history->logs[log] + text->seam + text->gap,
+                    (text->length - text->seam) * sizeof(double));
     text->seam = text->gap = 0;
 }
 
@@ -190,7 +189,10 @@ void lk_history_append(lk_history *history, const int32_t *tokens, size_t n, boo
     lk_text *text = &history->text;
     LK_ASSERT(lk_slots_used(text) + n <= history->capacity);
     for (size_t i = 0, slot = lk_slots_used(text); i < n; i++)
-        fill_slot(history, slot + i, tokens[i], NAN);
+        fill_slot(history, slot + i, tokens[i]);
+    for (int log = 0; log < LK_LOGS; log++)
+        for (size_t i = 0; history->logs[log] && i < n; i++)
+            history->logs[log][lk_slots_used(text) + i] = NAN;
     text->length += n;
     history->full_length += n;
     if (as_prompt) {
@@ -254,11 +256,12 @@ void lk_history_copy(lk_history *to, const lk_history *from)
         lk_history_close_gap(to);
     adopt_settings(to, &from->settings);
     for (; text->length < length; text->length++)
-        fill_slot(to, lk_slots_used(text), lk_token_at(&from->text, text->length), NAN);
+        fill_slot(to, lk_slots_used(text), lk_token_at(&from->text, text->length));
     to->prompt_length = from->prompt_length;
     to->full_length = from->full_length;
     to->full_prompt_length = from->full_prompt_length;
     recount(to, length);
-    for (size_t position = 0; to->old_mu && position < length; position++)
-        to->old_mu[lk_slot_of(text, position)] = old_mu_at(from, position);
+    for (int log = 0; log < LK_LOGS; log++)
+        for (size_t position = 0; to->logs[log] && position < length; position++)
+            to->logs[log][lk_slot_of(text, position)] = lk_logged_at(from, log, position);
 }

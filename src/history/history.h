@@ -7,12 +7,16 @@
 #include "history/ngrams.h"
 
 #include <logitkit/logitkit.h>
+#include <math.h>
+
+/* The values that a sampler learns from tokens, and that the history keeps a log of. */
+enum { LK_MU, LK_MEAN_PROBABILITY, LK_REASONED, LK_LOGS };
 
 typedef struct {
     size_t window, prompt_ignored;
     bool counted[LK_TALLIES], prompt_counted[LK_TALLIES];
     size_t ngram_size;
-    bool dry, mirostat;
+    bool dry, logged[LK_LOGS];
 } lk_history_settings;
 
 typedef struct {
@@ -30,10 +34,15 @@ typedef struct {
     /* These have memory only once their setting has been on, and then keep it. */
     unsigned parts;
     lk_ngrams ngrams;
-    lk_chains places;  /* DRY: slots by token */
-    uint32_t *matches; /* DRY: scratch */
-    double *old_mu;    /* mirostat: by slot, what accepting that token replaced; NaN for nothing */
+    lk_chains places;      /* DRY: slots by token */
+    uint32_t *matches;     /* DRY: scratch */
+    double *logs[LK_LOGS]; /* by slot, the value that its token replaced; NaN for none */
 } lk_history;
+
+static inline double lk_logged_at(const lk_history *history, int log, size_t position)
+{
+    return history->logs[log] ? history->logs[log][lk_slot_of(&history->text, position)] : NAN;
+}
 
 lk_status lk_history_init(lk_history *history, size_t vocab);
 void lk_history_free(lk_history *history);

@@ -47,6 +47,16 @@ static inline bool lk_text_ends_with(const lk_text *text, const lk_text *other, 
     return true;
 }
 
+/* Whether the n tokens before position `end` are these. */
+static inline bool lk_text_has_before(const lk_text *text, size_t end, const int32_t *tokens,
+                                      size_t n)
+{
+    for (size_t back = 1; back <= n; back++)
+        if (back > end || lk_token_at(text, end - back) != tokens[n - back])
+            return false;
+    return true;
+}
+
 typedef void lk_token_visitor(void *context, int32_t token);
 
 #endif

@@ -1,18 +1,24 @@
 #include "history/trie.h"
 
-#include "history/hash.h"
+#include "base/kernels.h"
+#include "history/keyed_hash.h"
 
 #include <stdlib.h>
 
 #define ROOT 0U /* as no edge leads to it, it also stands for no node */
 
 typedef struct {
-    /* The edge that leads here. A ban is a leaf whose label is ~token, which no token equals. */
+    /* The edge that leads here. An ending is a leaf whose label is ~token, which no token equals.
+     */
     uint32_t parent;
     int32_t label;
     union {
         struct {
-            uint32_t first_ban, next_ban; /* a node's leaves, as a list */
+            union {
+                uint32_t first_leaf; /* a node's leaves are a list */
+                float value;         /* a leaf's */
+            };
+            uint32_t next_leaf;
         };
         /* Aho and Corasick's automaton, which finds breakers at every place in one pass. */
         struct {
@@ -45,7 +51,7 @@ static size_t find_edge(const lk_trie *trie, uint32_t parent, int32_t label)
     return bucket;
 }
 
-/* A placeholder matches nothing, and must not be taken for a ban's label. */
+/* A placeholder matches nothing, and must not be taken for an ending's label. */
 static uint32_t child_of(const lk_trie *trie, uint32_t parent, int32_t token)
 {
     return token < 0 ? ROOT : trie->edges[find_edge(trie, parent, token)];
@@ -71,8 +77,8 @@ static uint32_t add_edge(lk_trie *trie, lk_trie_kind kind, uint32_t parent, int3
         added.fallback = next_state(trie, nodes[parent].fallback, label);
         added.matched = nodes[added.fallback].matched;
     } else if (label < 0) {
-        added.next_ban = nodes[parent].first_ban;
-        nodes[parent].first_ban = trie->nodes;
+        added.next_leaf = nodes[parent].first_leaf;
+        nodes[parent].first_leaf = trie->nodes;
     }
     nodes[trie->nodes] = added;
     return *edge = trie->nodes++;
@@ -80,10 +86,10 @@ static uint32_t add_edge(lk_trie *trie, lk_trie_kind kind, uint32_t parent, int3
 
 /* A sequence on its way into the trie. */
 typedef struct {
-    uint32_t start, length, node;
+    uint32_t index, start, node;
 } cursor;
 
-/* Sequences go in from their ends, and a ban's last token after all its others. */
+/* Sequences go in from their ends, and an ending's last token after all its others. */
 static int32_t label_at(const int32_t *tokens, size_t length, lk_trie_kind kind, size_t depth)
 {
     if (kind == LK_TRIE_OF_BREAKERS)
@@ -92,20 +98,24 @@ static int32_t label_at(const int32_t *tokens, size_t length, lk_trie_kind kind,
 }
 
 /* Level by level, because a node's fallback needs all shallower nodes to be there. */
-static void insert_all(lk_trie *trie, lk_trie_kind kind, const int32_t *tokens, cursor *cursors,
-                       size_t n)
+static void insert_all(lk_trie *trie, lk_trie_kind kind, const lk_token_list *sequences,
+                       cursor *cursors)
 {
-    while (n > 0) {
+    for (size_t n = sequences->n; n > 0;) {
         const uint32_t depth = ++trie->longest;
         size_t unfinished = 0;
         for (size_t i = 0; i < n; i++) {
             cursor c = cursors[i];
-            c.node =
-                add_edge(trie, kind, c.node, label_at(tokens + c.start, c.length, kind, depth));
-            if (depth < c.length)
+            const size_t length = sequences->lengths[c.index];
+            node *nodes = nodes_of(trie);
+            c.node = add_edge(trie, kind, c.node,
+                              label_at(sequences->tokens + c.start, length, kind, depth));
+            if (depth < length)
                 cursors[unfinished++] = c;
             else if (kind == LK_TRIE_OF_BREAKERS)
-                nodes_of(trie)[c.node].matched = depth;
+                nodes[c.node].matched = depth;
+            else if (sequences->values)
+                nodes[c.node].value = lk_biased(nodes[c.node].value, sequences->values[c.index]);
         }
         n = unfinished;
     }
@@ -116,10 +126,11 @@ static size_t size_of(size_t buckets, size_t nodes)
     return sizeof(lk_trie) + buckets * sizeof(uint32_t) + nodes * sizeof(node);
 }
 
-lk_trie *lk_trie_create(const lk_sequences *sequences, lk_trie_kind kind, size_t *size)
+lk_trie *lk_trie_create(const lk_token_list *sequences, size_t total, lk_trie_kind kind,
+                        size_t *size)
 {
-    const size_t buckets = 2 * sequences->total + 1;
-    lk_trie *trie = calloc(1, size_of(buckets, sequences->total + 1));
+    const size_t buckets = 2 * total + 1;
+    lk_trie *trie = calloc(1, size_of(buckets, total + 1));
     cursor *cursors = trie ? malloc(sequences->n * sizeof *cursors) : NULL;
     if (!cursors) {
         free(trie);
@@ -129,23 +140,23 @@ lk_trie *lk_trie_create(const lk_sequences *sequences, lk_trie_kind kind, size_t
     trie->buckets = (uint32_t)buckets;
     trie->nodes = 1;
     for (size_t i = 0, start = 0; i < sequences->n; start += sequences->lengths[i++])
-        cursors[i] = (cursor){(uint32_t)start, (uint32_t)sequences->lengths[i], ROOT};
-    insert_all(trie, kind, sequences->tokens, cursors, sequences->n);
+        cursors[i] = (cursor){(uint32_t)i, (uint32_t)start, ROOT};
+    insert_all(trie, kind, sequences, cursors);
     free(cursors);
     *size = size_of(buckets, trie->nodes);
     return trie;
 }
 
-void lk_trie_complete(const lk_trie *bans, const lk_text *text, lk_token_visitor *found,
+void lk_trie_complete(const lk_trie *endings, const lk_text *text, lk_ending_visitor *found,
                       void *context)
 {
-    const node *nodes = nodes_of(bans);
+    const node *nodes = nodes_of(endings);
     uint32_t at = ROOT;
     size_t position = text->length;
     do {
-        for (uint32_t ban = nodes[at].first_ban; ban != ROOT; ban = nodes[ban].next_ban)
-            found(context, ~nodes[ban].label);
-        at = position > 0 ? child_of(bans, at, lk_token_at(text, --position)) : ROOT;
+        for (uint32_t leaf = nodes[at].first_leaf; leaf != ROOT; leaf = nodes[leaf].next_leaf)
+            found(context, ~nodes[leaf].label, nodes[leaf].value);
+        at = position > 0 ? child_of(endings, at, lk_token_at(text, --position)) : ROOT;
     } while (at != ROOT);
 }
 

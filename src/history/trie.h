@@ -11,21 +11,17 @@
 
 typedef struct lk_trie lk_trie;
 
-/* n sequences end to end, with `total` tokens in all. None is empty. */
-typedef struct {
-    const int32_t *tokens;
-    const size_t *lengths;
-    size_t n, total;
-} lk_sequences;
+typedef enum { LK_TRIE_OF_ENDINGS, LK_TRIE_OF_BREAKERS } lk_trie_kind;
 
-typedef enum { LK_TRIE_OF_BANS, LK_TRIE_OF_BREAKERS } lk_trie_kind;
+/* Allocates a trie, which the caller frees, in time linear in the `total` tokens. NULL if memory
+ * runs out. `size` gets the bytes that a copy needs. */
+lk_trie *lk_trie_create(const lk_token_list *sequences, size_t total, lk_trie_kind kind,
+                        size_t *size);
 
-/* Allocates a trie, which the caller frees, in time linear in the tokens. NULL if memory runs out.
- * `size` gets the bytes that a copy needs. */
-lk_trie *lk_trie_create(const lk_sequences *sequences, lk_trie_kind kind, size_t *size);
-
-/* Of bans: calls `found` with the last token of each sequence whose other tokens end the text. */
-void lk_trie_complete(const lk_trie *bans, const lk_text *text, lk_token_visitor *found,
+/* Of endings: calls `found` with the last token of each sequence whose other tokens end the text,
+ * from the shortest, and with its value. Equal sequences come once, with their values added up. */
+typedef void lk_ending_visitor(void *context, int32_t token, float value);
+void lk_trie_complete(const lk_trie *endings, const lk_text *text, lk_ending_visitor *found,
                       void *context);
 
 /* Of breakers: the tokens since the last one ended, up to `limit`. It reads at most that many and

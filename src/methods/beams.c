@@ -25,11 +25,10 @@ struct lk_beams {
     double *logprobs;
     hypothesis *hypotheses; /* from the best */
 
-    uint32_t *stops; /* a bitmap */
     lk_continuations offered;
 };
 
-static void lay_out(lk_beams *b, lk_arena *arena, size_t vocab)
+static void lay_out(lk_beams *b, lk_arena *arena)
 {
     size_t width = b->settings.width;
     lk_carve(arena, 1, sizeof *b);
@@ -37,7 +36,6 @@ static void lay_out(lk_beams *b, lk_arena *arena, size_t vocab)
     b->heirs = lk_carve(arena, width, sizeof(lk_sampler *));
     b->logprobs = lk_carve(arena, width, sizeof *b->logprobs);
     b->hypotheses = lk_carve(arena, width, sizeof *b->hypotheses);
-    b->stops = lk_carve(arena, lk_words(vocab), sizeof *b->stops);
 }
 
 static bool settings_valid(const lk_sampler *s, const lk_beam_settings *settings)
@@ -49,22 +47,10 @@ static bool settings_valid(const lk_sampler *s, const lk_beam_settings *settings
            (unsigned)settings->early_stopping <= LK_STOP_CERTAIN;
 }
 
-/* Returns the number of distinct stop tokens. */
-static size_t mark_stops(uint32_t *stops, const lk_buffer *list)
-{
-    size_t distinct = 0;
-    for (size_t i = 0; i < list->size / sizeof(int32_t); i++) {
-        size_t id = (size_t)((const int32_t *)list->data)[i];
-        distinct += !lk_bit(stops, id);
-        lk_set_bit(stops, id);
-    }
-    return distinct;
-}
-
 static lk_status populate(lk_beams *b, const lk_sampler *s)
 {
     /* Enough that `width` go on even if every beam's best tokens are all its stops. */
-    size_t each = 1 + mark_stops(b->stops, &s->lists[LK_STOP_TOKENS]);
+    size_t each = 1 + s->lists[LK_LIST_STOP_TOKENS].n;
     b->offered.items = calloc(each, b->settings.width * sizeof *b->offered.items);
     b->offered.capacity = each * b->settings.width;
     lk_status status = b->offered.items ? LK_OK : LK_ERR_MEMORY;
@@ -84,12 +70,12 @@ lk_status lk_beams_create(const lk_sampler *s, const lk_beam_settings *settings,
         return status;
     lk_beams fresh = {.settings = *settings, .start = s->history.text.length, .live = 1};
     lk_arena arena = {0};
-    lay_out(&fresh, &arena, s->vocab);
+    lay_out(&fresh, &arena);
     lk_beams *b = calloc(1, arena.used);
     if (!b)
         return LK_ERR_MEMORY;
     *b = fresh;
-    lay_out(b, &(lk_arena){(char *)b, 0}, s->vocab);
+    lay_out(b, &(lk_arena){(char *)b, 0});
     status = populate(b, s);
     if (status == LK_OK)
         *out = b;
@@ -147,7 +133,7 @@ static size_t sort_out(lk_beams *b)
     lk_continuation *items = b->offered.items;
     size_t going = 0;
     for (size_t i = 0; i < b->offered.n && going < width; i++) {
-        bool stopped = lk_bit(b->stops, (size_t)items[i].token);
+        bool stopped = lk_set_has(&b->samplers[0]->lists[LK_LIST_STOP_TOKENS], items[i].token);
         if (!stopped && b->length + 1 < b->settings.max_tokens)
             items[going++] = items[i];
         else if (i < width)

@@ -31,7 +31,10 @@ static lk_status test_token(const verifier *v, lk_step *p, size_t i, int32_t *to
     lk_step q;
     if (!*accepted && draft->rows) {
         lk_sampler *drafter = draft->sampler ? draft->sampler : v->target;
-        lk_status status = lk_step_run(&q, drafter, &draft->rows[i], draft->ws);
+        lk_status status = lk_step_begin(&q, drafter, &draft->rows[i], draft->ws);
+        q.options.aside = true;
+        if (status == LK_OK)
+            status = lk_step_settle(&q);
         if (status != LK_OK)
             return status;
         *accepted = u * probability_of(&q, *token) < wanted;
@@ -40,15 +43,6 @@ static lk_status test_token(const verifier *v, lk_step *p, size_t i, int32_t *to
         *token = lk_draw_residual(&p->run, draft->rows ? &q.run : NULL, *token,
                                   lk_uniform(v->target, LK_FOR_RESIDUAL), p->ws->scratch);
     return LK_OK;
-}
-
-static bool stops(const lk_sampler *s, int32_t token)
-{
-    const int32_t *ids = lk_list_of(s, LK_STOP_TOKENS);
-    for (size_t i = 0; i < s->lists[LK_STOP_TOKENS].size / sizeof *ids; i++)
-        if (ids[i] == token)
-            return true;
-    return false;
 }
 
 /* Finds the token for the place of row i, and whether the walk goes on after it. */
@@ -71,8 +65,8 @@ static lk_status judge(const verifier *v, size_t i, int32_t *token, bool *accept
         status = test_token(v, &p, i, token, accepted);
     if (status != LK_OK)
         return status;
-    lk_mirostat_note(v->target, &p.run, *token, p.ws->scratch);
-    *accepted = *accepted && !(v->draft->ends_at_stop && stops(v->target, *token));
+    lk_learning_note(v->target, &p.run, *token, p.ws->scratch);
+    *accepted = *accepted && !(v->draft->ends_at_stop && lk_set_has(&v->target->lists[LK_LIST_STOP_TOKENS], *token));
     return logprobs ? lk_score_chosen(&p, *token, logprobs) : LK_OK;
 }
 
@@ -86,7 +80,7 @@ typedef struct {
 static void replay(const bookmark *mark, int32_t token)
 {
     if (mark->s)
-        lk_mirostat_replay(mark->s, token, mark->length, mark->state.mirostat.mu);
+        lk_learning_replay(mark->s, token, mark->length, &mark->state.learnt);
 }
 
 static lk_status walk(const verifier *v, size_t *accepted, int32_t *token)
@@ -141,8 +135,7 @@ static bool drew(const lk_sampler *s, const lk_draft *draft)
 {
     const lk_history *history = &s->history;
     return history->text.length - history->prompt_length >= draft->n &&
-           lk_text_ends_with(&history->text, &(lk_text){.slots = (int32_t *)draft->tokens},
-                             draft->n, draft->n);
+           lk_text_has_before(&history->text, history->text.length, draft->tokens, draft->n);
 }
 
 static bool draft_valid(const lk_sampler *target, const lk_workspace *ws, const lk_draft *draft)

@@ -1,9 +1,36 @@
-/* The caller's lists: checked, then stored in the form that a step reads. */
-#include "sampler/sampler.h"
+#include "sampler/lists.h"
 
-#include "base/floats.h"
+#include "select/list.h"
 
 #include <stdlib.h>
+
+typedef enum { SET, DOCUMENT, QUEUE, MARKER, BIAS, BANS, BREAKERS, BIASED_SEQUENCES } shape;
+
+static const shape shapes[LK_LISTS] = {
+    [LK_LIST_BIAS] = BIAS,
+    [LK_LIST_ALLOWED_IDS] = SET,
+    [LK_LIST_STOP_TOKENS] = SET,
+    [LK_LIST_SOURCE] = DOCUMENT,
+    [LK_LIST_BANNED_SEQUENCES] = BANS,
+    [LK_LIST_DRY_BREAKERS] = BREAKERS,
+    [LK_LIST_SEQUENCE_BIAS] = BIASED_SEQUENCES,
+    [LK_LIST_EXEMPT_TOKENS] = SET,
+    [LK_LIST_BEGIN_SUPPRESS_TOKENS] = SET,
+    [LK_LIST_FORCED_TOKENS] = QUEUE,
+    [LK_LIST_LAST_TOKENS] = QUEUE,
+    [LK_LIST_REASONING_START] = MARKER,
+    [LK_LIST_REASONING_END] = MARKER,
+};
+
+bool lk_list_has_lengths(lk_list_name name)
+{
+    return shapes[name] == BANS || shapes[name] == BREAKERS || shapes[name] == BIASED_SEQUENCES;
+}
+
+bool lk_list_has_values(lk_list_name name)
+{
+    return shapes[name] == BIAS || shapes[name] == BIASED_SEQUENCES;
+}
 
 lk_status lk_buffer_reserve(lk_buffer *buffer, size_t size)
 {
@@ -17,172 +44,169 @@ lk_status lk_buffer_reserve(lk_buffer *buffer, size_t size)
     return LK_OK;
 }
 
-/* Replaces a list by `items` zeroed 32-bit items. */
-static lk_status clear_for(lk_buffer *list, size_t items)
+static void assign(lk_buffer *buffer, const void *data, size_t size)
 {
-    lk_status status = lk_buffer_reserve(list, items * sizeof(int32_t));
-    if (status != LK_OK)
-        return status;
-    list->size = items * sizeof(int32_t);
-    if (items)
-        memset(list->data, 0, list->size);
+    if (size)
+        memmove(buffer->data, data, size);
+    buffer->size = size;
+}
+
+/* Also finds the number of tokens in all. */
+static bool is_valid(lk_list_name name, const lk_token_list *given, size_t vocab, size_t *total)
+{
+    const bool has_lengths = lk_list_has_lengths(name), has_values = lk_list_has_values(name);
+    if (given->n > (shapes[name] == MARKER ? LK_MAX_MARKER : LK_MAX_HISTORY) || !given->tokens ||
+        has_lengths != (given->lengths != NULL) || has_values != (given->values != NULL))
+        return false;
+    *total = has_lengths ? 0 : given->n;
+    for (size_t i = 0; has_lengths && i < given->n; *total += given->lengths[i++])
+        if (given->lengths[i] == 0 || given->lengths[i] > LK_MAX_HISTORY - *total)
+            return false;
+    for (size_t i = 0; has_values && i < given->n; i++)
+        if (isnan(given->values[i]))
+            return false;
+    return shapes[name] == DOCUMENT || lk_ids_valid(given->tokens, *total, vocab);
+}
+
+static lk_status store_set(lk_stored_list *list, const lk_token_list *given, size_t vocab)
+{
+    const size_t bitmap_size = lk_words(vocab) * sizeof(uint32_t);
+    if (lk_buffer_reserve(&list->tokens, lk_least(given->n, vocab) * sizeof(int32_t)) != LK_OK ||
+        lk_buffer_reserve(&list->index, bitmap_size) != LK_OK)
+        return LK_ERR_MEMORY;
+    uint32_t *bitmap = memset(list->index.data, 0, bitmap_size);
+    int32_t *distinct = list->tokens.data;
+    list->n = 0;
+    for (size_t i = 0; i < given->n; i++) {
+        size_t id = (uint32_t)given->tokens[i];
+        if (id < vocab && !lk_bit(bitmap, id)) {
+            lk_set_bit(bitmap, id);
+            distinct[list->n++] = (int32_t)id;
+        }
+    }
+    list->tokens.size = list->n * sizeof *distinct;
+    list->index.size = bitmap_size;
     return LK_OK;
 }
 
-static bool list_valid(const lk_sampler *s, const int32_t *ids, size_t n)
-{
-    return s && n <= LK_MAX_HISTORY && lk_ids_valid(ids, n, s->vocab);
-}
-
-static float add_biases(float a, float b)
-{
-    if (a == -INFINITY || b == -INFINITY)
-        return -INFINITY;
-    return a == INFINITY || b == INFINITY ? INFINITY : lk_saturate(a + b);
-}
-
 /* The sort is stable, so a repeated id's biases add up in the caller's order. */
-static void merge_biases(lk_sampler *s, const int32_t *ids, const float *bias, size_t n,
-                         lk_scratch scratch)
+static void merge_biases(lk_stored_list *list, const lk_token_list *given, lk_scratch scratch)
 {
-    lk_list sorted = lk_take_list(&scratch, n);
-    sorted.n = n;
-    memcpy(sorted.ids, ids, n * sizeof *ids);
-    memcpy(sorted.logits, bias, n * sizeof *bias);
+    lk_list sorted = lk_take_list(&scratch, given->n);
+    sorted.n = given->n;
+    memcpy(sorted.ids, given->tokens, sorted.n * sizeof *sorted.ids);
+    memcpy(sorted.logits, given->values, sorted.n * sizeof *sorted.logits);
     lk_list_sort_by_id(&sorted, scratch);
-    int32_t *merged_ids = s->lists[LK_BIAS_IDS].data;
-    float *merged = s->lists[LK_BIAS_VALUES].data;
-    size_t distinct = 0;
-    for (size_t i = 0; i < n; i++) {
-        if (distinct && merged_ids[distinct - 1] == sorted.ids[i]) {
-            merged[distinct - 1] = add_biases(merged[distinct - 1], sorted.logits[i]);
+    int32_t *ids = list->tokens.data;
+    float *merged = list->values.data;
+    size_t n = 0;
+    for (size_t i = 0; i < sorted.n; i++) {
+        if (n && ids[n - 1] == sorted.ids[i]) {
+            merged[n - 1] = lk_biased(merged[n - 1], sorted.logits[i]);
         } else {
-            merged_ids[distinct] = sorted.ids[i];
-            merged[distinct++] = sorted.logits[i];
+            ids[n] = sorted.ids[i];
+            merged[n++] = sorted.logits[i];
         }
     }
-    s->lists[LK_BIAS_IDS].size = s->lists[LK_BIAS_VALUES].size = distinct * sizeof *merged;
-    s->state.bias_raises = false;
-    for (size_t i = 0; i < distinct; i++)
-        s->state.bias_raises |= merged[i] > 0;
+    list->n = n;
+    list->tokens.size = list->values.size = n * sizeof *merged;
 }
 
-lk_status lk_sampler_set_bias(lk_sampler *s, const int32_t *ids, const float *bias, size_t n)
+static lk_status store_bias(lk_stored_list *list, const lk_token_list *given, size_t vocab)
 {
-    if (!list_valid(s, ids, n))
-        return LK_ERR_ARGUMENT;
-    for (size_t i = 0; i < n; i++)
-        if (!bias || isnan(bias[i]))
-            return LK_ERR_ARGUMENT;
-    if (n == 0) {
-        s->lists[LK_BIAS_IDS].size = s->lists[LK_BIAS_VALUES].size = 0;
-        s->state.bias_raises = false;
-        return LK_OK;
-    }
-    const size_t size = lk_least(n, s->vocab) * sizeof *bias, two_lists = 4 * lk_bytes_for(n);
+    const size_t size = lk_least(given->n, vocab) * sizeof(float),
+                 two_lists = 4 * lk_bytes_for(given->n);
     char *memory = malloc(two_lists);
-    bool room = memory && lk_buffer_reserve(&s->lists[LK_BIAS_IDS], size) == LK_OK &&
-                lk_buffer_reserve(&s->lists[LK_BIAS_VALUES], size) == LK_OK;
+    bool room = memory && lk_buffer_reserve(&list->tokens, size) == LK_OK &&
+                lk_buffer_reserve(&list->values, size) == LK_OK;
     if (room)
-        merge_biases(s, ids, bias, n, (lk_scratch){memory, memory + two_lists});
+        merge_biases(list, given, (lk_scratch){memory, memory + two_lists});
     free(memory);
     return room ? LK_OK : LK_ERR_MEMORY;
 }
 
-lk_status lk_sampler_set_dense_bias(lk_sampler *s, const float *bias)
+/* Keeps the list as it was given, and sequences as a trie too. */
+static lk_status store_as_given(lk_stored_list *list, shape how, const lk_token_list *given,
+                                size_t total)
 {
-    if (!s)
-        return LK_ERR_ARGUMENT;
-    s->state.dense_bias = bias;
-    return LK_OK;
-}
-
-lk_status lk_sampler_set_allowed(lk_sampler *s, const int32_t *ids, size_t n)
-{
-    if (!list_valid(s, ids, n))
-        return LK_ERR_ARGUMENT;
-    lk_status status = clear_for(&s->lists[LK_ALLOWED], n ? lk_words(s->vocab) : 0);
-    for (size_t i = 0; status == LK_OK && i < n; i++)
-        lk_set_bit(s->lists[LK_ALLOWED].data, (size_t)ids[i]);
-    return status;
-}
-
-lk_status lk_sampler_set_stop_tokens(lk_sampler *s, const int32_t *ids, size_t n)
-{
-    if (!list_valid(s, ids, n))
-        return LK_ERR_ARGUMENT;
-    lk_status status = clear_for(&s->lists[LK_STOP_TOKENS], n);
-    if (status == LK_OK && n)
-        memcpy(s->lists[LK_STOP_TOKENS].data, ids, n * sizeof *ids);
-    return status;
-}
-
-lk_status lk_sampler_set_source(lk_sampler *s, const int32_t *tokens, size_t n)
-{
-    if (!s || (!tokens && n) || n > LK_MAX_HISTORY)
-        return LK_ERR_ARGUMENT;
-    lk_status status = lk_document_reserve(&s->source, n);
-    if (status == LK_OK)
-        lk_document_assign(&s->source, tokens, n, s->vocab, lk_size_of(s, LK_SOURCE_NGRAM_SIZE));
-    return status;
-}
-
-static lk_status set_sequences(lk_sampler *s, lk_list_id list, lk_trie_kind kind,
-                               lk_sequences given)
-{
-    if ((!given.lengths && given.n) || given.n > LK_MAX_HISTORY)
-        return LK_ERR_ARGUMENT;
-    for (size_t i = 0; i < given.n; given.total += given.lengths[i++])
-        if (given.lengths[i] == 0 || given.lengths[i] > LK_MAX_HISTORY - given.total)
-            return LK_ERR_ARGUMENT;
-    if (!list_valid(s, given.tokens, given.total))
-        return LK_ERR_ARGUMENT;
-    if (given.n == 0)
-        return clear_for(&s->lists[list], 0);
-    size_t size;
-    lk_trie *trie = lk_trie_create(&given, kind, &size);
-    if (!trie)
+    const size_t tokens = total * sizeof *given->tokens;
+    const size_t lengths = given->lengths ? given->n * sizeof *given->lengths : 0;
+    const size_t values = given->values ? given->n * sizeof *given->values : 0;
+    if (lk_buffer_reserve(&list->tokens, tokens) != LK_OK ||
+        lk_buffer_reserve(&list->lengths, lengths) != LK_OK ||
+        lk_buffer_reserve(&list->values, values) != LK_OK)
         return LK_ERR_MEMORY;
-    free(s->lists[list].data);
-    s->lists[list] = (lk_buffer){trie, size, size};
+    if (given->lengths) {
+        size_t size;
+        lk_trie *trie = lk_trie_create(
+            given, total, how == BREAKERS ? LK_TRIE_OF_BREAKERS : LK_TRIE_OF_ENDINGS, &size);
+        if (!trie)
+            return LK_ERR_MEMORY;
+        free(list->index.data);
+        list->index = (lk_buffer){trie, size, size};
+    }
+    assign(&list->tokens, given->tokens, tokens);
+    assign(&list->lengths, given->lengths, lengths);
+    assign(&list->values, given->values, values);
+    list->n = given->n;
     return LK_OK;
 }
 
-lk_status lk_sampler_set_banned_sequences(lk_sampler *s, const int32_t *tokens,
-                                          const size_t *lengths, size_t n)
+lk_status lk_stored_set(lk_stored_list *list, lk_list_name name, const lk_token_list *given,
+                        size_t vocab)
 {
-    return set_sequences(s, LK_BANNED_SEQUENCES, LK_TRIE_OF_BANS,
-                         (lk_sequences){tokens, lengths, n, 0});
-}
-
-lk_status lk_sampler_set_dry_breakers(lk_sampler *s, const int32_t *tokens, const size_t *lengths,
-                                      size_t n)
-{
-    return set_sequences(s, LK_BREAKERS, LK_TRIE_OF_BREAKERS,
-                         (lk_sequences){tokens, lengths, n, 0});
-}
-
-lk_status lk_store_custom(lk_sampler *s, const lk_custom_stage *given, int after)
-{
-    size_t i = 0;
-    while (i < s->custom_count && strcmp(s->custom[i].name, given->name) != 0)
-        i++;
-    if (!given->run) {
-        if (i < s->custom_count)
-            memmove(s->custom + i, s->custom + i + 1, (--s->custom_count - i) * sizeof *s->custom);
+    size_t total;
+    if (given->n == 0) {
+        lk_stored_clear(list);
         return LK_OK;
     }
-    if (i == LK_MAX_CUSTOM_STAGES)
+    if (!is_valid(name, given, vocab, &total))
         return LK_ERR_ARGUMENT;
-    lk_custom stage = {given->name,
-                       given->run,
-                       given->top_k,
-                       after,
-                       given->context_size > 0,
-                       .context = given->context};
-    if (stage.keeps_context)
-        memcpy(stage.own_context, given->context, given->context_size);
-    s->custom[i] = stage;
-    s->custom_count = lk_greatest(s->custom_count, i + 1);
-    return LK_OK;
+    const shape how = shapes[name];
+    lk_status status = how == SET || how == DOCUMENT ? store_set(list, given, vocab)
+                       : how == BIAS                 ? store_bias(list, given, vocab)
+                                                     : store_as_given(list, how, given, total);
+    list->raises = false;
+    for (size_t i = 0; i < list->values.size / sizeof(float); i++)
+        list->raises |= ((const float *)list->values.data)[i] > 0;
+    return status;
+}
+
+#define BUFFERS_OF(list)                                                   \
+    {                                                                      \
+        &(list)->tokens, &(list)->lengths, &(list)->values, &(list)->index \
+    }
+enum { BUFFERS = 4 };
+
+void lk_stored_clear(lk_stored_list *list)
+{
+    list->n = list->tokens.size = list->lengths.size = list->values.size = list->index.size = 0;
+    list->raises = false;
+}
+
+void lk_stored_free(lk_stored_list *list)
+{
+    lk_buffer *buffers[] = BUFFERS_OF(list);
+    for (int i = 0; i < BUFFERS; i++)
+        free(buffers[i]->data);
+}
+
+lk_status lk_stored_reserve(lk_stored_list *to, const lk_stored_list *from)
+{
+    lk_buffer *ours[] = BUFFERS_OF(to);
+    const lk_buffer *theirs[] = BUFFERS_OF(from);
+    lk_status status = LK_OK;
+    for (int i = 0; from->n && i < BUFFERS && status == LK_OK; i++)
+        status = lk_buffer_reserve(ours[i], theirs[i]->size);
+    return status;
+}
+
+void lk_stored_copy(lk_stored_list *to, const lk_stored_list *from)
+{
+    lk_buffer *ours[] = BUFFERS_OF(to);
+    const lk_buffer *theirs[] = BUFFERS_OF(from);
+    for (int i = 0; i < BUFFERS; i++)
+        assign(ours[i], theirs[i]->data, from->n ? theirs[i]->size : 0);
+    to->n = from->n;
+    to->raises = from->raises;
 }

@@ -8,7 +8,7 @@ static double finite_double(double x)
 
 static double mu_of(const lk_sampler *s)
 {
-    double mu = s->state.mirostat.mu;
+    double mu = s->state.learnt.values[LK_MU];
     return isinf(mu) ? finite_double(2 * lk_param_of(s, LK_MIROSTAT_TAU)) : mu;
 }
 
@@ -24,7 +24,7 @@ lk_status lk_sampler_set_mu(lk_sampler *s, double mu)
 {
     if (!s || !isfinite(mu))
         return LK_ERR_ARGUMENT;
-    s->state.mirostat.mu = mu;
+    s->state.learnt.values[LK_MU] = mu;
     return LK_OK;
 }
 
@@ -57,49 +57,14 @@ size_t lk_mirostat_k(const lk_sampler *s, const lk_list *ranked, double temperat
     return log_power < z * log_vocab ? (size_t)lk_double_exp(log_power / z) : s->vocab;
 }
 
-void lk_mirostat_note(lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch)
+double lk_mirostat_surprise(lk_run *run, int32_t token, lk_scratch scratch)
 {
-    lk_mirostat *m = &s->state.mirostat;
-    m->drawn = -1;
-    if (lk_param_of(s, LK_MIROSTAT) == 0)
-        return;
     double weight = (double)lk_weight_of(&run->scale, lk_run_at(run, token));
-    m->drawn = token;
-    m->surprise = lk_double_log((double)lk_run_total(run, scratch) / fmax(weight, 1)) * LK_LOG2E;
+    return lk_double_log((double)lk_run_total(run, scratch) / fmax(weight, 1)) * LK_LOG2E;
 }
 
-void lk_mirostat_learn(lk_sampler *s, int32_t token, size_t position)
+double lk_mirostat_next_mu(const lk_sampler *s, double surprise)
 {
-    lk_mirostat *m = &s->state.mirostat;
-    if (!s->history.settings.mirostat || token != m->drawn)
-        return;
-    double error = m->surprise - lk_param_of(s, LK_MIROSTAT_TAU);
-    s->history.old_mu[lk_slot_of(&s->history.text, position)] = m->mu;
-    m->mu = finite_double(mu_of(s) - lk_param_of(s, LK_MIROSTAT_ETA) * error);
-}
-
-void lk_mirostat_rewind(lk_sampler *s, size_t n)
-{
-    const lk_history *history = &s->history;
-    for (size_t back = 1; history->old_mu && back <= n; back++) {
-        double old = history->old_mu[lk_slot_of(&history->text, history->text.length - back)];
-        if (!isnan(old))
-            s->state.mirostat.mu = old;
-    }
-}
-
-/* A rewind leaves the log in place, and the next entry there holds the mu that this token led to.
- */
-void lk_mirostat_replay(lk_sampler *s, int32_t token, size_t slots, double mu)
-{
-    lk_history *history = &s->history;
-    size_t slot = lk_slots_used(&history->text);
-    double logged = history->old_mu ? history->old_mu[slot] : NAN;
-    lk_history_append(history, &token, 1, false);
-    if (isnan(logged))
-        return;
-    history->old_mu[slot++] = logged;
-    while (slot < slots && isnan(history->old_mu[slot]))
-        slot++;
-    s->state.mirostat.mu = slot < slots ? history->old_mu[slot] : mu;
+    double error = surprise - lk_param_of(s, LK_MIROSTAT_TAU);
+    return finite_double(mu_of(s) - lk_param_of(s, LK_MIROSTAT_ETA) * error);
 }

@@ -90,6 +90,33 @@ static const lk_param_info params[LK_PARAMS] = {
         .range = "finite, above 0", .least = DBL_MIN, .greatest = DBL_MAX),
     [LK_MIROSTAT_ETA] = PARAM("mirostat_eta", 0.1,
         "Mirostat's learning rate", FROM(0)),
+    [LK_TOP_H] = PARAM("top_h", 0,
+        "Keeps the best tokens within this share of the best 100's entropy; 0 is off", SHARE),
+    [LK_ADAPTIVE_TARGET] = PARAM("adaptive_target", -1,
+        "Adaptive-p favours tokens of this probability; below 0 is off",
+        .range = "from -1 to 1", .least = -1, .greatest = 1),
+    [LK_ADAPTIVE_DECAY] = PARAM("adaptive_decay", 0.9,
+        "Adaptive-p remembers about 1 / (1 - decay) tokens",
+        .range = "from 0 to 0.99", .least = 0, .greatest = 0.99),
+    [LK_SOURCE_REPETITION_PENALTY] = PARAM("source_repetition_penalty", 1,
+        "Above 1, favours the tokens of the source document",
+        .range = "from 1e-6 to 1e6", .least = 1e-6, .greatest = 1e6),
+    [LK_STOP_DECAY_START] = PARAM("stop_decay_start", 0,
+        "The length of output past which stop_decay_factor acts", WHOLE_FROM(0)),
+    [LK_STOP_DECAY_FACTOR] = PARAM("stop_decay_factor", 1,
+        "Raises the stop tokens by a share that grows by this factor; 1 is off", TO_A_MILLION),
+    [LK_LENGTH_LIMIT] = PARAM("length_limit", 0,
+        "The length of output that last_tokens are forced to end at; 0 is off", WHOLE_FROM(0)),
+    [LK_REASONING_BUDGET] = PARAM("reasoning_budget", -1,
+        "Forces reasoning_end after this many tokens of reasoning; -1 is off", WHOLE_FROM(-1)),
+    [LK_LOOP_COUNT] = PARAM("loop_count", 0,
+        "The copies of a block that make a loop; 0 and 1 are off", WHOLE_FROM(0)),
+    [LK_LOOP_MIN_PERIOD] = PARAM("loop_min_period", 1,
+        "The shortest block that can make a loop", WHOLE_FROM(1)),
+    [LK_LOOP_MAX_PERIOD] = PARAM("loop_max_period", 64,
+        "The longest block that can make a loop", WHOLE_FROM(1)),
+    [LK_LOOP_ENDS_REASONING] = PARAM("loop_ends_reasoning", 0,
+        "A loop inside reasoning forces reasoning_end", SWITCH),
 };
 /* clang-format on */
 
@@ -128,9 +155,12 @@ lk_status lk_settings_apply(lk_sampler *s)
         .prompt_counted[LK_FREQUENCIES] = values[LK_FREQUENCY_COUNTS_PROMPT] != 0,
         .ngram_size = lk_size_of(s, LK_NO_REPEAT_NGRAM_SIZE),
         .dry = values[LK_DRY_MULTIPLIER] != 0,
-        .mirostat = values[LK_MIROSTAT] != 0,
+        .logged[LK_MU] = values[LK_MIROSTAT] != 0,
+        .logged[LK_MEAN_PROBABILITY] = values[LK_ADAPTIVE_TARGET] >= 0,
     };
     lk_status status = lk_history_reserve(&s->history, 0, &settings);
+    if (status == LK_OK)
+        status = lk_buffer_reserve(&s->probabilities, lk_probabilities_size(s));
     if (status != LK_OK)
         return status;
     lk_history_configure(&s->history, &settings);

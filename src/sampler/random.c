@@ -17,6 +17,15 @@ lk_status lk_sampler_seed(lk_sampler *s, uint64_t seed, uint32_t stream)
     return LK_OK;
 }
 
+lk_status lk_sampler_get_seed(const lk_sampler *s, uint64_t *seed, uint32_t *stream)
+{
+    if (!s || !seed || !stream)
+        return LK_ERR_ARGUMENT;
+    *seed = s->state.seed;
+    *stream = s->state.stream;
+    return LK_OK;
+}
+
 double lk_uniform(const lk_sampler *s, lk_purpose purpose)
 {
     /* XTC's coin ignores the draws, so that every call at a position sees the same survivors. */

@@ -24,7 +24,8 @@ void lk_sampler_destroy(lk_sampler *s)
     if (!s)
         return;
     for (int list = 0; list < LK_LISTS; list++)
-        free(s->lists[list].data);
+        lk_stored_free(&s->lists[list]);
+    free(s->probabilities.data);
     lk_history_free(&s->history);
     lk_document_free(&s->source);
     lk_workspace_destroy(s->own_workspace);
@@ -36,29 +37,31 @@ lk_status lk_sampler_reset(lk_sampler *s)
     if (!s)
         return LK_ERR_ARGUMENT;
     for (int list = 0; list < LK_LISTS; list++)
-        s->lists[list].size = 0;
+        lk_stored_clear(&s->lists[list]);
     lk_document_assign(&s->source, NULL, 0, s->vocab, 0);
     lk_history_rewind(&s->history, s->history.text.length);
     s->history.full_length = s->history.full_prompt_length = 0;
     s->custom_count = 0;
     s->state = (lk_sampler_state){
-        .seed = s->state.seed, .stream = s->state.stream, .mirostat = LK_MIROSTAT_START};
+        .seed = s->state.seed, .stream = s->state.stream, .learnt = LK_NOTHING_LEARNT};
     lk_settings_reset(s);
     return lk_settings_apply(s);
 }
 
 static lk_status reserve_for_copy(lk_sampler *to, const lk_sampler *from)
 {
-    /* A log of mu outlives mirostat being turned off, for a later rewind. */
+    /* A log outlives its setting being turned off, for a later rewind. */
     lk_history_settings needs = from->history.settings;
-    needs.mirostat = from->history.old_mu != NULL;
+    for (int log = 0; log < LK_LOGS; log++)
+        needs.logged[log] = from->history.logs[log] != NULL;
     size_t capacity = lk_history_capacity_for(&to->history, from->history.text.length);
     lk_status status = lk_history_reserve(&to->history, capacity, &needs);
     if (status == LK_OK)
         status = lk_document_reserve(&to->source, from->source.text.length);
     for (int list = 0; list < LK_LISTS && status == LK_OK; list++)
-        status = lk_buffer_reserve(&to->lists[list], from->lists[list].size);
-    return status;
+        status = lk_stored_reserve(&to->lists[list], &from->lists[list]);
+    return status == LK_OK ? lk_buffer_reserve(&to->probabilities, lk_probabilities_size(from))
+                           : status;
 }
 
 lk_status lk_sampler_copy(lk_sampler *to, const lk_sampler *from)
@@ -76,11 +79,8 @@ lk_status lk_sampler_copy(lk_sampler *to, const lk_sampler *from)
     lk_history_copy(&to->history, &from->history);
     lk_document_assign(&to->source, from->source.text.slots, from->source.text.length, to->vocab,
                        from->source.ngrams.n);
-    for (int list = 0; list < LK_LISTS; list++) {
-        to->lists[list].size = from->lists[list].size;
-        if (from->lists[list].size)
-            memcpy(to->lists[list].data, from->lists[list].data, from->lists[list].size);
-    }
+    for (int list = 0; list < LK_LISTS; list++)
+        lk_stored_copy(&to->lists[list], &from->lists[list]);
     return LK_OK;
 }
 

@@ -4,30 +4,14 @@
 
 #include "history/document.h"
 #include "history/dry.h"
-#include "sampler/mirostat.h"
+#include "sampler/learning.h"
+#include "sampler/lists.h"
 
 #include <logitkit/logitkit.h>
 #include <math.h>
 
-#define LK_PARAMS (LK_MIROSTAT_ETA + 1)
-#define LK_STAGES (LK_STAGE_XTC + 1)
-
-/* Bytes that keep their memory when they shrink. */
-typedef struct {
-    void *data;
-    size_t size, capacity;
-} lk_buffer;
-
-/* The caller's lists. An empty buffer is a list that is not set. */
-typedef enum {
-    LK_BIAS_IDS,         /* int32_t, each once */
-    LK_BIAS_VALUES,      /* float */
-    LK_ALLOWED,          /* a bitmap */
-    LK_STOP_TOKENS,      /* int32_t */
-    LK_BANNED_SEQUENCES, /* an lk_trie */
-    LK_BREAKERS,         /* an lk_trie */
-    LK_LISTS
-} lk_list_id;
+#define LK_PARAMS (LK_LOOP_ENDS_REASONING + 1)
+#define LK_STAGES (LK_STAGE_TOP_H + 1)
 
 #define LK_BEFORE_ALL (-1)
 
@@ -55,17 +39,16 @@ typedef struct {
 /* What a copy can take by assignment. */
 typedef struct {
     double params[LK_PARAMS];
-    uint8_t
-        listed_place[LK_STAGES]; /* by lk_stage: from 1 for those that the order lists, else 0 */
-    bool bias_raises;            /* some token's bias is above 0 */
-    const float *dense_bias;     /* or NULL */
+    uint8_t listed_place[LK_STAGES]; /* by lk_stage: from 1 if the order lists it, else 0 */
+    int64_t forced_from;             /* the length of output at which the queue starts */
+    const float *dense_bias;         /* or NULL */
 
     uint64_t seed;
     uint32_t stream;
     uint32_t draws; /* since the history last changed */
     uint64_t backtracks;
 
-    lk_mirostat mirostat;
+    lk_learnt learnt;
     lk_marking marking;
 } lk_sampler_state;
 
@@ -74,7 +57,8 @@ struct lk_sampler {
     lk_sampler_state state;
     lk_history history;
     lk_document source;
-    lk_buffer lists[LK_LISTS];
+    lk_stored_list lists[LK_LISTS];
+    lk_buffer probabilities; /* adaptive-p: by id, what the last step's survivors had before it */
     size_t custom_count;
     lk_custom custom[LK_MAX_CUSTOM_STAGES];
     lk_workspace *own_workspace; /* made by the first step that is given none */
@@ -98,13 +82,28 @@ void lk_settings_reset(lk_sampler *s);
 /* Brings the indexes in line with the parameters. Fails only if one that was off needs memory. */
 lk_status lk_settings_apply(lk_sampler *s);
 
-/* Makes room, and changes nothing else. */
-lk_status lk_buffer_reserve(lk_buffer *buffer, size_t size);
-
-/* A list's data, or NULL if it is not set. */
-static inline const void *lk_list_of(const lk_sampler *s, lk_list_id list)
+/* As if nothing had been forgotten. */
+static inline uint64_t lk_output_length(const lk_sampler *s)
 {
-    return s->lists[list].size ? s->lists[list].data : NULL;
+    return s->history.full_length - s->history.full_prompt_length;
+}
+
+static inline bool lk_tracks_reasoning(const lk_sampler *s)
+{
+    return s->lists[LK_LIST_REASONING_START].n && s->lists[LK_LIST_REASONING_END].n;
+}
+
+typedef struct {
+    const char *cause; /* as the trace calls it; NULL if the next token is free */
+    int32_t token;
+} lk_forcing;
+
+lk_forcing lk_forcing_of(const lk_sampler *s);
+
+/* The bytes of `probabilities` that the parameters need. */
+static inline size_t lk_probabilities_size(const lk_sampler *s)
+{
+    return lk_param_of(s, LK_ADAPTIVE_TARGET) >= 0 ? s->vocab * sizeof(float) : 0;
 }
 
 /* Adds, replaces or removes a stage that has been checked, to run after the stage `after`. */

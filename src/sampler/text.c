@@ -4,7 +4,7 @@
 static void start_position(lk_sampler *s)
 {
     s->state.draws = 0;
-    s->state.mirostat.drawn = -1;
+    s->state.learnt.drawn = -1;
 }
 
 lk_status lk_sampler_reserve(lk_sampler *s, size_t tokens)
@@ -22,7 +22,9 @@ lk_status lk_sampler_prompt(lk_sampler *s, const int32_t *tokens, size_t n)
     lk_status status = lk_history_make_room(&s->history, n);
     if (status != LK_OK)
         return status;
+    s->state.forced_from -= (int64_t)lk_output_length(s); /* the queue goes on where it is */
     lk_history_append(&s->history, tokens, n, true);
+    lk_learning_follow(s, n, true);
     if (n)
         start_position(s);
     return LK_OK;
@@ -36,7 +38,7 @@ lk_status lk_sampler_accept_n(lk_sampler *s, const int32_t *tokens, size_t n)
     if (status != LK_OK || n == 0)
         return status;
     lk_history_append(&s->history, tokens, n, false);
-    lk_mirostat_learn(s, tokens[0], s->history.text.length - n);
+    lk_learning_follow(s, n, false);
     start_position(s);
     return LK_OK;
 }
@@ -50,7 +52,7 @@ lk_status lk_sampler_rewind(lk_sampler *s, size_t n)
 {
     if (!s || n > s->history.text.length)
         return LK_ERR_ARGUMENT;
-    lk_mirostat_rewind(s, n);
+    lk_learning_rewind(s, n);
     lk_history_rewind(&s->history, n);
     if (n)
         start_position(s);

@@ -88,7 +88,7 @@ static void penalize(const float *logits, const uint32_t *repeats, const uint32_
     for (size_t i = 0; i < n; i++) {
         float z = logits[i];
         if (isfinite(z) && repeats[i])
-            z = lk_saturate(z > 0 ? z / penalties->repetition : z * penalties->repetition);
+            z = lk_repeated(z, penalties->repetition);
         if (isfinite(z) && counts[i]) {
             float frequency = lk_saturate((float)counts[i] * penalties->frequency);
             z = lk_saturate(z - lk_saturate(frequency + penalties->presence));

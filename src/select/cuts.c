@@ -99,11 +99,43 @@ void lk_cut_sigma(lk_run *run, double deviations, lk_scratch scratch)
     cut_below(run, logit_at(run, -deviations * lk_run_deviation(run, scratch)), scratch);
 }
 
-void lk_cut_xtc(lk_run *run, double threshold, size_t min_keep, lk_scratch scratch)
+/* The entropy is that of the best tokens among themselves. */
+void lk_cut_top_h(lk_run *run, double share, lk_scratch scratch)
+{
+    lk_scratch rest = scratch;
+    const lk_list best = lk_run_ranked(run, LK_TOP_H_TOKENS, &rest);
+    float *e = lk_take(&rest, best.n);
+    const uint64_t total = lk_weigh(run->kernels, best.logits, best.n, &run->scale, e);
+    const double inverse = lk_inverse_temperature(run->temperature),
+                 log_total = lk_log_total(total);
+    double through[LK_TOP_H_TOKENS], entropy = 0;
+    for (size_t i = 0; i < best.n; i++) {
+        double surprise = ((double)run->best - best.logits[i]) * inverse + log_total;
+        through[i] = entropy += (double)lk_weight(e[i]) / (double)total * surprise;
+    }
+    size_t kept = 1;
+    while (kept < best.n && through[kept] * LK_LENIENCY <= share * entropy)
+        kept++;
+    if (best.n)
+        lk_run_end_at(run, (lk_rank){best.logits[kept - 1], best.ids[kept - 1]}, NULL, scratch);
+}
+
+static bool any_of_first(lk_run *run, size_t n, const uint32_t *bitmap, lk_scratch scratch)
+{
+    const lk_list first = lk_run_top(run, n, &scratch);
+    for (size_t i = 0; i < first.n; i++)
+        if (lk_bit(bitmap, (size_t)first.ids[i]))
+            return true;
+    return false;
+}
+
+void lk_cut_xtc(lk_run *run, double threshold, size_t min_keep, const uint32_t *exempt,
+                lk_scratch scratch)
 {
     float floor = logit_at_probability(run, lk_double_log(threshold), lk_run_total(run, scratch));
     size_t likely = lk_run_count_from(run, floor, scratch);
-    if (likely < 2 || (min_keep > 1 && lk_run_count(run, scratch) - (likely - 1) < min_keep))
+    if (likely < 2 || (min_keep > 1 && lk_run_count(run, scratch) - (likely - 1) < min_keep) ||
+        (exempt && any_of_first(run, likely - 1, exempt, scratch)))
         return;
     lk_run_narrow(run, lk_run_nth(run, likely, scratch), run->last, NULL, scratch);
 }

@@ -138,3 +138,10 @@ double lk_run_deviation(lk_run *run, lk_scratch scratch)
     double variance = all.squares / (double)all.count - mean * mean;
     return variance > 0 ? sqrt(variance) : 0;
 }
+
+void lk_to_probabilities(const lk_run *run, const float *logits, size_t n, float *probs)
+{
+    lk_weigh(run->kernels, logits, n, &run->scale, probs);
+    run->kernels->quantize(probs, n, probs);
+    run->kernels->normalize(probs, n, 0, (float)(LK_WEIGHT_ONE / (double)run->total), probs);
+}

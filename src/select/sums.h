@@ -45,6 +45,9 @@ uint64_t lk_run_total(lk_run *run, lk_scratch scratch);
 /* The same for those up to a place in rank. */
 uint64_t lk_run_total_through(const lk_run *run, lk_rank place, lk_scratch scratch);
 
+/* Writes weight over total, for some survivors' logits. The run has been weighed. */
+void lk_to_probabilities(const lk_run *run, const float *logits, size_t n, float *probs);
+
 /* ln(total / 2^40): what turns (z - best) / T into a logprob. */
 double lk_log_total(uint64_t total);
 

@@ -21,7 +21,7 @@ static bool is_allowed(const lk_view *row, const uint32_t *allowed_ids, size_t i
 /* The bitmask and the allowed ids. A view has its bitmask from the start. */
 static void ban_disallowed(lk_step *step, lk_scratch scratch)
 {
-    const uint32_t *allowed_ids = lk_list_of(step->s, LK_ALLOWED);
+    const uint32_t *allowed_ids = lk_index_of(&step->s->lists[LK_LIST_ALLOWED_IDS]);
     if (!step->row.live && !allowed_ids)
         return;
     step->rest.touched += step->s->vocab;
@@ -42,7 +42,7 @@ static void ban_disallowed(lk_step *step, lk_scratch scratch)
 bool lk_step_allows_others(const lk_step *step, const lk_list *listed)
 {
     const lk_view *row = &step->row;
-    const uint32_t *allowed_ids = lk_list_of(step->s, LK_ALLOWED);
+    const uint32_t *allowed_ids = lk_index_of(&step->s->lists[LK_LIST_ALLOWED_IDS]);
     /* It ends at the first such token, which under all but the tightest grammar is near. */
     for (size_t word = 0; word < lk_words(row->count); word++) {
         uint32_t bits = (row->live ? row->live[word] : UINT32_MAX) &
@@ -65,25 +65,31 @@ static void ban_ngrams(lk_step *step, const lk_ngrams *ngrams, const lk_text *in
     lk_step_report(step, LK_PHASE_BAN, name, scratch);
 }
 
+static void ban_ending(void *context, int32_t token, float value)
+{
+    (void)value;
+    ban(context, token);
+}
+
 static void ban_sequences(lk_step *step, lk_scratch scratch)
 {
-    const lk_trie *banned = lk_list_of(step->s, LK_BANNED_SEQUENCES);
+    const lk_trie *banned = lk_index_of(&step->s->lists[LK_LIST_BANNED_SEQUENCES]);
     if (!banned)
         return;
-    lk_trie_complete(banned, &step->s->history.text, ban, step);
+    lk_trie_complete(banned, &step->s->history.text, ban_ending, step);
     lk_step_report(step, LK_PHASE_BAN, "banned_sequences", scratch);
 }
 
-static void ban_early_stops(lk_step *step, lk_scratch scratch)
+/* Bans a set while the output is shorter than `length`. */
+static void ban_early(lk_step *step, lk_list_name set, double length, const char *name,
+                      lk_scratch scratch)
 {
-    const lk_history *history = &step->s->history;
-    const lk_buffer *stored = &step->s->lists[LK_STOP_TOKENS];
-    if (stored->size == 0 ||
-        history->full_length - history->full_prompt_length >= lk_size_of(step->s, LK_MIN_TOKENS))
+    const lk_stored_list *list = &step->s->lists[set];
+    if (list->n == 0 || (double)lk_output_length(step->s) >= length)
         return;
-    for (size_t i = 0; i < stored->size / sizeof(int32_t); i++)
-        ban(step, ((const int32_t *)stored->data)[i]);
-    lk_step_report(step, LK_PHASE_BAN, "min_tokens", scratch);
+    for (size_t i = 0; i < list->n; i++)
+        ban(step, lk_tokens_in(list)[i]);
+    lk_step_report(step, LK_PHASE_BAN, name, scratch);
 }
 
 void lk_step_ban(lk_step *step, lk_scratch scratch)
@@ -95,5 +101,6 @@ void lk_step_ban(lk_step *step, lk_scratch scratch)
     ban_ngrams(step, &s->history.ngrams, &s->history.text, "no_repeat_ngram_size", scratch);
     ban_ngrams(step, &s->source.ngrams, &s->source.text, "source_ngram_size", scratch);
     ban_sequences(step, scratch);
-    ban_early_stops(step, scratch);
+    ban_early(step, LK_LIST_STOP_TOKENS, lk_param_of(s, LK_MIN_TOKENS), "min_tokens", scratch);
+    ban_early(step, LK_LIST_BEGIN_SUPPRESS_TOKENS, 1, "begin_suppress_tokens", scratch);
 }

@@ -16,6 +16,26 @@ static lk_status call(const lk_step *step, lk_custom *stage, const lk_list *list
     return stage->run(stage->keeps_context ? stage->own_context : stage->context, &shown);
 }
 
+lk_status lk_step_replace(lk_step *step, lk_list *list, double temperature)
+{
+    lk_run *run = &step->run;
+    const bool was_forced = run->forced, skip_nan = lk_param_of(step->s, LK_SKIP_NAN) != 0;
+    float best;
+    bool forced;
+    lk_status status = lk_list_judge(run->kernels, list, skip_nan, &best, &forced);
+    if (status != LK_OK)
+        return status;
+    if (step->options.observer)
+        step->options.observer->announce(step->options.observer, step, list);
+    lk_step_hold(step, list);
+    status = lk_step_judge(step, false);
+    if (status != LK_OK)
+        return status;
+    run->forced = was_forced || forced;
+    lk_run_rescale(run, run->best, temperature);
+    return LK_OK;
+}
+
 lk_status lk_step_run_custom(lk_step *step, lk_custom *stage, lk_scratch scratch)
 {
     lk_run *run = &step->run;
@@ -30,23 +50,11 @@ lk_status lk_step_run_custom(lk_step *step, lk_custom *stage, lk_scratch scratch
     step->rest = (lk_rest){0};
     lk_scratch rest = scratch;
     lk_list list = lk_run_listed(run, &rest);
-    const double temperature = run->temperature;
-    const bool was_forced = run->forced, skip_nan = lk_param_of(step->s, LK_SKIP_NAN) != 0;
-    float best;
-    bool forced;
     lk_status status = list.n ? call(step, stage, &list, rest) : LK_ERR_EMPTY;
     if (status == LK_OK)
-        status = lk_list_judge(run->kernels, &list, skip_nan, &best, &forced);
+        status = lk_step_replace(step, &list, run->temperature);
     if (status != LK_OK)
         return status;
-    if (step->options.observer)
-        step->options.observer->announce(step->options.observer, step, &list);
-    lk_step_hold(step, &list);
-    status = lk_step_judge(step, false);
-    if (status != LK_OK)
-        return status;
-    run->forced = was_forced || forced;
-    lk_run_rescale(run, run->best, temperature);
     lk_run_list_if_short(run, scratch);
     lk_step_report(step, LK_PHASE_CUSTOM, stage->name, scratch);
     return LK_OK;

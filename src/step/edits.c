@@ -2,20 +2,21 @@
  * logits, changes them and patches the view. In a list, each listed token looks up its edit, so the
  * cost follows the list however many tokens are edited.
  *
- * Every edit keeps order: a greater logit never ends up less. So editing a bound gives a bound. */
+ * Every edit but the stop decay keeps order: a greater logit never ends up less. So editing a bound
+ * gives a bound. */
 #include "step/state.h"
 
 #include "base/doubles.h"
 
 static size_t bias_count(const lk_sampler *s)
 {
-    return s->lists[LK_BIAS_IDS].size / sizeof(int32_t);
+    return s->lists[LK_LIST_BIAS].n;
 }
 
 static void add_listed_bias(lk_step *step, lk_scratch scratch)
 {
-    const int32_t *ids = step->s->lists[LK_BIAS_IDS].data;
-    const float *bias = step->s->lists[LK_BIAS_VALUES].data;
+    const int32_t *ids = step->s->lists[LK_LIST_BIAS].tokens.data;
+    const float *bias = step->s->lists[LK_LIST_BIAS].values.data;
     const size_t n = bias_count(step->s);
     step->rest.touched += n;
     if (!step->in_list) {
@@ -54,14 +55,90 @@ static void add_dense_bias(lk_step *step)
     lk_view_take_patch_as_row(&step->view, &step->ws->view);
 }
 
+static void bias_ending(void *context, int32_t token, float bias)
+{
+    lk_step *step = context;
+    size_t index = step->in_list ? lk_find_id(step->list.ids, step->list.n, token) : 0;
+    if (step->in_list && index < step->list.n) {
+        step->list.logits[index] = lk_biased(step->list.logits[index], bias);
+        return;
+    }
+    step->rest.touched++;
+    if (!step->in_list) {
+        float logit[LK_SLACK] = {0};
+        lk_view_gather(&step->view, &token, 1, logit);
+        logit[0] = lk_biased(logit[0], bias);
+        lk_view_patch(&step->view, &step->ws->view, &token, logit, 1);
+    }
+}
+
 static void add_biases(lk_step *step, lk_scratch scratch)
 {
+    const lk_trie *endings = lk_index_of(&step->s->lists[LK_LIST_SEQUENCE_BIAS]);
     if (bias_count(step->s))
         add_listed_bias(step, scratch);
+    if (endings)
+        lk_trie_complete(endings, &step->s->history.text, bias_ending, step);
     if (step->s->state.dense_bias)
         add_dense_bias(step);
-    if (bias_count(step->s) || step->s->state.dense_bias)
+    if (bias_count(step->s) || endings || step->s->state.dense_bias)
         lk_step_report(step, LK_PHASE_BAN, "bias", scratch);
+}
+
+/* An edit that is one function of the logit, for all tokens of a set. */
+typedef float logit_map(float logit, float parameter);
+
+static float map_about_origin(const lk_step *step, logit_map *map, float parameter, float logit)
+{
+    const float origin = step->options.origin;
+    if (!isfinite(logit))
+        return logit;
+    return origin == 0 ? map(logit, parameter)
+                       : lk_biased(map(lk_biased(logit, -origin), parameter), origin);
+}
+
+static void edit_set(lk_step *step, lk_list_name name, logit_map *map, float parameter,
+                     const char *phase, lk_scratch scratch)
+{
+    const lk_stored_list *set = &step->s->lists[name];
+    step->rest.touched += set->n;
+    if (step->in_list) {
+        for (size_t i = 0; i < step->list.n; i++) {
+            if (lk_set_has(set, step->list.ids[i])) {
+                step->list.logits[i] = map_about_origin(step, map, parameter, step->list.logits[i]);
+                step->rest.touched--;
+            }
+        }
+        return;
+    }
+    float *logits = lk_take(&scratch, set->n);
+    lk_view_gather(&step->view, lk_tokens_in(set), set->n, logits);
+    for (size_t i = 0; i < set->n; i++)
+        logits[i] = map_about_origin(step, map, parameter, logits[i]);
+    lk_view_patch(&step->view, &step->ws->view, lk_tokens_in(set), logits, set->n);
+    lk_step_report(step, LK_PHASE_PENALTY, phase, scratch);
+}
+
+/* The repetition penalty that the source's tokens get; 1 while it is off. */
+static float source_penalty(const lk_sampler *s)
+{
+    return s->lists[LK_LIST_SOURCE].n ? (float)(1 / lk_param_of(s, LK_SOURCE_REPETITION_PENALTY))
+                                      : 1;
+}
+
+/* The share of its own size that a stop token's logit rises by; 0 while it is off. */
+static float stop_decay(const lk_sampler *s)
+{
+    const double factor = lk_param_of(s, LK_STOP_DECAY_FACTOR);
+    const double past = (double)lk_output_length(s) - lk_param_of(s, LK_STOP_DECAY_START);
+    if (factor == 1 || past <= 0 || s->lists[LK_LIST_STOP_TOKENS].n == 0)
+        return 0;
+    return lk_narrow(lk_double_power(factor, (uint64_t)past) - 1);
+}
+
+static float decayed(float logit, float share)
+{
+    return lk_saturate(logit + lk_saturate(fabsf(logit) * share));
 }
 
 static lk_penalties penalties_of(const lk_sampler *s)
@@ -88,6 +165,7 @@ static void penalize_counted(const lk_step *step, const lk_penalties *penalties,
 static void penalize(lk_step *step, lk_penalties penalties, lk_scratch scratch)
 {
     const lk_counts *counts = &step->s->history.counts;
+    const lk_stored_list *exempt = &step->s->lists[LK_LIST_EXEMPT_TOKENS];
     if (counts->n == 0)
         return;
     step->rest.touched += counts->n;
@@ -95,6 +173,9 @@ static void penalize(lk_step *step, lk_penalties penalties, lk_scratch scratch)
         float *logits = lk_take(&scratch, counts->n);
         lk_view_gather(&step->view, counts->ids, counts->n, logits);
         penalize_counted(step, &penalties, logits);
+        for (size_t i = 0; exempt->n && i < counts->n; i++)
+            if (lk_set_has(exempt, counts->ids[i]))
+                lk_view_gather(&step->view, counts->ids + i, 1, logits + i);
         lk_view_patch(&step->view, &step->ws->view, counts->ids, logits, counts->n);
         return;
     }
@@ -103,6 +184,9 @@ static void penalize(lk_step *step, lk_penalties penalties, lk_scratch scratch)
     for (int tally = 0; tally < LK_TALLIES; tally++)
         times[tally] = lk_take(&scratch, list->n);
     step->rest.touched -= lk_counts_find(counts, list->ids, list->n, times);
+    for (size_t i = 0; exempt->n && i < list->n; i++)
+        if (lk_set_has(exempt, list->ids[i]))
+            times[LK_REPEATS][i] = times[LK_FREQUENCIES][i] = 0;
     step->row.kernels->penalize(list->logits, times[LK_REPEATS], times[LK_FREQUENCIES], list->n,
                                 &penalties, list->logits);
 }
@@ -149,7 +233,9 @@ static void apply_dry(lk_step *step, lk_scratch scratch)
     lk_sampler *s = step->s;
     const size_t allowed = lk_size_of(s, LK_DRY_ALLOWED_LENGTH);
     const lk_dry_rules rules = {lk_size_of(s, LK_DRY_WINDOW), allowed,
-                                allowed + saturating_excess(s), lk_list_of(s, LK_BREAKERS)};
+                                allowed + saturating_excess(s),
+                                lk_index_of(&s->lists[LK_LIST_DRY_BREAKERS]),
+                                lk_index_of(&s->lists[LK_LIST_EXEMPT_TOKENS])};
     const size_t most = lk_least(s->vocab, s->history.text.length);
     lk_dry_matches repeats = {.ids = lk_take(&scratch, most)};
     repeats.lengths = lk_take(&scratch, most);
@@ -179,12 +265,17 @@ static void apply_dry(lk_step *step, lk_scratch scratch)
 void lk_step_edit(lk_step *step, lk_scratch scratch)
 {
     LK_ASSERT(!step->in_list || (step->options.origin == 0 && !step->options.observer));
+    const float favour = source_penalty(step->s), decay = stop_decay(step->s);
     add_biases(step, scratch);
+    if (favour != 1)
+        edit_set(step, LK_LIST_SOURCE, lk_repeated, favour, "source_repetition_penalty", scratch);
     apply_penalties(step, scratch);
     if (step->s->history.settings.dry) {
         apply_dry(step, scratch);
         lk_step_report(step, LK_PHASE_PENALTY, "dry", scratch);
     }
+    if (decay != 0)
+        edit_set(step, LK_LIST_STOP_TOKENS, decayed, decay, "stop_decay", scratch);
 }
 
 /* ---- What the edits can do to tokens that a step does not hold ---- */
@@ -196,10 +287,17 @@ static bool penalties_may_raise(const lk_step *step)
     return all.repetition < 1 || all.frequency < 0 || all.presence < 0 || step->options.origin != 0;
 }
 
+bool lk_step_edits_keep_order(const lk_step *step)
+{
+    return stop_decay(step->s) == 0;
+}
+
 size_t lk_step_lowered_tokens(const lk_step *step)
 {
     const lk_sampler *s = step->s;
-    bool may_raise = s->state.bias_raises || s->state.dense_bias || penalties_may_raise(step);
+    bool may_raise = s->lists[LK_LIST_BIAS].raises || s->lists[LK_LIST_SEQUENCE_BIAS].raises ||
+                     s->state.dense_bias || source_penalty(s) < 1 || stop_decay(s) > 0 ||
+                     penalties_may_raise(step);
     return may_raise ? SIZE_MAX : bias_count(s) + s->history.counts.n;
 }
 
@@ -224,6 +322,37 @@ static float greatest_dense_bias(const lk_step *step, const lk_list *listed, lk_
                                    lk_take(&scratch, lk_div_up(vocab, LK_BLOCK)));
 }
 
+typedef struct {
+    const lk_list *listed;
+    float bound;
+} rising_bound;
+
+/* One token may be the ending of several sequences, so their biases add up. */
+static void raise_by_ending(void *context, int32_t token, float bias)
+{
+    rising_bound *r = context;
+    if (bias > 0 && lk_find_id(r->listed->ids, r->listed->n, token) == r->listed->n)
+        r->bound = lk_biased(r->bound, bias);
+}
+
+static bool has_unlisted(const lk_stored_list *set, const lk_list *listed)
+{
+    size_t found = 0;
+    for (size_t i = 0; i < listed->n; i++)
+        found += lk_set_has(set, listed->ids[i]);
+    return found < set->n;
+}
+
+/* A great decay lifts a logit the more, the further below 0 it was, so nothing bounds it. A small
+ * one keeps order but for rounding. */
+static float decayed_bound(const lk_step *step, float share, float bound)
+{
+    if (share > 0.5f)
+        return INFINITY;
+    float edited = map_about_origin(step, decayed, share, bound);
+    return edited + (fabsf(edited) + fabsf(step->options.origin)) * 0x1p-20f;
+}
+
 /* Each edit in turn is given the bound so far, for each of its tokens. DRY only lowers. */
 float lk_step_edited_bound(const lk_step *step, const lk_list *listed, float bound,
                            lk_scratch scratch)
@@ -232,18 +361,30 @@ float lk_step_edited_bound(const lk_step *step, const lk_list *listed, float bou
     const lk_kernels *kernels = step->row.kernels;
     const lk_counts *counts = &s->history.counts;
     float *edited = lk_take(&scratch, lk_greatest(bias_count(s), counts->n));
-    if (s->state.bias_raises) {
+    if (s->lists[LK_LIST_BIAS].raises) {
         kernels->fill(bound, bias_count(s), edited);
-        kernels->add_bias(edited, s->lists[LK_BIAS_VALUES].data, bias_count(s), edited);
-        bound = unlisted_maximum(listed, s->lists[LK_BIAS_IDS].data, edited, bias_count(s), bound);
+        kernels->add_bias(edited, s->lists[LK_LIST_BIAS].values.data, bias_count(s), edited);
+        bound = unlisted_maximum(listed, s->lists[LK_LIST_BIAS].tokens.data, edited, bias_count(s),
+                                 bound);
+    }
+    if (s->lists[LK_LIST_SEQUENCE_BIAS].raises) {
+        rising_bound rising = {listed, bound};
+        lk_trie_complete(lk_index_of(&s->lists[LK_LIST_SEQUENCE_BIAS]), &s->history.text,
+                         raise_by_ending, &rising);
+        bound = rising.bound;
     }
     if (s->state.dense_bias)
         bound = lk_biased(bound, greatest_dense_bias(step, listed, scratch));
+    if (source_penalty(s) != 1 && has_unlisted(&s->lists[LK_LIST_SOURCE], listed))
+        bound = lk_max(map_about_origin(step, lk_repeated, source_penalty(s), bound), bound);
     if (penalties_may_raise(step)) {
         lk_penalties all = penalties_of(s);
         kernels->fill(bound, counts->n, edited);
         penalize_counted(step, &all, edited);
         bound = unlisted_maximum(listed, counts->ids, edited, counts->n, bound);
     }
+    if (stop_decay(s) != 0 && isfinite(bound) &&
+        has_unlisted(&s->lists[LK_LIST_STOP_TOKENS], listed))
+        bound = lk_max(decayed_bound(step, stop_decay(s), bound), bound);
     return bound;
 }

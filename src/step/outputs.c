@@ -31,21 +31,13 @@ lk_status lk_edited(lk_sampler *s, const lk_row *row, lk_workspace *ws, float *l
     return LK_OK;
 }
 
-/* Weight over total, for survivors' logits. The run has been weighed. */
-static void to_probabilities(const lk_run *run, const float *logits, size_t n, float *probs)
-{
-    lk_weigh(run->kernels, logits, n, &run->scale, probs);
-    run->kernels->quantize(probs, n, probs);
-    run->kernels->normalize(probs, n, 0, (float)(LK_WEIGHT_ONE / (double)run->total), probs);
-}
-
 static void map_probabilities(const void *context, const float *logits, size_t start, size_t n,
                               float *out)
 {
     const lk_run *run = context;
     run->kernels->trim(&(lk_items){.values = logits, .first = (int32_t)start, .n = n}, run->first,
                        run->last, out);
-    to_probabilities(run, out, n, out);
+    lk_to_probabilities(run, out, n, out);
 }
 
 lk_status lk_distribution(lk_sampler *s, const lk_row *row, lk_workspace *ws, float *probs)
@@ -62,7 +54,7 @@ lk_status lk_distribution(lk_sampler *s, const lk_row *row, lk_workspace *ws, fl
     }
     lk_list list = step.run.list;
     list.logits = lk_take(&scratch, list.n);
-    to_probabilities(&step.run, step.run.list.logits, list.n, list.logits);
+    lk_to_probabilities(&step.run, step.run.list.logits, list.n, list.logits);
     lk_list_write(step.run.kernels, &list, s->vocab, 0, probs);
     return LK_OK;
 }
@@ -85,7 +77,7 @@ lk_status lk_survivors(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32
     memcpy(ids, best.ids, best.n * sizeof *ids);
     if (probs) {
         lk_run_total(&step.run, scratch);
-        to_probabilities(&step.run, best.logits, best.n, best.logits);
+        lk_to_probabilities(&step.run, best.logits, best.n, best.logits);
         memcpy(probs, best.logits, best.n * sizeof *probs);
     }
     *count = best.n < capacity ? best.n : *count; /* the same, unless the row has changed */
@@ -159,13 +151,13 @@ lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspace *ws,
         return status;
 
     /* A row may settle the token and not its logprobs. The draw is then taken back. */
-    const lk_mirostat mirostat = s->state.mirostat;
+    const lk_learnt learnt = s->state.learnt;
     int32_t drawn = lk_step_sample(&step);
     status = add_logprobs(&step, drawn, logprobs);
     if (status == LK_OK) {
         *token = drawn;
     } else {
-        s->state.mirostat = mirostat;
+        s->state.learnt = learnt;
         s->state.draws--;
     }
     return status;

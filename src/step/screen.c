@@ -31,7 +31,7 @@ static size_t bound_dense_row(lk_step *step)
     const size_t lowered = lk_step_lowered_tokens(step);
     const bool unmasked = allows_most(&step->row);
     if (lowered == SIZE_MAX || step->row.count <= LK_SHORT_ROW || (!unmasked && lowered == 0) ||
-        lk_list_of(step->s, LK_ALLOWED))
+        lk_index_of(&step->s->lists[LK_LIST_ALLOWED_IDS]))
         return 0;
     bool guessed;
     const size_t needed = lk_step_tokens_needed(step, &guessed);
@@ -50,8 +50,9 @@ static size_t bound_source(lk_step *step, lk_scratch scratch)
     step->in_list = false;
     step->rest = (lk_rest){0};
     step->view = step->row;
-    step->view.logits =
-        needed && needed <= step->s->vocab / 4 ? step->source->bounds(step->source) : NULL;
+    step->view.logits = needed && needed <= step->s->vocab / 4 && lk_step_edits_keep_order(step)
+                            ? step->source->bounds(step->source)
+                            : NULL;
     return step->view.logits && lk_step_prepare(step, scratch) == LK_OK ? needed : 0;
 }
 

@@ -68,7 +68,8 @@ static bool list_bits(const uint32_t *bitmap, size_t count, size_t capacity, lk_
 static bool hold_allowed(lk_step *step)
 {
     const lk_view *row = &step->row;
-    const uint32_t *bitmap = row->live ? row->live : lk_list_of(step->s, LK_ALLOWED);
+    const uint32_t *bitmap =
+        row->live ? row->live : lk_index_of(&step->s->lists[LK_LIST_ALLOWED_IDS]);
     step->list = step->ws->listed;
     if (!list_bits(bitmap, row->count, lk_listed_limit(row->vocab), &step->list))
         return false;
@@ -81,7 +82,8 @@ static bool hold_allowed(lk_step *step)
 /* AVX-512 has masks of its own, and scans under a bitmask for next to nothing. */
 static bool allows_few(const lk_step *step)
 {
-    const uint32_t *bitmap = step->row.live ? step->row.live : lk_list_of(step->s, LK_ALLOWED);
+    const uint32_t *bitmap =
+        step->row.live ? step->row.live : lk_index_of(&step->s->lists[LK_LIST_ALLOWED_IDS]);
     return bitmap && lk_active_backend() != LK_AVX512 && !step->source &&
            step->row.count > LK_SHORT_ROW &&
            lk_share_set(bitmap, step->row.count) * COST_OF_LISTING <= 1;

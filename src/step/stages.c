@@ -66,6 +66,21 @@ static bool temperature(lk_step *step, double value, lk_scratch scratch)
     return true;
 }
 
+static size_t top_h_needs(const lk_sampler *s, double value)
+{
+    (void)value;
+    return lk_greatest(lk_size_of(s, LK_MIN_KEEP), LK_TOP_H_TOKENS);
+}
+
+static bool top_h(lk_step *step, double value, lk_scratch scratch)
+{
+    top_k(step, (double)top_h_needs(step->s, value), scratch);
+    if (is_open(step))
+        return false;
+    lk_cut_top_h(guarded(step, scratch), value, scratch);
+    return true;
+}
+
 static bool top_n_sigma(lk_step *step, double value, lk_scratch scratch)
 {
     lk_cut_sigma(guarded(step, scratch), value, scratch);
@@ -130,7 +145,8 @@ static bool xtc(lk_step *step, double value, lk_scratch scratch)
         return true;
     if (is_open(step))
         return false;
-    lk_cut_xtc(&step->run, lk_param_of(step->s, LK_XTC_THRESHOLD), min_keep(step), scratch);
+    lk_cut_xtc(&step->run, lk_param_of(step->s, LK_XTC_THRESHOLD), min_keep(step),
+               lk_index_of(&step->s->lists[LK_LIST_EXEMPT_TOKENS]), scratch);
     return true;
 }
 
@@ -142,6 +158,16 @@ static bool mirostat(lk_step *step, double version, lk_scratch scratch)
     lk_list fitted = lk_run_ranked(&step->run, LK_MIROSTAT_FIT, &rest);
     return lk_rest_leaves_ranked(&step->rest, &step->run, &fitted, LK_MIROSTAT_FIT) &&
            top_k(step, (double)lk_mirostat_k(step->s, &fitted, step->run.temperature), scratch);
+}
+
+static bool adaptive_p(lk_step *step, double target, lk_scratch scratch)
+{
+    (void)target;
+    lk_list list = lk_run_listed(&step->run, &scratch);
+    lk_adaptive_transform(step->s, &step->run, &list,
+                          step->options.aside ? NULL : step->s->probabilities.data, scratch);
+    step->rest = (lk_rest){0};
+    return lk_step_replace(step, &list, 1) == LK_OK;
 }
 
 /* ---- How many of the best tokens a stage needs, if it comes first ---- */
@@ -171,12 +197,13 @@ static size_t min_p_needs(const lk_sampler *s, double value)
 enum {
     DROPS_BEST = 1, /* it may drop the best token, so greedy cannot skip it */
     NEEDS_ALL = 2,  /* it must not run while the rest is open */
-    IS_CUT = 4      /* mirostat replaces it, and one survivor is beyond its reach */
+    REPLACED = 4,   /* by mirostat */
+    MOVES = 8 /* it gives the survivors new logits or a new temperature, even if they are one */
 };
 
 /* A stage is off while its parameter is `off`, or less than 0. */
 typedef struct {
-    int id; /* an lk_stage, or MIROSTAT */
+    int id; /* an lk_stage, or one of the two below */
     const char *name;
     bool (*run)(lk_step *step, double value, lk_scratch scratch);
     lk_param param;
@@ -185,31 +212,35 @@ typedef struct {
     size_t (*needs)(const lk_sampler *s, double value); /* NULL for the whole row */
 } stage;
 
-#define MIROSTAT LK_STAGES /* no order can list it */
+/* These come last, and no order can list them. Their numbers are in saved samplers. */
+enum { MIROSTAT = 100, ADAPTIVE_P };
+#define ROWS (LK_STAGES + 2)
 
 /* In the default order. */
 /* clang-format off */
-static const stage stages[LK_STAGES + 1] = {
-    {LK_STAGE_TEMPERATURE, "temperature",    temperature, LK_TEMPERATURE,     0,      1, temperature_needs},
-    {LK_STAGE_TOP_N_SIGMA, "top_n_sigma",    top_n_sigma, LK_TOP_N_SIGMA,     IS_CUT | NEEDS_ALL, 0, NULL},
-    {LK_STAGE_TOP_K,       "top_k",          top_k,       LK_TOP_K,           IS_CUT, 0, top_k_needs},
-    {LK_STAGE_TOP_P,       "top_p",          top_p,       LK_TOP_P,           IS_CUT, 1, NULL},
-    {LK_STAGE_MIN_P,       "min_p",          min_p,       LK_MIN_P,           IS_CUT, 0, min_p_needs},
-    {LK_STAGE_TYPICAL,     "typical_p",      typical,     LK_TYPICAL_P,       IS_CUT | NEEDS_ALL | DROPS_BEST, 1, NULL},
-    {LK_STAGE_EPSILON,     "epsilon_cutoff", epsilon,     LK_EPSILON_CUTOFF,  IS_CUT, 0, NULL},
-    {LK_STAGE_ETA,         "eta_cutoff",     eta,         LK_ETA_CUTOFF,      IS_CUT | NEEDS_ALL, 0, NULL},
-    {LK_STAGE_XTC,         "xtc",            xtc,         LK_XTC_PROBABILITY, IS_CUT | DROPS_BEST, 0, NULL},
+static const stage stages[ROWS] = {
+    {LK_STAGE_TEMPERATURE, "temperature",    temperature, LK_TEMPERATURE,     MOVES,  1, temperature_needs},
+    {LK_STAGE_TOP_H,       "top_h",          top_h,       LK_TOP_H,           REPLACED, 0, top_h_needs},
+    {LK_STAGE_TOP_N_SIGMA, "top_n_sigma",    top_n_sigma, LK_TOP_N_SIGMA,     REPLACED | NEEDS_ALL, 0, NULL},
+    {LK_STAGE_TOP_K,       "top_k",          top_k,       LK_TOP_K,           REPLACED, 0, top_k_needs},
+    {LK_STAGE_TOP_P,       "top_p",          top_p,       LK_TOP_P,           REPLACED, 1, NULL},
+    {LK_STAGE_MIN_P,       "min_p",          min_p,       LK_MIN_P,           REPLACED, 0, min_p_needs},
+    {LK_STAGE_TYPICAL,     "typical_p",      typical,     LK_TYPICAL_P,       REPLACED | NEEDS_ALL | DROPS_BEST, 1, NULL},
+    {LK_STAGE_EPSILON,     "epsilon_cutoff", epsilon,     LK_EPSILON_CUTOFF,  REPLACED, 0, NULL},
+    {LK_STAGE_ETA,         "eta_cutoff",     eta,         LK_ETA_CUTOFF,      REPLACED | NEEDS_ALL, 0, NULL},
+    {LK_STAGE_XTC,         "xtc",            xtc,         LK_XTC_PROBABILITY, REPLACED | DROPS_BEST, 0, NULL},
     {MIROSTAT,             "mirostat",       mirostat,    LK_MIROSTAT,        0,      0, NULL},
+    {ADAPTIVE_P,           "adaptive_p",     adaptive_p,  LK_ADAPTIVE_TARGET, REPLACED | NEEDS_ALL | DROPS_BEST | MOVES, -1, NULL},
 };
 /* clang-format on */
 
 #define FOR_EACH_STAGE(each) \
-    for (const stage *each = stages; each <= stages + LK_STAGES; each++) /* NOLINT */
+    for (const stage *each = stages; each < stages + ROWS; each++) /* NOLINT */
 
 const char *lk_stage_name(lk_stage id)
 {
     FOR_EACH_STAGE (each)
-        if (each->id == (int)id && each->id != MIROSTAT)
+        if (each->id == (int)id && each->id < LK_STAGES)
             return each->name;
     return NULL;
 }
@@ -217,7 +248,7 @@ const char *lk_stage_name(lk_stage id)
 static bool is_on(const lk_sampler *s, const stage *each)
 {
     double value = lk_param_of(s, each->param);
-    if (each->traits & IS_CUT && lk_param_of(s, LK_MIROSTAT) != 0)
+    if (each->traits & REPLACED && lk_param_of(s, LK_MIROSTAT) != 0)
         return false;
     return (value >= 0 && value != each->off) ||
            (each->id == LK_STAGE_TEMPERATURE && is_dynamic(s));
@@ -227,14 +258,14 @@ static bool is_on(const lk_sampler *s, const stage *each)
 
 /* Stages in the order that they run. */
 typedef struct {
-    const stage *at[LK_STAGES + 1];
+    const stage *at[ROWS];
     size_t n;
 } plan;
 
 /* The listed stages, and then the others in default order. */
 static size_t place_of(const lk_sampler *s, const stage *each)
 {
-    size_t listed = each->id == MIROSTAT ? 0 : s->state.listed_place[each->id];
+    size_t listed = each->id >= LK_STAGES ? 0 : s->state.listed_place[each->id];
     return listed ? listed : LK_STAGES + 1 + (size_t)(each - stages);
 }
 
@@ -287,11 +318,12 @@ static lk_status run_custom_after(lk_step *step, int id, lk_scratch scratch)
 
 static lk_status run_stage(lk_step *step, const stage *each, lk_scratch scratch)
 {
-    bool has_work = step->run.list.n != 1 || each->id == LK_STAGE_TEMPERATURE || is_open(step);
+    bool has_work = step->run.list.n != 1 || each->traits & MOVES || is_open(step);
     if (has_work && ((each->traits & NEEDS_ALL && is_open(step)) ||
                      !each->run(step, lk_param_of(step->s, each->param), scratch)))
         return LK_ERR_INCOMPLETE;
-    lk_step_report(step, LK_PHASE_STAGE, each->name, scratch);
+    lk_step_report(step, each->id == ADAPTIVE_P ? LK_PHASE_CUSTOM : LK_PHASE_STAGE, each->name,
+                   scratch);
     return LK_OK;
 }
 

@@ -33,9 +33,11 @@ typedef struct {
     bool as_row;
     lk_observer *observer; /* or NULL */
 
-    /* Edits act as they would on logits less this. That changes only the repetition penalty, since
-     * every other edit adds. */
+    /* Edits act as they would on logits less this, which matters to those that multiply. */
     float origin;
+
+    /* No token of it will be accepted, so it keeps nothing for the sampler to learn from. */
+    bool aside;
 } lk_step_options;
 
 /* It points into itself, so it must stay where it was begun. */
@@ -43,6 +45,7 @@ struct lk_step {
     lk_sampler *s;
     lk_workspace *ws;
     lk_step_options options;
+    lk_forcing forcing;
 
     /* The row as it was given. `row` has the bitmask, and the logits if they are dense. */
     lk_view row;
@@ -82,6 +85,9 @@ bool lk_step_allows_others(const lk_step *step, const lk_list *listed);
 
 void lk_step_edit(lk_step *step, lk_scratch scratch);
 
+/* Whether editing a bound gives a bound. */
+bool lk_step_edits_keep_order(const lk_step *step);
+
 /* How many tokens the edits change, but for DRY; or SIZE_MAX if they might raise a logit. */
 size_t lk_step_lowered_tokens(const lk_step *step);
 
@@ -103,10 +109,16 @@ lk_status lk_step_load(lk_step *step, lk_scratch scratch);
 /* Makes the runs of what is held, and fails as a scan does. */
 lk_status lk_step_judge(lk_step *step, bool skip_nan);
 
+/* In place of all that: makes the runs of one token, unless the bitmask bans it. */
+lk_status lk_step_force(lk_step *step, lk_scratch scratch);
+
 /* Bans and edits what is held, and judges it. */
 lk_status lk_step_prepare(lk_step *step, lk_scratch scratch);
 
 /* ---- custom.c ---- */
+
+/* Makes a list of some survivors, with any new logits, the whole row from here on. */
+lk_status lk_step_replace(lk_step *step, lk_list *list, double temperature);
 
 lk_status lk_step_run_custom(lk_step *step, lk_custom *stage, lk_scratch scratch);
 

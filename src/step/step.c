@@ -45,6 +45,7 @@ lk_status lk_step_begin(lk_step *step, lk_sampler *s, const lk_row *row, lk_work
     step->options = (lk_step_options){0};
     step->greedy = step->yielded = false;
     step->raw_best = NAN;
+    step->forcing = lk_forcing_of(s);
     return status;
 }
 
@@ -67,7 +68,7 @@ static lk_status load_and_prepare(lk_step *step)
     return status == LK_OK ? lk_step_prepare(step, step->ws->scratch) : status;
 }
 
-lk_status lk_step_open(lk_step *step)
+static lk_status prepare_whole_row(lk_step *step)
 {
     lk_status status = lk_step_compute_row(step);
     if (status != LK_OK)
@@ -77,14 +78,22 @@ lk_status lk_step_open(lk_step *step)
         step->yielded = true;
         status = load_and_prepare(step);
     }
-    return status == LK_OK ? lk_step_run_first_stages(step, step->ws->scratch) : status;
+    return status;
+}
+
+lk_status lk_step_open(lk_step *step)
+{
+    const lk_scratch scratch = step->ws->scratch;
+    lk_status status = step->forcing.cause ? lk_step_force(step, scratch) : prepare_whole_row(step);
+    return status == LK_OK ? lk_step_run_first_stages(step, scratch) : status;
 }
 
 lk_status lk_step_settle(lk_step *step)
 {
     lk_status status;
-    if (!step->options.as_row && (lk_step_shortlist(step, &status, step->ws->scratch) ||
-                                  lk_step_screen(step, &status, step->ws->scratch)))
+    if (!step->options.as_row && !step->forcing.cause &&
+        (lk_step_shortlist(step, &status, step->ws->scratch) ||
+         lk_step_screen(step, &status, step->ws->scratch)))
         return status;
     status = lk_step_open(step);
     if (status == LK_OK)
@@ -122,7 +131,7 @@ lk_status lk_step_go_raw(lk_step *step)
 
 static int32_t noted(lk_step *step, int32_t token)
 {
-    lk_mirostat_note(step->s, &step->run, token, step->ws->scratch);
+    lk_learning_note(step->s, &step->run, token, step->ws->scratch);
     return token;
 }
 

@@ -33,7 +33,7 @@ static inline int32_t lk_step_marked(const lk_step *step)
     return marking->choose ? marking->choose(step->s, &step->run, step->ws->scratch) : -1;
 }
 
-/* Draws, and lets mirostat know. */
+/* Draws, and notes the token for the sampler to learn from. */
 int32_t lk_step_draw(lk_step *step, double u);
 
 /* The same with the watermark or the sampler's own random number, which it uses up. */

@@ -115,3 +115,14 @@ lk_status lk_step_prepare(lk_step *step, lk_scratch scratch)
     lk_rest_edit(&step->rest);
     return lk_step_judge(step, lk_param_of(step->s, LK_SKIP_NAN) != 0);
 }
+
+lk_status lk_step_force(lk_step *step, lk_scratch scratch)
+{
+    const size_t id = (size_t)step->forcing.token;
+    if (id >= step->row.count || !lk_view_is_live(&step->row, id))
+        return LK_ERR_EMPTY;
+    step->rest = (lk_rest){0};
+    lk_step_hold(step, &(lk_list){&(float){INFINITY}, &step->forcing.token, 1});
+    lk_step_report(step, LK_PHASE_BAN, step->forcing.cause, scratch);
+    return lk_step_judge(step, false);
+}

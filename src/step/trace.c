@@ -6,6 +6,7 @@
 typedef struct {
     lk_observer observer; /* first, so that the step's pointer to it is one to the tracer */
     lk_trace *trace;      /* NULL while the step is only tried */
+    size_t phases;        /* counted while it is */
 
     /* The phase before, whose weights `kept` is a share of. */
     lk_run before;
@@ -80,7 +81,8 @@ static void add_phase(tracer *t, const lk_step *step, lk_run *run, const char *n
                       lk_scratch scratch)
 {
     lk_trace *trace = t->trace;
-    LK_ASSERT(trace->phase_count < LK_TRACE_PHASES);
+    if (trace->phase_count == LK_TRACE_PHASES) /* only if the row has changed */
+        return;
     lk_trace_phase *phase = &trace->phases[trace->phase_count];
     *phase = (lk_trace_phase){name, lk_run_count(run, scratch), kept,
                               .temperature = step->greedy ? 0 : run->temperature};
@@ -111,7 +113,9 @@ static void blame_the_rest(lk_trace *trace)
         size_t phase = trace->phase_count;
         while (phase > 0 && token->after[phase - 1].rank == 0)
             phase--;
-        if (!token->dropped_by && phase < trace->phase_count)
+        if (phase == trace->phase_count) /* a forced token may have been banned in the row */
+            token->dropped_by = NULL;
+        else if (!token->dropped_by)
             token->dropped_by = trace->phases[phase].name;
     }
 }
@@ -120,6 +124,7 @@ static void after(lk_observer *observer, const lk_step *step, lk_phase_kind kind
                   lk_scratch scratch)
 {
     tracer *t = (tracer *)observer;
+    t->phases++;
     lk_view view = step->view;
     const bool is_edit = kind == LK_PHASE_BAN || kind == LK_PHASE_PENALTY;
     if (!t->trace || (is_edit && lk_view_scan(&view, true, step->ws->view.maxima) != LK_OK))
@@ -164,8 +169,12 @@ lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk
     /* A first run finds any error before the trace is written to, and whether the bans yield. */
     if (status == LK_OK)
         status = lk_step_settle(&step);
+    if (status == LK_OK && step.yielded) { /* to count only the phases that are shown */
+        t.phases = 0;
+        status = lk_step_settle(&step);
+    }
     if (status == LK_OK)
-        status = lk_step_go_raw(&step);
+        status = t.phases + (s->state.marking.choose != NULL) < LK_TRACE_PHASES ? lk_step_go_raw(&step) : LK_ERR_UNSUPPORTED;
     if (status != LK_OK)
         return status;
 

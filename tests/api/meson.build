@@ -16,6 +16,8 @@ foreach name : [
   'forget',
   'sparse',
   'custom',
+  'control',
+  'save',
   'silent',
   'stages',
   'edits',

@@ -24,7 +24,7 @@ TEST(the_table_gives_each_name_default_and_range)
         OK(lk_param_find(spec->name, &found));
         assert_int_equal(found, param);
     }
-    assert_null(lk_param_describe((lk_param)PARAM_COUNT));
+    assert_null(lk_param_describe((lk_param)(LK_LOOP_ENDS_REASONING + 1)));
     assert_null(lk_param_describe((lk_param)-1));
 }
 
@@ -86,7 +86,7 @@ TEST(values_that_slip_through_careless_checks_are_refused)
     REFUSED(lk_sampler_set(t->sampler, LK_REPETITION_PENALTY, 0));
     REFUSED(lk_sampler_set(t->sampler, LK_REPETITION_PENALTY, 1e-60));
     REFUSED(lk_sampler_set(t->sampler, LK_REPETITION_PENALTY, 1e300));
-    REFUSED(lk_sampler_set(t->sampler, (lk_param)PARAM_COUNT, 0));
+    REFUSED(lk_sampler_set(t->sampler, (lk_param)(LK_LOOP_ENDS_REASONING + 1), 0));
     REFUSED(lk_sampler_set(t->sampler, (lk_param)-1, 0));
     twin_expect_same_settings(t);
     twin_destroy(t);
@@ -127,12 +127,13 @@ TEST(stages_left_out_of_an_order_follow_in_default_order)
     assert_memory_equal(t->m.order, want, sizeof t->m.order);
     REFUSED(lk_sampler_set_order(t->sampler, want, COUNT(want)));
     REFUSED(lk_sampler_set_order(t->sampler, (lk_stage[]){LK_STAGE_ETA, LK_STAGE_ETA}, 2));
-    REFUSED(lk_sampler_set_order(t->sampler, (lk_stage[]){LK_STAGE_ETA, (lk_stage)STAGE_COUNT}, 2));
+    REFUSED(lk_sampler_set_order(t->sampler,
+                                 (lk_stage[]){LK_STAGE_ETA, (lk_stage)(LK_STAGE_TOP_H + 1)}, 2));
     REFUSED(lk_sampler_set_order(t->sampler, (lk_stage[]){(lk_stage)-1}, 1));
     REFUSED(lk_sampler_set_order(t->sampler, NULL, 1));
     twin_expect_same_settings(t);
     lk_stage stage;
-    REFUSED(lk_sampler_get_order(t->sampler, STAGE_COUNT, &stage));
+    REFUSED(lk_sampler_get_order(t->sampler, LK_STAGE_TOP_H + 1, &stage));
     twin_set_order(t, NULL, 0);
     twin_expect_same_settings(t);
     twin_destroy(t);
@@ -142,7 +143,7 @@ TEST(stages_and_statuses_have_names)
 {
     for (int stage = 0; stage < STAGE_COUNT; stage++)
         assert_string_equal(lk_stage_name((lk_stage)stage), stage_names[stage]);
-    assert_null(lk_stage_name((lk_stage)STAGE_COUNT));
+    assert_null(lk_stage_name((lk_stage)(LK_STAGE_TOP_H + 1)));
     assert_null(lk_stage_name((lk_stage)-1));
     for (int status = 0; status <= LK_ERR_MISMATCH; status++)
         for (int other = -1; other < status; other++)

@@ -9,6 +9,7 @@
 #include "support/digest.h"
 #include "support/runner.h"
 
+#include <logitkit/save.h>
 #if WITH_BATCH
 #include <logitkit/batch.h>
 #endif
@@ -173,6 +174,19 @@ FAILING(a_source, lk_sampler_set_source(c->s, text, 2 * SHORT))
 FAILING(banned_sequences, lk_sampler_set_banned_sequences(c->s, text, halves, 2))
 FAILING(breakers, lk_sampler_set_dry_breakers(c->s, text, halves, 2))
 
+FAILING(adaptive_p, lk_sampler_set(c->s, LK_ADAPTIVE_TARGET, 0.5))
+FAILING(a_marker, lk_sampler_set_list(c->s, LK_LIST_REASONING_END, &(lk_token_list){text, .n = 2}))
+
+static lk_status restore(scene *c)
+{
+    static uint8_t bytes[1 << 15];
+    size_t size;
+    OK(lk_sampler_save(c->larger, bytes, sizeof bytes, &size));
+    return lk_sampler_restore(c->s, bytes, size);
+}
+
+FAILING(restoring, restore(c))
+
 /* With no workspace, the first step makes one. */
 static int32_t token;
 static size_t count;
@@ -318,6 +332,9 @@ int main(void)
         cmocka_unit_test(a_source_fails_cleanly),
         cmocka_unit_test(banned_sequences_fails_cleanly),
         cmocka_unit_test(breakers_fails_cleanly),
+        cmocka_unit_test(adaptive_p_fails_cleanly),
+        cmocka_unit_test(a_marker_fails_cleanly),
+        cmocka_unit_test(restoring_fails_cleanly),
         cmocka_unit_test(a_draw_fails_cleanly),
         cmocka_unit_test(a_draw_at_fails_cleanly),
         cmocka_unit_test(a_draw_with_logprobs_fails_cleanly),

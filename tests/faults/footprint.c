@@ -112,7 +112,8 @@ TEST(a_soak_holds_memory_flat)
     print_message("figure: over %zu steps, the samplers hold at most %zu bytes in the first half "
                   "and %zu in the second\n",
                   steps, most[0], most[1]);
-    const size_t lists = 40 * VOCAB;
+    const size_t lists =
+        (2 * 28 + 20 + 4 * 6) * VOCAB; /* two tries, the source, and the sets and the bias */
     assert_true(most[1] <= SLOTS * (VOCAB / 2 + 16 * KIB + 64 * LONGEST + lists));
 
     for (size_t slot = 0; slot < SLOTS; slot++)

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "fuzz/target.h"
-#include "head/hash.h"
 #include "head/toy.h"
 
 enum { VOCAB = 70, WIDTH = 20, AT_SIZE = 16, AT_CHECKSUM = 24, HEADER = 128 };

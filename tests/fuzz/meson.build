@@ -1,9 +1,9 @@
-foreach name : ['calls', 'index', 'kernels', 'methods']
+foreach name : ['calls', 'control', 'index', 'kernels', 'methods', 'saved']
   helpers = name == 'index' ? head_toy_dep : tour_dep
   replay = executable(
     'replay_' + name,
     [name + '.c', 'replay.c'],
-    dependencies: name == 'index' ? helpers : [helpers, logitkit_dep],
+    dependencies: name == 'index' ? helpers : [helpers, logitkit_internal_dep],
   )
   test('fuzz/' + name, replay, args: meson.current_source_dir() / 'corpus' / name, timeout: 600)
 

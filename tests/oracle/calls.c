@@ -1,11 +1,13 @@
 #include "oracle/calls.h"
 
+#include <logitkit/save.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "oracle/choices.h"
 #include "oracle/compare.h"
+#include "oracle/control.h"
 #include "oracle/kinds.h"
 #include "support/runner.h"
 
@@ -108,6 +110,16 @@ static void go_on_with_a_copy(player *p)
     swap_with_spare(p);
 }
 
+static void go_on_from_bytes(player *p)
+{
+    size_t size;
+    uint8_t *bytes = saved_bytes(p->t->sampler, &size);
+    OK(lk_sampler_restore(p->spare->sampler, bytes, size));
+    free(bytes);
+    p->spare->m = p->t->m;
+    swap_with_spare(p);
+}
+
 static void start_again(player *p)
 {
     if (rng_one_in(p->r, 2)) {
@@ -187,8 +199,8 @@ void play_calls(rng *r, size_t vocab, size_t calls, bool wild, tally *count)
         set_preset,        set_order,          set_mu,
         swap_with_spare,   start_again,        reserve,
         go_on_with_a_copy, go_on_with_a_clone, backtrack_some,
-        try_other_kinds,   forget_some,        forget_some,
-        forget_some,
+        try_other_kinds,   go_on_from_bytes,   forget_some,
+        forget_some,       forget_some,
     };
     player p = {.r = r, .count = count, .tokens = choose_palette(r, vocab, NULL)};
     p.t = twin_create(vocab, rng_u32(r));

@@ -6,6 +6,7 @@ oracle_dep = declare_dependency(
       'choices.c',
       'compare.c',
       'compare_trace.c',
+      'control.c',
       'edits.c',
       'kernels.c',
       'kinds.c',

@@ -5,6 +5,7 @@
 
 #include <logitkit/logitkit.h>
 
+/* Those of release 0.1, on whose random choices the digests rest. control.h has the later ones. */
 enum { PARAM_COUNT = LK_MIROSTAT_ETA + 1, STAGE_COUNT = LK_STAGE_XTC + 1 };
 enum { MODEL_HISTORY = 4096, MODEL_LIST = 4096, MODEL_SEQUENCES = 16 };
 

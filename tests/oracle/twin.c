@@ -161,11 +161,13 @@ void twin_expect_same_settings(const twin *t)
         EXPECT(value == t->m.param[param], "%s is %.17g, not %.17g", param_specs[param].name, value,
                t->m.param[param]);
     }
-    for (size_t position = 0; position < STAGE_COUNT; position++) {
-        lk_stage stage;
-        OK(lk_sampler_get_order(t->sampler, position, &stage));
-        assert_int_equal(stage, t->m.order[position]);
-    }
+    lk_stage stage;
+    size_t modelled = 0;
+    for (size_t position = 0; lk_sampler_get_order(t->sampler, position, &stage) == LK_OK;
+         position++)
+        if ((int)stage < STAGE_COUNT)
+            assert_int_equal(stage, t->m.order[modelled++]);
+    assert_int_equal(modelled, STAGE_COUNT);
     assert_int_equal(lk_sampler_length(t->sampler), t->m.length);
     assert_int_equal(lk_sampler_prompt_length(t->sampler), t->m.prompt_length);
     int32_t history[MODEL_HISTORY];

@@ -168,13 +168,11 @@ def test_copies_go_on_alike_until_given_another_stream():
         Sampler(9).copy_from(sampler)
 
 
-def test_a_sampler_is_rebuilt_from_its_settings_and_not_pickled():
+def test_a_sampler_is_rebuilt_from_its_settings():
     sampler = Sampler(8, preset="llama.cpp", presence_penalty=0.1, banned_sequences=[[1, 2]])
     settings = pickle.loads(pickle.dumps(sampler.settings))
     assert generation(Sampler(8, seed=sampler.seed, **settings)) == generation(sampler)
     assert Sampler(8).seed != sampler.seed
-    with pytest.raises(TypeError, match="cannot be pickled"):
-        pickle.dumps(sampler)
 
 
 def test_draws_follow_the_distribution():

@@ -1,4 +1,4 @@
-"""Fuzz the kernels, the sampler, the methods and the reader of an index, under ASan and UBSan."""
+"""Fuzz the kernels, the sampler, the methods and the readers of saved bytes, under sanitizers."""
 
 import argparse
 import re
@@ -9,7 +9,7 @@ from . import apt, cmocka, meson, shell
 from .checks import sanitizers
 from .paths import BUILD, ROOT
 
-TARGETS = ("calls", "index", "kernels", "methods")
+TARGETS = ("calls", "control", "index", "kernels", "methods", "saved")
 _CORPUS = ROOT / "tests" / "fuzz" / "corpus"
 _FINDINGS = BUILD / "fuzz-findings"
 _LONGEST_INPUT = 1024

@@ -22,6 +22,12 @@ _LISTS = {
     "source": ("--source", "IDS", values.ids, "store"),
     "banned_sequences": ("--banned-sequence", "IDS", values.ids, "append"),
     "dry_breakers": ("--dry-breaker", "IDS", values.ids, "append"),
+    "exempt_tokens": ("--exempt-tokens", "IDS", values.ids, "store"),
+    "begin_suppress_tokens": ("--begin-suppress-tokens", "IDS", values.ids, "store"),
+    "forced_tokens": ("--forced-tokens", "IDS", values.ids, "store"),
+    "last_tokens": ("--last-tokens", "IDS", values.ids, "store"),
+    "reasoning_start": ("--reasoning-start", "IDS", values.ids, "store"),
+    "reasoning_end": ("--reasoning-end", "IDS", values.ids, "store"),
 }
 
 

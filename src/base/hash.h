@@ -1,7 +1,7 @@
-/* The hash of the checksum and the fingerprint, and the random numbers of a build. All three are
- * part of the format. */
-#ifndef LK_HEAD_HASH_H
-#define LK_HEAD_HASH_H
+/* The hash of checksums and fingerprints, and the random numbers of an index's build. All are part
+ * of saved formats. */
+#ifndef LK_BASE_HASH_H
+#define LK_BASE_HASH_H
 
 #include "base/little_endian.h"
 

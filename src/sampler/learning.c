@@ -1,0 +1,70 @@
+#include "sampler/sampler.h"
+
+void lk_learning_note(lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch)
+{
+    lk_learnt *learnt = &s->state.learnt;
+    learnt->drawn = token;
+    if (lk_param_of(s, LK_MIROSTAT) != 0) {
+        learnt->teaches = LK_MU;
+        learnt->outcome = lk_mirostat_surprise(run, token, scratch);
+    } else if (lk_adaptive_is_on(s)) {
+        learnt->teaches = LK_MEAN_PROBABILITY;
+        learnt->outcome = ((const float *)s->probabilities.data)[token];
+    } else {
+        learnt->drawn = -1;
+    }
+}
+
+static void learn(lk_sampler *s, int log, size_t position, double value)
+{
+    double *learnt = &s->state.learnt.values[log];
+    s->history.logs[log][lk_slot_of(&s->history.text, position)] = *learnt;
+    *learnt = value;
+}
+
+void lk_learning_follow(lk_sampler *s, size_t n, bool as_prompt)
+{
+    const lk_text *text = &s->history.text;
+    const lk_learnt *learnt = &s->state.learnt;
+    const size_t first = text->length - n;
+    if (!as_prompt && lk_token_at(text, first) == learnt->drawn &&
+        s->history.settings.logged[learnt->teaches])
+        learn(s, learnt->teaches, first,
+              learnt->teaches == LK_MU ? lk_mirostat_next_mu(s, learnt->outcome)
+                                       : lk_adaptive_next_mean(s, learnt->outcome));
+    for (size_t position = first; lk_tracks_reasoning(s) && position < text->length; position++)
+        learn(s, LK_REASONED, position,
+              lk_reasoning_next(s, learnt->values[LK_REASONED], position));
+}
+
+void lk_learning_rewind(lk_sampler *s, size_t n)
+{
+    const lk_history *history = &s->history;
+    for (int log = 0; log < LK_LOGS; log++) {
+        for (size_t back = 1; history->logs[log] && back <= n; back++) {
+            double old = lk_logged_at(history, log, history->text.length - back);
+            if (!isnan(old))
+                s->state.learnt.values[log] = old;
+        }
+    }
+}
+
+/* A rewind leaves the logs in place, and the next entry of each holds what this token led to. */
+void lk_learning_replay(lk_sampler *s, int32_t token, size_t slots, const lk_learnt *at_end)
+{
+    lk_history *history = &s->history;
+    const size_t slot = lk_slots_used(&history->text);
+    double logged[LK_LOGS];
+    for (int log = 0; log < LK_LOGS; log++)
+        logged[log] = history->logs[log] ? history->logs[log][slot] : NAN;
+    lk_history_append(history, &token, 1, false);
+    for (int log = 0; log < LK_LOGS; log++) {
+        if (isnan(logged[log]))
+            continue;
+        history->logs[log][slot] = logged[log];
+        size_t next = slot + 1;
+        while (next < slots && isnan(history->logs[log][next]))
+            next++;
+        s->state.learnt.values[log] = next < slots ? history->logs[log][next] : at_end->values[log];
+    }
+}

@@ -1,0 +1,131 @@
+/* Writing a sampler as bytes. restore.c reads them, and docs/saving.md lists the fields. */
+#include <logitkit/save.h>
+
+#include "sampler/saved.h"
+
+typedef struct {
+    uint8_t *bytes; /* NULL only measures */
+    uint64_t size;
+} writer;
+
+static void put32(writer *w, uint64_t value)
+{
+    if (w->bytes)
+        lk_put32(w->bytes + w->size, (uint32_t)value);
+    w->size += 4;
+}
+
+static void put64(writer *w, uint64_t value)
+{
+    put32(w, value);
+    put32(w, value >> 32);
+}
+
+static void put_double(writer *w, double value)
+{
+    uint64_t bits = 0x7ff8000000000000U; /* platforms differ in the NaN that they make */
+    if (!isnan(value))
+        memcpy(&bits, &value, sizeof bits);
+    put64(w, bits);
+}
+
+static void put_token(writer *w, int32_t token)
+{
+    put32(w, token < 0 ? UINT32_MAX : (uint32_t)token);
+}
+
+static void put_outside(writer *w, const lk_sampler *s)
+{
+    put32(w, s->state.dense_bias != NULL);
+    put64(w, lk_marking_of(s));
+    put32(w, s->custom_count);
+    for (size_t i = 0; i < s->custom_count; i++)
+        put64(w, lk_fingerprint_of(&s->custom[i]));
+}
+
+static void put_list(writer *w, const lk_sampler *s, lk_list_name name)
+{
+    lk_token_list list;
+    lk_sampler_get_list(s, name, &list);
+    put32(w, list.n);
+    size_t total = list.lengths ? 0 : list.n;
+    for (size_t i = 0; list.lengths && i < list.n; total += list.lengths[i++])
+        put32(w, list.lengths[i]);
+    for (size_t i = 0; i < total; i++)
+        put_token(w, list.tokens[i]);
+    for (size_t i = 0; list.values && i < list.n; i++)
+        put32(w, lk_bits(list.values[i]));
+}
+
+static void put_log(writer *w, const lk_history *history, int log)
+{
+    bool used = false;
+    for (size_t position = 0; history->logs[log] && position < history->text.length; position++)
+        used |= !isnan(lk_logged_at(history, log, position));
+    put32(w, used);
+    for (size_t position = 0; used && position < history->text.length; position++)
+        put_double(w, lk_logged_at(history, log, position));
+}
+
+static void put_history(writer *w, const lk_sampler *s)
+{
+    const lk_history *history = &s->history;
+    const lk_learnt *learnt = &s->state.learnt;
+    put32(w, history->text.length);
+    put32(w, history->prompt_length);
+    put64(w, history->full_length);
+    put64(w, history->full_prompt_length);
+    put64(w, s->lists[LK_LIST_FORCED_TOKENS].n ? (uint64_t)s->state.forced_from : 0);
+    for (size_t position = 0; position < history->text.length; position++)
+        put_token(w, lk_token_at(&history->text, position));
+    for (int log = 0; log < LK_LOGS; log++) {
+        put_double(w, learnt->values[log]);
+        put_log(w, history, log);
+    }
+    put_token(w, learnt->drawn);
+    put32(w, learnt->drawn < 0 ? 0 : (uint32_t)learnt->teaches);
+    put_double(w, learnt->drawn < 0 ? 0 : learnt->outcome);
+}
+
+static void put_sampler(writer *w, const lk_sampler *s)
+{
+    w->size = LK_SEAL_SIZE;
+    put32(w, s->vocab);
+    put_outside(w, s);
+    put64(w, s->state.seed);
+    put32(w, s->state.stream);
+    put32(w, s->state.draws);
+    put64(w, s->state.backtracks);
+    put64(w, s->state.marking.used_until);
+    put32(w, LK_PARAMS);
+    for (int param = 0; param < LK_PARAMS; param++)
+        put_double(w, s->state.params[param]);
+    put32(w, LK_STAGES);
+    for (int stage = 0; stage < LK_STAGES; stage++)
+        put32(w, s->state.listed_place[stage]);
+    put32(w, LK_LISTS);
+    for (int name = 0; name < LK_LISTS; name++)
+        put_list(w, s, (lk_list_name)name);
+    put_history(w, s);
+    while (w->size % LK_SEALED_UNIT)
+        put32(w, 0);
+}
+
+lk_status lk_sampler_save(const lk_sampler *s, void *bytes, size_t capacity, size_t *size)
+{
+    writer w = {0};
+    if (!s || !size || (!bytes && capacity))
+        return LK_ERR_ARGUMENT;
+    put_sampler(&w, s);
+    if ((size_t)w.size != w.size)
+        return LK_ERR_MEMORY;
+    if (bytes && capacity < w.size)
+        return LK_ERR_ARGUMENT;
+    *size = (size_t)w.size;
+    if (bytes) {
+        w.bytes = bytes;
+        put_sampler(&w, s);
+        lk_seal(&LK_SAMPLER_FORMAT, bytes, *size);
+    }
+    return LK_OK;
+}

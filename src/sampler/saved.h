@@ -1,0 +1,28 @@
+/* What the writer and the reader of a saved sampler share. */
+#ifndef LK_SAMPLER_SAVED_H
+#define LK_SAMPLER_SAVED_H
+
+#include "base/seal.h"
+#include "sampler/sampler.h"
+
+#define LK_SAMPLER_FORMAT \
+    ((const lk_format){{0x89, 'l', 'k', '-', 's', 'a', 'm', 'p', '\r', '\n', 0x1a, '\n'}, 1})
+
+/* Of the watermark's settings but its key, which is a secret; 0 while it is off. */
+static inline uint64_t lk_marking_of(const lk_sampler *s)
+{
+    const lk_marking *marking = &s->state.marking;
+    return marking->choose ? (uint64_t)marking->width << 2 | (uint64_t)marking->whole_history << 1 | 1 : 0;
+}
+
+/* Of what can be told of a caller's stage from outside: its name, place and top_k. */
+static inline uint64_t lk_fingerprint_of(const lk_custom *stage)
+{
+    uint64_t mixed =
+        lk_mix((uint64_t)(stage->after + 1) << 32 | lk_least(stage->top_k, LK_MAX_VOCAB));
+    for (const char *letter = stage->name; *letter; letter++)
+        mixed = lk_mix(mixed + (unsigned char)*letter);
+    return mixed;
+}
+
+#endif
