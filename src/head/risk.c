@@ -12,8 +12,10 @@ static double chance_past(double t, size_t coordinates)
 {
     const double n = (double)coordinates - 1;
     double power = 1, square = 1 - t * t;
-    for (size_t exponent = coordinates / 2 - 1; exponent > 0; exponent /= 2, square *= square)
+    for (size_t exponent = coordinates / 2 - 1; exponent > 0; exponent /= 2) {
         power *= exponent % 2 ? square : 1;
+        square *= square;
+    }
     return sqrt(n / 6.283185307179586) * power / (t * (n - 1));
 }
 

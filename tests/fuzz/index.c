@@ -42,7 +42,7 @@ static void use(const toy *t, const lk_head *head)
     lk_head_query_destroy(query);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *input, size_t input_size)
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     static toy *t;
     static lk_head *good[2];
@@ -52,22 +52,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t input_size)
         good[0] = toy_head(t, LK_HEAD_RISK, 0);
         good[1] = toy_head(t, 0, 0);
     }
-    rng r = rng_from_bytes(input, input_size);
+    rng r = rng_from_bytes(bytes, size);
     const lk_head_info info = info_of(RNG_PICK(&r, good));
-    size_t size = info.byte_count;
+    size_t length = info.byte_count;
     if (rng_one_in(&r, 4))
-        size = rng_one_in(&r, 2) ? rng_between(&r, 4, size + 64) : 64 * rng_between(&r, 1, 512);
-    uint8_t *bytes = allocate(size, 1);
-    memcpy(bytes, info.bytes, size < info.byte_count ? size : info.byte_count);
+        length = rng_one_in(&r, 2) ? rng_between(&r, 4, length + 64) : 64 * rng_between(&r, 1, 512);
+    uint8_t *saved = allocate(length, 1);
+    memcpy(saved, info.bytes, length < info.byte_count ? length : info.byte_count);
     for (size_t edits = rng_below(&r, 8); edits > 0; edits--)
-        edit(&r, bytes, size);
-    const bool mended = size % 64 == 0 && !rng_one_in(&r, 4);
+        edit(&r, saved, length);
+    const bool mended = length % 64 == 0 && !rng_one_in(&r, 4);
     if (mended)
-        mend(bytes, size);
+        mend(saved, length);
 
     lk_head *head = NULL;
-    const lk_status status = lk_head_open(&t->weights, bytes, size, &head);
-    const bool intact = size == info.byte_count && memcmp(bytes, info.bytes, size) == 0;
+    const lk_status status = lk_head_open(&t->weights, saved, length, &head);
+    const bool intact = length == info.byte_count && memcmp(saved, info.bytes, length) == 0;
     if (status == LK_OK) {
         EXPECT(intact || mended, "changed bytes were accepted");
         use(t, head);
@@ -76,6 +76,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t input_size)
                lk_status_string(status));
     }
     lk_head_destroy(head);
-    free(bytes);
+    free(saved);
     return 0;
 }

@@ -137,8 +137,9 @@ TEST(the_cosine_is_passed_a_little_less_often_than_asked)
     enum { SLICES = 20000 };
     const size_t widths[] = {64, 576, 4096};
     for (size_t i = 0; i < 3 * COUNT(widths); i++) {
-        const double chance = pow(1e-5, 1 + (double)(i % 3)), n = (double)widths[i / 3] - 1;
-        const double cosine = lk_allowance_for(chance, widths[i / 3]).cosine;
+        const size_t width = widths[i / 3];
+        const double chance = pow(1e-5, 1 + (double)(i % 3)), n = (double)width - 1;
+        const double cosine = lk_allowance_for(chance, width).cosine;
         double all = 0, past = 0;
         for (int slice = 0; slice < SLICES; slice++) {
             const double share = (slice + 0.5) / SLICES, t = cosine + (1 - cosine) * share;
