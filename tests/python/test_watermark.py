@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -42,6 +44,14 @@ def test_it_is_a_setting_that_copies_keep_and_none_removes():
     assert MARK.detect(write(sampler.copy())).p_value < 1e-20
     sampler.watermark = None
     assert write(sampler) == write(lk.Sampler(300, seed=1))
+
+
+def test_a_pickle_holds_the_watermark_and_saved_bytes_ask_for_it():
+    sampler = lk.Sampler(300, seed=1, watermark=MARK)
+    with pytest.raises(lk.ArgumentError, match="watermark"):
+        lk.Sampler.load(sampler.save())
+    copies = pickle.loads(pickle.dumps(sampler)), lk.Sampler.load(sampler.save(), watermark=MARK)
+    assert [write(copy) for copy in copies] == [write(sampler)] * 2
 
 
 def test_each_row_of_a_batch_has_its_own_watermark():

@@ -1,5 +1,6 @@
 /* Which token a watermark picks, on every kind of row and through every change of a sampler. */
 #include <logitkit/methods.h>
+#include <logitkit/save.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -144,6 +145,34 @@ TEST(marking_resumes_past_the_tokens_that_a_backtrack_took_back)
     lk_sampler_destroy(s);
 }
 
+TEST(a_restored_sampler_needs_its_watermark_again_and_then_goes_on_alike)
+{
+    int32_t want[LENGTH], got[LENGTH];
+    uint8_t bytes[2048], of_other_key[sizeof bytes];
+    size_t size;
+    lk_sampler *s = marked_sampler(2, KEYED), *restored = marked_sampler(3, NULL);
+    write_text(s, want, 10);
+    OK(lk_sampler_backtrack(s, 6));
+    OK(lk_sampler_save(s, bytes, sizeof bytes, &size));
+    EXPECT_STATUS(lk_sampler_restore(restored, bytes, size), LK_ERR_MISMATCH);
+    OK(lk_sampler_set_watermark(restored, MARK(.context_width = 3)));
+    EXPECT_STATUS(lk_sampler_restore(restored, bytes, size), LK_ERR_MISMATCH);
+    OK(lk_sampler_set_watermark(restored, KEYED));
+    OK(lk_sampler_restore(restored, bytes, size));
+
+    OK(lk_sampler_set_watermark(s, MARK(.key = 1)));
+    OK(lk_sampler_save(s, of_other_key, sizeof of_other_key, &size));
+    assert_memory_equal(bytes, of_other_key, size); /* so they tell nothing of the key */
+    OK(lk_sampler_set_watermark(s, KEYED));
+
+    write_text(s, want, LENGTH);
+    write_text(restored, got, LENGTH);
+    EXPECT_TOKENS(got, want, LENGTH);
+    EXPECT(evidence_of(KEYED, got, LENGTH).p_value < 1e-9, "it was not found");
+    lk_sampler_destroy(restored);
+    lk_sampler_destroy(s);
+}
+
 TEST(removing_it_or_a_reset_gives_the_seeds_own_text)
 {
     int32_t want[LENGTH], got[LENGTH];
@@ -214,6 +243,26 @@ TEST(logprobs_and_mirostat_see_the_true_probability_of_the_picked_token)
     OK(lk_sampler_get_mu(s, &mu));
     EXPECT_NEAR(logprobs.logprob, log((double)probs[token]), 1e-5);
     EXPECT_NEAR(mu, 10 - 0.1 * (-log2((double)probs[token]) - 5), 1e-5);
+    lk_sampler_destroy(s);
+}
+
+TEST(adaptive_p_learns_from_a_picked_token_as_from_a_drawn_one)
+{
+    float logits[WORDS], probs[WORDS], want[WORDS];
+    const lk_row row = row_after(-1, logits);
+    lk_sampler *s = marked_sampler(1, KEYED), *plain = marked_sampler(1, NULL);
+    OK(lk_sampler_set(s, LK_ADAPTIVE_TARGET, 0.5));
+    OK(lk_sampler_set(plain, LK_ADAPTIVE_TARGET, 0.5));
+    EXPECT(is_keyed(s), "adaptive-p's draw is not keyed");
+    int32_t token;
+    write_text(s, &token, 1);
+    while (next_token(plain) != token)
+        continue;
+    OK(lk_sampler_accept(plain, token));
+    OK(lk_distribution(s, &row, NULL, probs));
+    OK(lk_distribution(plain, &row, NULL, want));
+    assert_memory_equal(probs, want, sizeof want);
+    lk_sampler_destroy(plain);
     lk_sampler_destroy(s);
 }
 
@@ -354,9 +403,11 @@ int main(void)
         cmocka_unit_test(whole_history_leaves_the_start_and_the_prompts_contexts_to_the_seed),
         cmocka_unit_test(the_text_goes_on_alike_after_a_rewind_a_forget_and_a_copy),
         cmocka_unit_test(marking_resumes_past_the_tokens_that_a_backtrack_took_back),
+        cmocka_unit_test(a_restored_sampler_needs_its_watermark_again_and_then_goes_on_alike),
         cmocka_unit_test(removing_it_or_a_reset_gives_the_seeds_own_text),
         cmocka_unit_test(speculation_writes_the_same_text_and_a_drafter_with_the_key_mostly_passes),
         cmocka_unit_test(logprobs_and_mirostat_see_the_true_probability_of_the_picked_token),
+        cmocka_unit_test(adaptive_p_learns_from_a_picked_token_as_from_a_drawn_one),
         cmocka_unit_test(the_trace_ends_with_the_token_that_the_key_picks),
         cmocka_unit_test(
             the_pick_is_the_survivor_with_the_greatest_log_probability_plus_gumbel_noise),
