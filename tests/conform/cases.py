@@ -18,11 +18,16 @@ USUAL = {
     "epsilon_cutoff": (3e-5, 3e-4, 9e-4, 0.01, 0.05, 0.1, 0.6),
     "eta_cutoff": (3e-4, 2e-3, 0.01, 0.1, 0.6),
     "top_n_sigma": (0.3, 0.5, 1, 1.5, 2, 4),
+    "top_h": (0.01, 0.1, 0.3, 0.4, 0.6, 0.9, 1),
     "xtc_threshold": (0.001, 0.01, 0.05, 0.1, 0.2, 0.5, 0.6),
     "dynatemp_range": (0.1, 0.5, 1, 2),
     "dynatemp_exponent": (0, 0.5, 1, 2),
     "mirostat_tau": (1, 2, 3, 5, 8),
     "mirostat_eta": (0, 0.05, 0.1, 0.5),
+    "adaptive_target": (0, 0.05, 0.3, 0.5, 0.6, 0.9, 1),
+    "adaptive_decay": (0, 0.1, 0.5, 0.9, 0.99),
+    "source_repetition_penalty": (0.5, 0.8, 1.1, 1.5, 2),
+    "stop_decay_factor": (0.5, 0.9, 1.01, 1.05, 1.2, 1.5),
     "repetition_penalty": (0.8, 1.05, 1.1, 1.2, 1.5, 2),
     "frequency_penalty": (-0.2, 0.1, 0.3, 0.5, 2),
     "presence_penalty": (-1, 0.1, 0.4, 1, 2),
@@ -44,7 +49,7 @@ class Case:
     prompt: list = field(default_factory=list)
     output: list = field(default_factory=list)
     params: dict = field(default_factory=dict)
-    lists: dict = field(default_factory=dict)  # by the name after lk_sampler_set_
+    lists: dict = field(default_factory=dict)  # by the names in ours.py
     mu: float | None = None
     bitmask: np.ndarray | None = None
 
@@ -125,15 +130,18 @@ class Maker:
         end = len(history) if last else 1 + self.below(len(history))
         return history[max(0, end - 1 - self.below(longest)) : end]
 
+    def biases(self):
+        return (-np.inf, -100.0, 5.0, *np.round(self.rng.normal(0, 2, 6), 2).tolist())
+
     def bias(self):
-        values = (-np.inf, -100.0, 5.0, *np.round(self.rng.normal(0, 2, 6), 2).tolist())
+        values = self.biases()
         self.case.lists["bias"] = {token: self.pick(values) for token in self.tokens(6)}
 
-    def banned_sequences(self):
+    def sequences(self):
+        """Some are one token, and some start with the end of the history."""
         starts = [], self.span(3), self.span(4, last=True), self.span(4, last=True)
         chosen = (start for start in starts if self.chance(0.6))
-        sequences = [start + self.tokens(1) for start in (*chosen, self.span(2))]
-        self.case.lists["banned_sequences"] = sequences
+        return [start + self.tokens(1) for start in (*chosen, self.span(2))]
 
     def min_tokens(self):
         self.case.lists["stop_tokens"] = self.tokens(5)

@@ -6,6 +6,7 @@ import numpy as np
 
 ULP = 2.0**-23
 MIROSTAT_FIT = 100
+TOP_H_TOKENS = 100
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,9 @@ def _count(stage, case, row, noise, sign):
         return max(1, int(min(mirostat_k(case.mu, row, sign * noise.log_prob), row.vocab)))
     if stage == "top_p":
         count = 1 + np.sum(np.cumsum(row.probs) < value + sign * noise.mass)
+    elif stage == "top_h":
+        running = top_h_entropies(row)
+        count = np.sum(running <= value * running[-1] + sign * noise.entropy)
     elif stage == "top_n_sigma":
         reach = value * (row.logits.std() + sign * noise.sigma) + sign * noise.log_prob
         count = np.sum(row.gaps >= -reach)
@@ -81,6 +85,13 @@ def _count(stage, case, row, noise, sign):
         threshold = _log_threshold(stage, case, row, sign * noise.entropy)
         count = np.sum(row.log_probs >= threshold - sign * noise.log_prob)
     return max(int(count), case.min_keep)
+
+
+def top_h_entropies(row):
+    """The running entropy of the best tokens among themselves."""
+    gaps = row.gaps[:TOP_H_TOKENS]
+    log_probs = gaps - np.log(np.exp(gaps).sum())
+    return np.cumsum(-np.exp(log_probs) * log_probs)
 
 
 def _log_threshold(stage, case, row, entropy_error):

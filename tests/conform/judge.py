@@ -19,15 +19,18 @@ ROUNDING = "a boundary within the peer's rounding"
 MASKED_LOGPROBS = "raw logprobs after the mask"
 TIED_RANK = "ranks count ties"
 
+_ADAPTIVE_SLOPE = 10 / 0.3
+
 # What turns each stage on. Without these the rest of its parameters do nothing.
 _SWITCHES = {
     "temperature": ("temperature", "dynatemp_range"),
     "xtc": ("xtc_probability",),
+    "adaptive_p": ("adaptive_target",),
     **{
         stage: (stage,)
         for stage in (
             *("top_n_sigma", "top_k", "top_p", "min_p", "typical_p"),
-            *("epsilon_cutoff", "eta_cutoff", "mirostat"),
+            *("epsilon_cutoff", "eta_cutoff", "top_h", "mirostat"),
         )
     },
 }
@@ -77,6 +80,10 @@ class Judge:
             self.pending.append(stage)
             self.final = self.compare_stage(stage, self.final)
         self.compare_probabilities()
+        if "adaptive_target" in self.case.params:
+            self.compare_adaptive_p()
+        if not self.causes and (unmatched := _stages_on(self.case) - set(self.stages)):
+            raise UnexplainedError(f"the peer ran no {unmatched}")
         if hasattr(self.peer, "raw_logprob"):
             self.compare_raw_logprob(*self.peer.raw_logprob())
 
@@ -93,7 +100,7 @@ class Judge:
     def resume_from(self, state, *causes):
         self.causes += causes
         self.start = Case(self.case.preset, state.logits, mu=self.case.mu)
-        settings = ("min_keep", "xtc_", "dynatemp_", "mirostat", *_SWITCHES)
+        settings = ("min_keep", "xtc_", "dynatemp_", "adaptive_", "mirostat", *_SWITCHES)
         self.start.params = {k: v for k, v in self.case.params.items() if k.startswith(settings)}
         self.pending = []
 
@@ -180,8 +187,6 @@ class Judge:
         return None
 
     def compare_probabilities(self):
-        if not self.causes and (unmatched := _stages_on(self.case) - set(self.stages)):
-            raise UnexplainedError(f"the peer ran no {unmatched}")
         self.probs = self.peer.probabilities(self.final)
         with self.sampler(self.start) as sampler:
             ours = sampler.distribution()
@@ -195,11 +200,35 @@ class Judge:
     def compare_mu(self, sampler, probs):
         """Draws the token that the peer drew, and accepts it."""
         token, theirs = self.peer.mirostat_draw
-        running = np.cumsum(probs, dtype=np.float64)
-        drawn = sampler.sample(u=(running[token] - probs[token] / 2) / running[-1])
-        sampler.accept(drawn)
-        if drawn != token or abs(sampler.mu() - theirs) > self.peer.mu_slack:
+        _draw_and_accept(sampler, probs, token)
+        if abs(sampler.mu() - theirs) > self.peer.mu_slack:
             raise UnexplainedError(f"mu after {token}: ours {sampler.mu()}, theirs {theirs}")
+
+    def compare_adaptive_p(self):
+        """At the end of our whole step, and then alone along the peer's draws from one row."""
+        steps, their_input = self.peer.adaptive_steps(self.final)
+        with self.sampler(self.start) as sampler:
+            error = np.abs(sampler.distribution() - their_input).max()
+        # Probabilities and their mean move a logit at up to this slope, and so also its total.
+        margin = 4 * _ADAPTIVE_SLOPE * (error + 2 * float64.ULP) + 128 * float64.ULP
+
+        def compare(sampler, theirs, when):
+            ours, theirs = sampler.distribution(), theirs / theirs.sum(dtype=np.float64)
+            if np.any(np.abs(ours - theirs) > margin * theirs + 2.0**-39):
+                token = np.argmax(np.abs(ours - theirs))
+                raise UnexplainedError(f"adaptive-p {when}: {ours[token]} for {theirs[token]}")
+            return ours
+
+        self.stages.append("adaptive_p")
+        self.pending.append("adaptive_p")
+        self.probs = steps[0][0]
+        with self.sampler(self.start) as sampler:
+            compare(sampler, self.probs, "in the step")
+        self.resume_from(self.final)
+        self.pending.append("adaptive_p")
+        with self.sampler(self.start) as sampler:
+            for number, (theirs, token) in enumerate(steps):
+                _draw_and_accept(sampler, compare(sampler, theirs, f"at draw {number}"), token)
 
     def compare_raw_logprob(self, token, logprob, rank):
         """Of the token that the peer drew at the end of its whole step."""
@@ -227,6 +256,14 @@ class Judge:
         if not agree(our_logprob) or our_rank + later_ties != rank:
             values = f"ours {our_logprob} at rank {our_rank}, theirs {logprob} at rank {rank}"
             raise UnexplainedError(f"raw logprob of {token}: {values}")
+
+
+def _draw_and_accept(sampler, probs, token):
+    running = np.cumsum(probs, dtype=np.float64)
+    drawn = sampler.sample(u=(running[token] - probs[token] / 2) / running[-1])
+    if drawn != token:
+        raise UnexplainedError(f"we draw {drawn} in the middle of the share of {token}")
+    sampler.accept(drawn)
 
 
 def _stages_on(case):

@@ -29,6 +29,7 @@ _INITS = {
     "temp_ext": (c_float, c_float, c_float),
     "mirostat": (c_int32, c_uint32, c_float, c_float, c_int32),
     "mirostat_v2": (c_uint32, c_float, c_float),
+    "adaptive_p": (c_float, c_float, c_uint32),
     "dist": (c_uint32,),
 }
 

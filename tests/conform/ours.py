@@ -7,8 +7,10 @@ import numpy as np
 
 _EMPTY = 3  # LK_ERR_EMPTY
 _DTYPES = {np.dtype(np.float32): 0, np.dtype(np.float16): 1, np.dtype(np.uint16): 2}  # bf16 as bits
-_ID_LISTS = ("allowed", "stop_tokens", "source")
-_SEQUENCE_LISTS = ("banned_sequences", "dry_breakers")
+_LISTS = (  # in the order of lk_list_name
+    *("bias", "allowed", "stop_tokens", "source", "banned_sequences", "dry_breakers"),
+    *("sequence_bias", "exempt_tokens", "begin_suppress_tokens"),
+)
 
 
 class Row(ctypes.Structure):
@@ -19,6 +21,10 @@ class Row(ctypes.Structure):
         ("allowed", c_void_p),
         ("allowed_words", c_size_t),
     )
+
+
+class _TokenList(ctypes.Structure):
+    _fields_ = (("tokens", c_void_p), ("n", c_size_t), ("lengths", c_void_p), ("values", c_void_p))
 
 
 class _Logprobs(ctypes.Structure):
@@ -157,16 +163,16 @@ class Sampler:
         self._call("lk_sampler_set", param, c_double(value))
 
     def _set_list(self, name, items):
-        if name in _ID_LISTS:
-            arguments = _ids(items)
-        elif name in _SEQUENCE_LISTS:
-            tokens, _ = _ids([token for sequence in items for token in sequence])
-            lengths = np.array([len(sequence) for sequence in items], np.uintp)
-            arguments = tokens, pointer(lengths), c_size_t(len(items))
-        else:
-            ids, count = _ids(list(items))
-            arguments = ids, pointer(np.array(list(items.values()), np.float32)), count
-        self._call(f"lk_sampler_set_{name}", *arguments)
+        """`items` are tokens or sequences: in a list, or as the keys of their biases."""
+        tokens, lengths, values = list(items), None, None
+        if tokens and isinstance(tokens[0], list | tuple):
+            lengths = pointer(np.array([len(sequence) for sequence in items], np.uintp))
+            tokens = [token for sequence in items for token in sequence]
+        if items and isinstance(items, dict):
+            values = pointer(np.array(list(items.values()), np.float32))
+        ids, _ = _ids(tokens)
+        given = _TokenList(ids, len(items), lengths, values)
+        self._call("lk_sampler_set_list", _LISTS.index(name), byref(given))
 
     def _floats(self, function):
         floats = np.empty(self._vocab, np.float32)

@@ -19,6 +19,7 @@ DRY_BREAKER = "overlapping breakers"
 _CHAIN = ("top_n_sigma", "top_k", "typical_p", "top_p", "min_p", "xtc", "temperature")
 _DRY = ("dry_multiplier", "dry_base", "dry_allowed_length", "dry_window")
 _CONTEXT = 4096  # what llama.cpp's programs put for a window of -1; no history here is longer
+_ADAPTIVE_DRAWS = 6
 _FLOAT = np.finfo(np.float32)
 
 
@@ -55,6 +56,8 @@ class Llama:
             maker.set("xtc_threshold")
         if maker.chance(0.25):
             maker.set("dynatemp_range", "dynatemp_exponent")
+        if maker.chance(0.25):
+            maker.set("adaptive_target", "adaptive_decay")
 
     def open(self, case):
         return _Run(self.library, case)
@@ -150,10 +153,18 @@ class _Run:
         return after
 
     def probabilities(self, candidates):
-        data = self.library.sampler("dist", 0).apply(candidates).data
-        probs = np.zeros_like(candidates.logits)
-        probs[data["id"]] = data["p"]
-        return probs
+        return _by_id(self.library.sampler("dist", 0).apply(candidates))
+
+    def adaptive_steps(self, candidates):
+        """The probabilities and the token of several draws; and the probabilities that they start
+        from, which it leaves in place at a target below 0."""
+        target, decay = (self.case.params[f"adaptive_{name}"] for name in ("target", "decay"))
+        sampler, steps = self.library.sampler("adaptive_p", target, decay, len(self.case.row)), []
+        for _ in range(_ADAPTIVE_DRAWS):
+            after = sampler.apply(candidates)
+            steps.append((_by_id(after), int(after.data[after.selected]["id"])))
+            sampler.accept([steps[-1][1]])
+        return steps, _by_id(self.library.sampler("adaptive_p", -1, decay, 0).apply(candidates))
 
     def noise(self, stage, before, row):
         """Repeats libllama's float32 sums, which add one token at a time."""
@@ -219,6 +230,12 @@ class _Run:
         underflows = fitted[-1] < _FLOAT.smallest_subnormal or np.isinf(ratios).any()
         overflows = float64.mirostat_k(self.case.mu, row) >= 2**31
         return MIROSTAT_OVERFLOW if underflows or overflows else None
+
+
+def _by_id(candidates):
+    probs = np.zeros_like(candidates.logits)
+    probs[candidates.data["id"]] = candidates.data["p"]
+    return probs
 
 
 def _sum(values):

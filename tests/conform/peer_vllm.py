@@ -35,7 +35,7 @@ class Vllm:
         if maker.chance(0.3):
             maker.bias()
         if maker.chance(0.25):
-            maker.banned_sequences()
+            case.lists["banned_sequences"] = maker.sequences()
         if maker.chance(0.4):
             maker.min_tokens()
         if maker.chance(0.1):

@@ -26,6 +26,8 @@ def _counted(items):
 def _list_line(name, items):
     if name == "bias":
         return "bias " + _counted(f"{token} {bias}" for token, bias in items.items())
+    if name == "sequence_bias":
+        return f"{name} " + _counted(f"{_counted(tokens)} {bias}" for tokens, bias in items.items())
     return f"{name} {_counted(map(_counted, items) if isinstance(items[0], list) else items)}"
 
 

@@ -14,6 +14,7 @@
 
 /* The peers round z / T to float32, which is about this coarse for the logits recorded. */
 #define PROBABILITY_MARGIN 2e-4
+#define ADAPTIVE_MARGIN 1e-3 /* adaptive-p magnifies that error */
 
 typedef struct {
     FILE *file;
@@ -82,16 +83,19 @@ static void open_case(replay *r)
     OK(lk_sampler_preset(r->sampler, preset));
 }
 
-static lk_status set_sequences(replay *r, lk_status (*set)(lk_sampler *, const int32_t *,
-                                                           const size_t *, size_t))
+/* In a sequence bias, each sequence is followed by its value. */
+static lk_status set_sequences(replay *r, lk_list_name name)
 {
     int32_t tokens[ROOM];
+    float bias[ROOM], *values = name == LK_LIST_SEQUENCE_BIAS ? bias : NULL;
     size_t lengths[ROOM], n = next_below(r, ROOM), used = 0;
     for (size_t i = 0; i < n; i++) {
         lengths[i] = next_ids(r, tokens + used, ROOM - used);
         used += lengths[i];
+        if (values)
+            values[i] = (float)next_number(r);
     }
-    return set(r->sampler, tokens, lengths, n);
+    return lk_sampler_set_list(r->sampler, name, &(lk_token_list){tokens, n, lengths, values});
 }
 
 /* Applies the line that starts with the present word. */
@@ -113,9 +117,14 @@ static lk_status apply_setting(replay *r)
     if (strcmp(r->word, "bias") == 0)
         return lk_sampler_set_bias(r->sampler, ids, bias, next_pairs(r, ids, bias));
     if (strcmp(r->word, "banned_sequences") == 0)
-        return set_sequences(r, lk_sampler_set_banned_sequences);
+        return set_sequences(r, LK_LIST_BANNED_SEQUENCES);
     if (strcmp(r->word, "dry_breakers") == 0)
-        return set_sequences(r, lk_sampler_set_dry_breakers);
+        return set_sequences(r, LK_LIST_DRY_BREAKERS);
+    if (strcmp(r->word, "sequence_bias") == 0)
+        return set_sequences(r, LK_LIST_SEQUENCE_BIAS);
+    if (strcmp(r->word, "begin_suppress_tokens") == 0)
+        return lk_sampler_set_list(r->sampler, LK_LIST_BEGIN_SUPPRESS_TOKENS,
+                                   &(lk_token_list){.tokens = ids, .n = next_ids(r, ids, ROOM)});
     if (strcmp(r->word, "mu") == 0)
         return lk_sampler_set_mu(r->sampler, next_number(r));
     EXPECT(strcmp(r->word, "set") == 0, "case %zu: unknown line %s", r->seed, r->word);
@@ -143,6 +152,9 @@ static void check_kept(replay *r)
     int32_t ids[ROOM], survivors[ROOM];
     float want[ROOM], got[ROOM];
     bool kept[ROOM] = {false};
+    double target;
+    OK(lk_sampler_get(r->sampler, LK_ADAPTIVE_TARGET, &target));
+    const double margin = target >= 0 ? ADAPTIVE_MARGIN : PROBABILITY_MARGIN;
     expect_word(r, "kept");
     size_t n = next_pairs(r, ids, want), count;
     OK(lk_survivors(r->sampler, &r->row, NULL, survivors, NULL, ROOM, &count));
@@ -151,7 +163,7 @@ static void check_kept(replay *r)
     for (size_t i = 0; i < count; i++)
         kept[survivors[i]] = true;
     for (size_t i = 0; i < n; i++)
-        EXPECT(kept[ids[i]] && fabsf(got[ids[i]] - want[i]) <= PROBABILITY_MARGIN * want[i] + 1e-11,
+        EXPECT(kept[ids[i]] && fabsf(got[ids[i]] - want[i]) <= margin * want[i] + 1e-11,
                "case %zu: token %d has probability %g, the peer's %g", r->seed, (int)ids[i],
                got[ids[i]], want[i]);
 }
