@@ -19,7 +19,7 @@ from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_manage
 
 from ._errors import UnsupportedError
 from ._generation_config import settings_from_config
-from ._request import Request
+from ._request import Request, lacks_source
 from ._sampler import Sampler
 
 
@@ -57,8 +57,11 @@ class Decoding:
         prompts = _Prompts(model.config.is_encoder_decoder, input_ids, inputs_tensor, model_kwargs)
 
         def make_samplers(vocab: int) -> list[Sampler]:
-            stops = generation_config.eos_token_id
-            return prompts.samplers(self.request.sampler(vocab, seed, prompts.length, stops))
+            prepared = {
+                "eos_token_id": generation_config.eos_token_id,
+                "max_new_tokens": generation_config.max_length - input_ids.shape[1],
+            }
+            return prompts.samplers(self.request.sampler(vocab, seed, prompts.length, **prepared))
 
         criteria = _Criteria([*stopping_criteria, *self.more_criteria])
         others = [each for each in logits_processor if not isinstance(each, Tripwire)]
@@ -120,9 +123,10 @@ class _Prompts:
         samplers = [template.copy(stream=row) for row in range(len(self._prompts))]
         for sampler, prompt in zip(samplers, self._prompts, strict=True):
             sampler.prompt(prompt)
-        if template.source_ngram_size and template.source is None:
+        if lacks_source(template):
             if self._sources is None:
-                raise UnsupportedError("encoder_no_repeat_ngram_size needs input_ids")
+                keys = "encoder_repetition_penalty or encoder_no_repeat_ngram_size"
+                raise UnsupportedError(f"{keys} needs input_ids")
             for sampler, source in zip(samplers, self._sources, strict=True):
                 sampler.source = source
         return samplers

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._errors import listed
-from ._generation_config import NEED_SAMPLING, settings_from_config
+from ._generation_config import NEED_SAMPLING, TRANSLATED, settings_from_config
 from ._library import PARAMETERS
 from ._sampler import Sampler
 from ._settings import SETTINGS
@@ -21,13 +21,13 @@ class Request:
             [preset] if isinstance(preset, str) else listed("preset", preset or (), "names")
         )
         self._numbers = [key for key in keywords if key in PARAMETERS]
-        self._lists = {
-            key: value for key, value in keywords.items() if key in SETTINGS.keys() - PARAMETERS
-        }
+        only_ours = SETTINGS.keys() - PARAMETERS - set(TRANSLATED)
+        self._lists = {key: value for key, value in keywords.items() if key in only_ours}
         self.config = config | {key: keywords[key] for key in keywords if key not in self._lists}
         if keywords.get("top_k", 0) is None:
             self.config["top_k"] = 0  # left unset, it would be 50
-        settings_from_config(self.config)  # refuses a setting before the model has run
+        # Refuses a setting before the model has run, but none that only a short prompt rules out.
+        settings_from_config(self.config, prompt_length=2)
 
     def ignored(self, asked: Mapping[str, Any]) -> str:
         """Names what the presets and these settings ask for in vain, for want of do_sample."""
@@ -35,8 +35,9 @@ class Request:
             return ""
         return needing_sampling(Sampler(1, preset=self._presets).settings | dict(asked))
 
-    def sampler(self, vocab: int, seed: int, prompt_length: int, stop_tokens: Any) -> Sampler:
-        config = self.config | {"eos_token_id": stop_tokens}
+    def sampler(self, vocab: int, seed: int, prompt_length: int, **prepared: Any) -> Sampler:
+        """`prepared` are keys of the config that generate has worked out."""
+        config = self.config | prepared
         settings = settings_from_config(config, prompt_length, vocab=vocab)
         sampler = Sampler(vocab, seed=seed, **settings)
         for name in self._presets:
@@ -55,6 +56,11 @@ class Request:
             own = sampler.banned_sequences or ()
             sampler.banned_sequences = [*settings.get("banned_sequences", ()), *own]
         return sampler
+
+
+def lacks_source(sampler: Sampler) -> bool:
+    reads = sampler.source_ngram_size or sampler.source_repetition_penalty != 1
+    return bool(reads) and sampler.source is None
 
 
 def needing_sampling(settings: Mapping[str, Any]) -> str:

@@ -66,7 +66,8 @@ static lk_status judge(const verifier *v, size_t i, int32_t *token, bool *accept
     if (status != LK_OK)
         return status;
     lk_learning_note(v->target, &p.run, *token, p.ws->scratch);
-    *accepted = *accepted && !(v->draft->ends_at_stop && lk_set_has(&v->target->lists[LK_LIST_STOP_TOKENS], *token));
+    *accepted = *accepted && !(v->draft->ends_at_stop &&
+                               lk_set_has(&v->target->lists[LK_LIST_STOP_TOKENS], *token));
     return logprobs ? lk_score_chosen(&p, *token, logprobs) : LK_OK;
 }
 

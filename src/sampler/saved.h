@@ -12,7 +12,9 @@
 static inline uint64_t lk_marking_of(const lk_sampler *s)
 {
     const lk_marking *marking = &s->state.marking;
-    return marking->choose ? (uint64_t)marking->width << 2 | (uint64_t)marking->whole_history << 1 | 1 : 0;
+    return marking->choose
+               ? (uint64_t)marking->width << 2 | (uint64_t)marking->whole_history << 1 | 1
+               : 0;
 }
 
 /* Of what can be told of a caller's stage from outside: its name, place and top_k. */

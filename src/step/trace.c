@@ -174,7 +174,9 @@ lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk
         status = lk_step_settle(&step);
     }
     if (status == LK_OK)
-        status = t.phases + (s->state.marking.choose != NULL) < LK_TRACE_PHASES ? lk_step_go_raw(&step) : LK_ERR_UNSUPPORTED;
+        status = t.phases + (s->state.marking.choose != NULL) < LK_TRACE_PHASES
+                     ? lk_step_go_raw(&step)
+                     : LK_ERR_UNSUPPORTED;
     if (status != LK_OK)
         return status;
 

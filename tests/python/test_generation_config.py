@@ -37,14 +37,47 @@ def test_lists_and_lengths_are_translated():
     assert settings_from_config(config | {"min_new_tokens": 2})["min_tokens"] == 2
 
 
+def test_the_controls_of_a_sequence_to_sequence_model_are_translated():
+    config = {
+        "eos_token_id": 2,
+        "forced_bos_token_id": 0,
+        "forced_eos_token_id": [3, 2],
+        "max_length": 10,
+        "exponential_decay_length_penalty": (4, 1.5),
+        "encoder_repetition_penalty": 1.2,
+        "sequence_bias": {(5,): 1.5, (5, 6): -1.0},
+    }
+    settings = settings_from_config(config, prompt_length=1)
+    assert settings == {
+        "temperature": 0,
+        "forced_tokens": [0],
+        "last_tokens": [2],
+        "length_limit": 9,
+        "stop_tokens": [2],
+        "stop_decay_start": 4,
+        "stop_decay_factor": 1.5,
+        "source_repetition_penalty": 1.2,
+        "bias": {5: 1.5},
+        "sequence_bias": [((5, 6), -1.0)],
+    }
+    assert lk.Sampler(9, **settings).sample(np.arange(9.0)) == 0
+    later = settings_from_config(config | {"max_new_tokens": 3, "begin_suppress_tokens": [1]}, 2)
+    assert (later["length_limit"], later["begin_suppress_tokens"]) == (3, [1])
+    assert "forced_tokens" not in later
+
+
+@pytest.mark.parametrize("value", [1.5, [4], [4, 1.5, 2], [-1, 1.5], ["4", 1.5]])
+def test_a_malformed_length_penalty_is_named(value):
+    with pytest.raises((lk.ArgumentError, TypeError), match="exponential_decay_length_penalty"):
+        settings_from_config({"exponential_decay_length_penalty": value})
+
+
 @pytest.mark.parametrize(
     "config",
     [
         {"num_beams": 4},
-        {"forced_eos_token_id": 0},
-        {"begin_suppress_tokens": [1]},
-        {"sequence_bias": [[[1, 2], 1.0]]},
-        {"top_h": 0.4},
+        {"forced_eos_token_id": [0, 1], "do_sample": True},
+        {"begin_suppress_tokens": [1], "forced_bos_token_id": 0},
         {"a_future_sampler": 1},
     ],
     ids=lambda config: next(iter(config)),
@@ -56,6 +89,7 @@ def test_a_setting_that_we_lack_is_an_error(config):
 
 def test_without_do_sample_no_stage_of_ours_makes_it_random():
     config = {"dynatemp_range": 0.8, "xtc_probability": 1, "mirostat": 2, "top_n_sigma": 1}
+    config |= {"top_h": 0.4, "adaptive_target": 0.5}
     assert settings_from_config(config) == {"temperature": 0}
 
 

@@ -43,6 +43,7 @@ def plain_output(name):
         {"no_repeat_ngram_size": 2},
         {"repetition_penalty": 0.8, "no_repeat_ngram_size": 3},
         {"encoder_no_repeat_ngram_size": 2, "min_new_tokens": 20},
+        {"exponential_decay_length_penalty": (3, 1.1)},
     ],
     ids=lambda settings: "+".join(settings),
 )
@@ -74,6 +75,24 @@ def test_a_generation_config_with_lists_and_early_stops_equals_stock(name):
     assert (ours[:, -1] == tokenizer.pad_token_id).any()
 
 
+@pytest.mark.parametrize("name", [SMALL, T5])
+def test_each_control_of_the_start_the_end_and_phrases_equals_stock(name):
+    model, tokenizer, _ = load(name)
+    inputs = tokenizer(PROMPTS[1], return_tensors="pt")
+    start = 1 if name == T5 else inputs.input_ids.shape[1]
+    short = {"max_new_tokens": 5}
+    plain = model.generate(**inputs, **short)[0, start:].tolist()
+    for settings in (
+        {"begin_suppress_tokens": plain[:1], **short},
+        {"sequence_bias": [[plain[1:3], -9.0], [plain[:1], 1.0]], **short},
+        {"encoder_repetition_penalty": 3.0, **short},
+        {"forced_bos_token_id": 77, "forced_eos_token_id": 99, **short},
+        {"forced_eos_token_id": [99, 88], "max_length": start + 5},
+    ):
+        stock = model.generate(**inputs, **settings)[0, start:].tolist()
+        assert generate(model, **inputs, **settings)[0, start:].tolist() == stock != plain, settings
+
+
 def test_the_models_own_settings_apply_once_and_can_be_turned_off(monkeypatch):
     model, _, inputs = load(GPT2)
     plain = plain_output(GPT2)[:, :-12].tolist()
@@ -99,9 +118,10 @@ def test_sampling_draws_what_a_sampler_would_from_the_same_logits():
         assert drawn == tokens[-8:].tolist()
 
 
-def test_the_distribution_of_a_config_is_stocks():
+@pytest.mark.parametrize("cut", [{"top_p": 0.9}, {"top_h": 0.6}], ids=str)
+def test_the_distribution_of_a_config_is_stocks(cut):
     model, _, inputs = load(GPT2)
-    config = {"do_sample": True, "temperature": 1.3, "top_p": 0.9, "repetition_penalty": 1.2}
+    config = {"do_sample": True, "temperature": 1.3, "repetition_penalty": 1.2, **cut}
     asked = {"output_logits": True, "output_scores": True, "return_dict_in_generate": True}
     stock = model.generate(**inputs, **config, **asked, max_new_tokens=1)
     sampler = lk.Sampler(model.config.vocab_size, **lk.settings_from_config(config))

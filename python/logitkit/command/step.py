@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import ArgumentError, Sampler
 from .._arrays import floats
+from .._request import lacks_source
 from . import files, settings, tables, values
 from .model import Model
 
@@ -70,9 +71,9 @@ def _from_model(arguments: argparse.Namespace) -> Step:
     model = Model(arguments.model, arguments.prompt)
     output = model.encode_output(arguments.output or "")
     sampler = _sampler(arguments, model.vocab, model.history, output)
-    if sampler.source_ngram_size and sampler.source is None:
+    if lacks_source(sampler):
         sampler.source = model.prompt
-    if sampler.min_tokens and sampler.stop_tokens is None:
+    if (sampler.min_tokens or sampler.stop_decay_factor != 1) and sampler.stop_tokens is None:
         sampler.stop_tokens = model.stop_tokens
     return Step(model.logits_after(output), sampler, model.text_of)
 
