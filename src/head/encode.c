@@ -18,8 +18,9 @@ static float put_leading(const double *leading, size_t directions, uint8_t *pane
     return unit;
 }
 
-#define TILE ((size_t)32) /* groups that are rounded side by side, so that compilers use vectors \
-                           */
+#define TILE                                                                            \
+    ((size_t)32) /* groups that are rounded side by side, so that compilers use vectors \
+                  */
 
 /* For each group, a float that is its least squared distance from a point, but for the low four
  * bits, which are that point's number. So one minimum finds both, with no branch. */

@@ -108,10 +108,12 @@ void lk_weights_score(const lk_head_weights *weights, const float *state, const 
 {
     const lk_method_kernels *kernels = lk_active_methods();
     const size_t row_size = weights->width * lk_dtype_size(weights->dtype);
+    const bool scattered = n > 0 && (size_t)(ids[n - 1] - ids[0]) >= 2 * n;
+    const size_t ahead = scattered ? ROWS_AHEAD : 1;
     for (size_t i = 0; i < n; i++) {
-        if (i + ROWS_AHEAD < n)
-            lk_prefetch(row_of(weights, (size_t)ids[i + ROWS_AHEAD]), row_size);
-        if (i + PAGES_AHEAD < n)
+        if (i + ahead < n)
+            lk_prefetch(row_of(weights, (size_t)ids[i + ahead]), row_size);
+        if (scattered && i + PAGES_AHEAD < n)
             lk_prefetch(row_of(weights, (size_t)ids[i + PAGES_AHEAD]), 1);
         kernels->dots(row_of(weights, (size_t)ids[i]), weights->dtype, weights->width, state, 1,
                       logits + i);
