@@ -36,7 +36,8 @@ def _download(python: Path) -> None:
     shell.say(f"Fetching the source of vLLM {_VERSION} into {_FOLDER}")
     options = ["--no-deps", "--no-binary", "vllm", "--no-build-isolation", "--dest", str(_FOLDER)]
     command = [str(python), "-m", "pip", "download", *options, f"vllm=={_VERSION}"]
-    shell.output(command, env={"VLLM_TARGET_DEVICE": "empty"})
+    # pip runs its setup.py, which would look for a GPU and add the device to the version.
+    shell.output(command, env={"VLLM_TARGET_DEVICE": "empty", "VLLM_VERSION_OVERRIDE": _VERSION})
     shutil.unpack_archive(_FOLDER / f"vllm-{_VERSION}.tar.gz", _FOLDER)
 
 
