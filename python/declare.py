@@ -10,7 +10,17 @@ from pathlib import Path
 import cffi
 
 HEADERS = {
-    "_core": ["logitkit.h", "methods.h", "head.h", "score.h", "watermark.h", "save.h"],
+    "_core": [
+        "logitkit.h",
+        "stages.h",
+        "trace.h",
+        "kernels.h",
+        "methods.h",
+        "head.h",
+        "score.h",
+        "watermark.h",
+        "save.h",
+    ],
     "_batch": ["batch.h"],
 }
 

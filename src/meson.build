@@ -122,6 +122,7 @@ core = static_library(
     'select/workspace.c',
     'step/bans.c',
     'step/custom.c',
+    'step/edit_bounds.c',
     'step/edits.c',
     'step/outputs.c',
     'step/rest.c',

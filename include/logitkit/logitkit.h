@@ -1,6 +1,7 @@
 /* logitkit: a language model's logits in, the next token out.
  *
- * One step is bans and edits, then the ordered stages, then the draw.
+ * One step is bans and edits, then the ordered stages, then the draw. This header
+ * also gives the trace, the caller's own stages and the kernels, from files of their own.
  *
  * These rules hold for every function:
  * - It never aborts, prints or exits. A call that fails leaves its sampler and
@@ -405,58 +406,6 @@ LK_API lk_status lk_sampler_history(const lk_sampler *s, size_t start, size_t n,
  * ends in loop_count copies of. 0 if there is none, and for NULL. */
 LK_API size_t lk_sampler_loop(const lk_sampler *s);
 
-/* ---- The caller's own stages --------------------------------------------- */
-
-#define LK_MAX_CUSTOM_STAGES ((size_t)8)   /* in a sampler; diversity is one */
-#define LK_MAX_STAGE_CONTEXT ((size_t)128) /* bytes */
-
-/* What a stage is shown, until it returns. Later releases may add fields at the end. */
-typedef struct {
-    size_t size;               /* of this struct, in the linked library */
-    const lk_sampler *sampler; /* to read its settings and history */
-    size_t n;                  /* at least 1 */
-    const int32_t *ids;        /* ascending */
-
-    /* Finite, edited, and not divided by the temperature. The stage may change them.
-     * They are then judged as a row is: -inf drops a token, and +inf forces it. */
-    float *logits;
-    float best;         /* the greatest of them */
-    double temperature; /* so far: a probability is in proportion to exp(logit / temperature) */
-    bool forced;        /* these tokens were +inf, and so are shown as 0 */
-
-    void *scratch; /* 8 * V bytes, aligned for any type */
-} lk_survivor_list;
-
-typedef struct {
-    size_t size; /* set to sizeof(lk_custom_stage) */
-
-    /* For the trace; not the name of one of the library's stages. NOT copied. */
-    const char *name;
-
-    /* Any status but LK_OK fails the step with that status; LK_ERR_CALLBACK is there
-     * for a failure of its own. It runs on the step's thread, and must not change the
-     * sampler or use the step's workspace. A trace or a wide beam step runs it twice,
-     * and needs the same result both times. */
-    lk_status (*run)(void *context, lk_survivor_list *survivors);
-
-    /* With a `context_size` of 0, the sampler and its copies all pass this pointer.
-     * Otherwise each keeps so many bytes from it, and passes a pointer to its own. */
-    void *context;
-    size_t context_size;
-
-    /* The lk_stage_name that it follows, wherever the order puts that stage and
-     * whether or not it is on. With NULL it comes before them all, as a last edit
-     * that lk_edited shows. Stages at one place run in the order of their first setting. */
-    const char *after;
-
-    size_t top_k; /* if not 0, all but the best top_k survivors are dropped first */
-} lk_custom_stage;
-
-/* Adds a stage, or replaces the one of the same name. A NULL `run` removes it, as
- * lk_sampler_reset does. The name and the context must last as long as this
- * sampler, or any clone or copy, uses them. */
-LK_API lk_status lk_sampler_set_stage(lk_sampler *s, const lk_custom_stage *stage);
-
 /* ---- The step ------------------------------------------------------------ */
 
 /* All of these run the same step, and fail alike: LK_ERR_NAN, LK_ERR_EMPTY,
@@ -510,126 +459,12 @@ typedef struct {
 LK_API lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspace *ws,
                                     int32_t *token, lk_logprobs *logprobs);
 
-/* ---- The trace ----------------------------------------------------------- */
-
-/* Only a step with every setting on and over five stages of the caller's has more, and
- * its trace is LK_ERR_UNSUPPORTED. */
-#define LK_TRACE_PHASES 32
-
-/* The row after one phase of a step. The first phase is "raw". Then come those
- * in use, in the order that they run:
- * - bans: "bitmask", "allowed_ids", "no_repeat_ngram_size", "source_ngram_size",
- *   "banned_sequences", "min_tokens", "begin_suppress_tokens"
- * - edits: "bias" (of all three kinds), "source_repetition_penalty",
- *   "repetition_penalty", "frequency_presence", "dry", "stop_decay"
- * - or in place of all those, what forces the token: "length_limit",
- *   "forced_tokens", "reasoning_budget" or "loop"
- * - stages: those of lk_stage_name, "mirostat", "adaptive_p", "diversity" and the
- *   caller's own
- * - "watermark", which keeps the token that its key picks */
-typedef struct {
-    const char *name; /* static, or that of a caller's stage */
-    size_t survivors;
-    double kept;    /* the survivors' share of the probability that came into this phase */
-    double entropy; /* of the survivors, in nats */
-    double temperature;
-} lk_trace_phase;
-
-/* One token after one phase. Once dropped, it has logit -inf, probability 0 and rank 0. */
-typedef struct {
-    float logit; /* edited, and not divided by the temperature */
-    float prob;
-    uint32_t rank;
-} lk_trace_cell;
-
-typedef struct {
-    int32_t id;
-    const char *dropped_by; /* a phase's name, "raw" too; NULL for a survivor */
-    lk_trace_cell after[LK_TRACE_PHASES];
-} lk_trace_token;
-
-typedef struct {
-    size_t size;            /* set to sizeof(lk_trace) */
-    const int32_t *ids;     /* n tokens to follow, or NULL for the raw row's best n */
-    size_t n;               /* may be 0 */
-    lk_trace_token *tokens; /* room for n */
-
-    size_t token_count; /* out: n, or fewer when the raw row has fewer that are not banned */
-    size_t phase_count; /* out */
-    lk_trace_phase phases[LK_TRACE_PHASES]; /* out */
-    bool bans_yielded; /* out: bans_yield lifted bans, whose phases are then left out */
-} lk_trace;
-
-/* Runs the step, draws nothing, and reports what each ban, edit and stage did.
- * Ranking a followed token takes up to one pass over the row for each phase, and a
- * sparse row costs as a whole one. Its figures are of the listed tokens alone. */
-LK_API lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws,
-                                 lk_trace *trace);
-
-/* ---- Kernels ------------------------------------------------------------- */
-
-/* Stateless. They take a dense row, read all its `count` logits, up to LK_MAX_VOCAB,
- * and obey its bitmask. An output may be the very array of a float32 input, and must not
- * overlap it otherwise. */
-
-/* These work token by token, so NaN passes through and a count of 0 is fine.
- * Each writes `count` floats. */
-
-/* Within 1 ULP, by SLEEF: LK_ERR_UNSUPPORTED in a build without it. A token that
- * the bitmask bans is read as -inf. */
-LK_API lk_status lk_exp(const lk_row *row, float *out);
-LK_API lk_status lk_log(const lk_row *row, float *out);
-
-/* The row as float32, with -inf for the tokens that its bitmask bans. */
-LK_API lk_status lk_apply_bitmask(const lk_row *row, float *out);
-
-/* For a token counted c > 0 times: z > 0 ? z / repetition : z * repetition, less
- * (c * frequency + presence). Finite logits stay finite and infinite ones stay as
- * they are. `repetition` is a positive normal float; the other two are finite. */
-typedef struct {
-    float repetition, frequency, presence;
-} lk_penalties;
-
-/* `counts` has one entry for each token of the row. */
-LK_API lk_status lk_penalize_dense(const lk_row *row, const uint32_t *counts,
-                                   const lk_penalties *penalties, float *out);
-
-/* Token ids[i] is counted counts[i] times. An id listed twice is penalised twice.
- * In place it touches only those tokens, unless the row has a bitmask. */
-LK_API lk_status lk_penalize(const lk_row *row, const int32_t *ids, const uint32_t *counts,
-                             size_t n, const lk_penalties *penalties, float *out);
-
-/* These judge the row as a whole, and fail as a step does: LK_ERR_NAN, or
- * LK_ERR_EMPTY (a count of 0 too). A temperature is above 0 and at most 1e6. */
-
-LK_API lk_status lk_argmax(const lk_row *row, int32_t *token);
-
-/* A probability that would be subnormal is 0. */
-LK_API lk_status lk_softmax(const lk_row *row, double temperature, float *probs);
-
-/* -inf for banned tokens only; the others saturate at -FLT_MAX. */
-LK_API lk_status lk_log_softmax(const lk_row *row, double temperature, float *logprobs);
-
-/* ln of the sum of exp(z / temperature). +inf if a token is +inf. */
-LK_API lk_status lk_logsumexp(const lk_row *row, double temperature, double *out);
-
-/* The last three need a workspace that serves the row's count. */
-
-/* The first k tokens in rank, in rank order if `sorted` and otherwise in id order.
- * `ids` and the optional `logits` have room for k or for the row's count, whichever
- * is less. `count` gets the number written: banned tokens are never among them. */
-LK_API lk_status lk_top_k(const lk_row *row, lk_workspace *ws, size_t k, bool sorted, int32_t *ids,
-                          float *logits, size_t *count);
-
-/* The tokens that the top-p or the min-p stage keeps, in id order, for p from 0 to 1.
- * `count` gets their number; only the first `capacity` are written. */
-LK_API lk_status lk_top_p(const lk_row *row, lk_workspace *ws, double p, double temperature,
-                          int32_t *ids, size_t capacity, size_t *count);
-LK_API lk_status lk_min_p(const lk_row *row, lk_workspace *ws, double p, double temperature,
-                          int32_t *ids, size_t capacity, size_t *count);
-
 #ifdef __cplusplus
 }
 #endif
+
+#include <logitkit/kernels.h>
+#include <logitkit/stages.h>
+#include <logitkit/trace.h>
 
 #endif

@@ -36,7 +36,8 @@ const char *lk_status_string(lk_status status)
     case LK_ERR_DAMAGED:
         return "the saved bytes are damaged";
     case LK_ERR_MISMATCH:
-        return "the saved bytes belong to other weights, another bias or another sampler";
+        return "the saved bytes belong to other weights or another bias, or to another kind of "
+               "sampler";
     }
     return "unknown status";
 }

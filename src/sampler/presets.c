@@ -14,9 +14,9 @@ static const struct {
     {"llama.cpp",
      64,
      1,
-     7,
-     {LK_STAGE_TOP_N_SIGMA, LK_STAGE_TOP_K, LK_STAGE_TYPICAL, LK_STAGE_TOP_P, LK_STAGE_MIN_P,
-      LK_STAGE_XTC, LK_STAGE_TEMPERATURE}},
+     8,
+     {LK_STAGE_TOP_N_SIGMA, LK_STAGE_TOP_K, LK_STAGE_TOP_H, LK_STAGE_TYPICAL, LK_STAGE_TOP_P,
+      LK_STAGE_MIN_P, LK_STAGE_XTC, LK_STAGE_TEMPERATURE}},
 };
 
 /* Structured output gets no penalty, as one would break repeated keys. */

@@ -4,20 +4,15 @@
  *
  * Every edit but the stop decay keeps order: a greater logit never ends up less. So editing a bound
  * gives a bound. */
-#include "step/state.h"
+#include "step/edits.h"
 
 #include "base/doubles.h"
-
-static size_t bias_count(const lk_sampler *s)
-{
-    return s->lists[LK_LIST_BIAS].n;
-}
 
 static void add_listed_bias(lk_step *step, lk_scratch scratch)
 {
     const int32_t *ids = step->s->lists[LK_LIST_BIAS].tokens.data;
     const float *bias = step->s->lists[LK_LIST_BIAS].values.data;
-    const size_t n = bias_count(step->s);
+    const size_t n = step->s->lists[LK_LIST_BIAS].n;
     step->rest.touched += n;
     if (!step->in_list) {
         float *logits = lk_take(&scratch, n);
@@ -75,20 +70,17 @@ static void bias_ending(void *context, int32_t token, float bias)
 static void add_biases(lk_step *step, lk_scratch scratch)
 {
     const lk_trie *endings = lk_index_of(&step->s->lists[LK_LIST_SEQUENCE_BIAS]);
-    if (bias_count(step->s))
+    if (step->s->lists[LK_LIST_BIAS].n)
         add_listed_bias(step, scratch);
     if (endings)
         lk_trie_complete(endings, &step->s->history.text, bias_ending, step);
     if (step->s->state.dense_bias)
         add_dense_bias(step);
-    if (bias_count(step->s) || endings || step->s->state.dense_bias)
+    if (step->s->lists[LK_LIST_BIAS].n || endings || step->s->state.dense_bias)
         lk_step_report(step, LK_PHASE_BAN, "bias", scratch);
 }
 
-/* An edit that is one function of the logit, for all tokens of a set. */
-typedef float logit_map(float logit, float parameter);
-
-static float map_about_origin(const lk_step *step, logit_map *map, float parameter, float logit)
+float lk_map_about_origin(const lk_step *step, lk_logit_map *map, float parameter, float logit)
 {
     const float origin = step->options.origin;
     if (!isfinite(logit))
@@ -97,7 +89,7 @@ static float map_about_origin(const lk_step *step, logit_map *map, float paramet
                        : lk_biased(map(lk_biased(logit, -origin), parameter), origin);
 }
 
-static void edit_set(lk_step *step, lk_list_name name, logit_map *map, float parameter,
+static void edit_set(lk_step *step, lk_list_name name, lk_logit_map *map, float parameter,
                      const char *phase, lk_scratch scratch)
 {
     const lk_stored_list *set = &step->s->lists[name];
@@ -105,7 +97,8 @@ static void edit_set(lk_step *step, lk_list_name name, logit_map *map, float par
     if (step->in_list) {
         for (size_t i = 0; i < step->list.n; i++) {
             if (lk_set_has(set, step->list.ids[i])) {
-                step->list.logits[i] = map_about_origin(step, map, parameter, step->list.logits[i]);
+                step->list.logits[i] =
+                    lk_map_about_origin(step, map, parameter, step->list.logits[i]);
                 step->rest.touched--;
             }
         }
@@ -114,20 +107,18 @@ static void edit_set(lk_step *step, lk_list_name name, logit_map *map, float par
     float *logits = lk_take(&scratch, set->n);
     lk_view_gather(&step->view, lk_tokens_in(set), set->n, logits);
     for (size_t i = 0; i < set->n; i++)
-        logits[i] = map_about_origin(step, map, parameter, logits[i]);
+        logits[i] = lk_map_about_origin(step, map, parameter, logits[i]);
     lk_view_patch(&step->view, &step->ws->view, lk_tokens_in(set), logits, set->n);
     lk_step_report(step, LK_PHASE_PENALTY, phase, scratch);
 }
 
-/* The repetition penalty that the source's tokens get; 1 while it is off. */
-static float source_penalty(const lk_sampler *s)
+float lk_source_penalty(const lk_sampler *s)
 {
     return s->lists[LK_LIST_SOURCE].n ? (float)(1 / lk_param_of(s, LK_SOURCE_REPETITION_PENALTY))
                                       : 1;
 }
 
-/* The share of its own size that a stop token's logit rises by; 0 while it is off. */
-static float stop_decay(const lk_sampler *s)
+float lk_stop_decay(const lk_sampler *s)
 {
     const double factor = lk_param_of(s, LK_STOP_DECAY_FACTOR);
     const double past = (double)lk_output_length(s) - lk_param_of(s, LK_STOP_DECAY_START);
@@ -136,20 +127,19 @@ static float stop_decay(const lk_sampler *s)
     return lk_narrow(lk_double_power(factor, (uint64_t)past) - 1);
 }
 
-static float decayed(float logit, float share)
+float lk_decayed(float logit, float share)
 {
     return lk_saturate(logit + lk_saturate(fabsf(logit) * share));
 }
 
-static lk_penalties penalties_of(const lk_sampler *s)
+lk_penalties lk_penalties_of(const lk_sampler *s)
 {
     return (lk_penalties){(float)lk_param_of(s, LK_REPETITION_PENALTY),
                           (float)lk_param_of(s, LK_FREQUENCY_PENALTY),
                           (float)lk_param_of(s, LK_PRESENCE_PENALTY)};
 }
 
-/* For the logits of the counted tokens, in the counts' own order. */
-static void penalize_counted(const lk_step *step, const lk_penalties *penalties, float *logits)
+void lk_penalize_counted(const lk_step *step, const lk_penalties *penalties, float *logits)
 {
     const lk_history *history = &step->s->history;
     const lk_counts *counts = &history->counts;
@@ -172,7 +162,7 @@ static void penalize(lk_step *step, lk_penalties penalties, lk_scratch scratch)
     if (!step->in_list) {
         float *logits = lk_take(&scratch, counts->n);
         lk_view_gather(&step->view, counts->ids, counts->n, logits);
-        penalize_counted(step, &penalties, logits);
+        lk_penalize_counted(step, &penalties, logits);
         for (size_t i = 0; exempt->n && i < counts->n; i++)
             if (lk_set_has(exempt, counts->ids[i]))
                 lk_view_gather(&step->view, counts->ids + i, 1, logits + i);
@@ -194,7 +184,7 @@ static void penalize(lk_step *step, lk_penalties penalties, lk_scratch scratch)
 static void apply_penalties(lk_step *step, lk_scratch scratch)
 {
     const lk_sampler *s = step->s;
-    lk_penalties all = penalties_of(s);
+    lk_penalties all = lk_penalties_of(s);
     if (!step->options.observer) {
         penalize(step, all, scratch);
         return;
@@ -265,7 +255,7 @@ static void apply_dry(lk_step *step, lk_scratch scratch)
 void lk_step_edit(lk_step *step, lk_scratch scratch)
 {
     LK_ASSERT(!step->in_list || (step->options.origin == 0 && !step->options.observer));
-    const float favour = source_penalty(step->s), decay = stop_decay(step->s);
+    const float favour = lk_source_penalty(step->s), decay = lk_stop_decay(step->s);
     add_biases(step, scratch);
     if (favour != 1)
         edit_set(step, LK_LIST_SOURCE, lk_repeated, favour, "source_repetition_penalty", scratch);
@@ -275,116 +265,5 @@ void lk_step_edit(lk_step *step, lk_scratch scratch)
         lk_step_report(step, LK_PHASE_PENALTY, "dry", scratch);
     }
     if (decay != 0)
-        edit_set(step, LK_LIST_STOP_TOKENS, decayed, decay, "stop_decay", scratch);
-}
-
-/* ---- What the edits can do to tokens that a step does not hold ---- */
-
-static bool penalties_may_raise(const lk_step *step)
-{
-    lk_penalties all = penalties_of(step->s);
-    /* Moving to the origin and back may round upwards. */
-    return all.repetition < 1 || all.frequency < 0 || all.presence < 0 || step->options.origin != 0;
-}
-
-bool lk_step_edits_keep_order(const lk_step *step)
-{
-    return stop_decay(step->s) == 0;
-}
-
-size_t lk_step_lowered_tokens(const lk_step *step)
-{
-    const lk_sampler *s = step->s;
-    bool may_raise = s->lists[LK_LIST_BIAS].raises || s->lists[LK_LIST_SEQUENCE_BIAS].raises ||
-                     s->state.dense_bias || source_penalty(s) < 1 || stop_decay(s) > 0 ||
-                     penalties_may_raise(step);
-    return may_raise ? SIZE_MAX : bias_count(s) + s->history.counts.n;
-}
-
-/* The greatest of `bound` and of the values whose ids are not listed. */
-static float unlisted_maximum(const lk_list *listed, const int32_t *ids, const float *values,
-                              size_t n, float bound)
-{
-    for (size_t i = 0; i < n; i++)
-        if (values[i] > bound && lk_find_id(listed->ids, listed->n, ids[i]) == listed->n)
-            bound = values[i];
-    return bound;
-}
-
-static float greatest_dense_bias(const lk_step *step, const lk_list *listed, lk_scratch scratch)
-{
-    const size_t vocab = step->s->vocab;
-    uint32_t *unlisted = lk_take(&scratch, lk_words(vocab));
-    memset(unlisted, 0xff, lk_words(vocab) * sizeof *unlisted);
-    for (size_t i = 0; i < listed->n; i++)
-        lk_clear_bit(unlisted, (size_t)listed->ids[i]);
-    return step->row.kernels->scan(step->s->state.dense_bias, LK_F32, unlisted, vocab,
-                                   lk_take(&scratch, lk_div_up(vocab, LK_BLOCK)));
-}
-
-typedef struct {
-    const lk_list *listed;
-    float bound;
-} rising_bound;
-
-/* One token may be the ending of several sequences, so their biases add up. */
-static void raise_by_ending(void *context, int32_t token, float bias)
-{
-    rising_bound *r = context;
-    if (bias > 0 && lk_find_id(r->listed->ids, r->listed->n, token) == r->listed->n)
-        r->bound = lk_biased(r->bound, bias);
-}
-
-static bool has_unlisted(const lk_stored_list *set, const lk_list *listed)
-{
-    size_t found = 0;
-    for (size_t i = 0; i < listed->n; i++)
-        found += lk_set_has(set, listed->ids[i]);
-    return found < set->n;
-}
-
-/* A great decay lifts a logit the more, the further below 0 it was, so nothing bounds it. A small
- * one keeps order but for rounding. */
-static float decayed_bound(const lk_step *step, float share, float bound)
-{
-    if (share > 0.5f)
-        return INFINITY;
-    float edited = map_about_origin(step, decayed, share, bound);
-    return edited + (fabsf(edited) + fabsf(step->options.origin)) * 0x1p-20f;
-}
-
-/* Each edit in turn is given the bound so far, for each of its tokens. DRY only lowers. */
-float lk_step_edited_bound(const lk_step *step, const lk_list *listed, float bound,
-                           lk_scratch scratch)
-{
-    const lk_sampler *s = step->s;
-    const lk_kernels *kernels = step->row.kernels;
-    const lk_counts *counts = &s->history.counts;
-    float *edited = lk_take(&scratch, lk_greatest(bias_count(s), counts->n));
-    if (s->lists[LK_LIST_BIAS].raises) {
-        kernels->fill(bound, bias_count(s), edited);
-        kernels->add_bias(edited, s->lists[LK_LIST_BIAS].values.data, bias_count(s), edited);
-        bound = unlisted_maximum(listed, s->lists[LK_LIST_BIAS].tokens.data, edited, bias_count(s),
-                                 bound);
-    }
-    if (s->lists[LK_LIST_SEQUENCE_BIAS].raises) {
-        rising_bound rising = {listed, bound};
-        lk_trie_complete(lk_index_of(&s->lists[LK_LIST_SEQUENCE_BIAS]), &s->history.text,
-                         raise_by_ending, &rising);
-        bound = rising.bound;
-    }
-    if (s->state.dense_bias)
-        bound = lk_biased(bound, greatest_dense_bias(step, listed, scratch));
-    if (source_penalty(s) != 1 && has_unlisted(&s->lists[LK_LIST_SOURCE], listed))
-        bound = lk_max(map_about_origin(step, lk_repeated, source_penalty(s), bound), bound);
-    if (penalties_may_raise(step)) {
-        lk_penalties all = penalties_of(s);
-        kernels->fill(bound, counts->n, edited);
-        penalize_counted(step, &all, edited);
-        bound = unlisted_maximum(listed, counts->ids, edited, counts->n, bound);
-    }
-    if (stop_decay(s) != 0 && isfinite(bound) &&
-        has_unlisted(&s->lists[LK_LIST_STOP_TOKENS], listed))
-        bound = lk_max(decayed_bound(step, stop_decay(s), bound), bound);
-    return bound;
+        edit_set(step, LK_LIST_STOP_TOKENS, lk_decayed, decay, "stop_decay", scratch);
 }

@@ -85,6 +85,8 @@ bool lk_step_allows_others(const lk_step *step, const lk_list *listed);
 
 void lk_step_edit(lk_step *step, lk_scratch scratch);
 
+/* ---- edit_bounds.c ---- */
+
 /* Whether editing a bound gives a bound. */
 bool lk_step_edits_keep_order(const lk_step *step);
 

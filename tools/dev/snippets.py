@@ -15,6 +15,9 @@ _PAGES = (
     "docs/python.md",
     "docs/transformers.md",
     "docs/command.md",
+    "docs/rows.md",
+    "docs/control.md",
+    "docs/saving.md",
     "docs/scoring.md",
     "docs/watermark.md",
 )
