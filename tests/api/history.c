@@ -10,7 +10,7 @@
 static void play_rounds(size_t rounds, size_t least_vocab, size_t greatest_vocab, bool wild)
 {
     tally count = {0};
-    for (size_t round = 0; round < scaled(rounds); round++) {
+    for (size_t round = 0; round < rounds; round++) {
         rng r = seeded_round(round);
         play_calls(&r, rng_between(&r, least_vocab, greatest_vocab), 120, wild, &count);
     }
@@ -19,13 +19,14 @@ static void play_rounds(size_t rounds, size_t least_vocab, size_t greatest_vocab
 
 TEST(any_sequence_of_calls_equals_the_oracle_and_a_rebuilt_sampler)
 {
-    play_rounds(300, 8, 70, false);
-    play_rounds(6, 2049, 3000, false);
+    play_rounds(scaled(300), 8, 70, false);
+    /* Never fewer: one round whose bans leave no token would be most of the steps. */
+    play_rounds(5 + scaled(1), 2049, 3000, false);
 }
 
 TEST(refused_calls_among_the_others_leave_no_mark)
 {
-    play_rounds(200, 8, 70, true);
+    play_rounds(scaled(200), 8, 70, true);
 }
 
 /* Thousands of different tokens make the tables grow, collide, and close their gaps. */
