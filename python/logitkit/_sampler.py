@@ -60,7 +60,7 @@ class Sampler(Guarded):
         self._vocab = whole("vocab", vocab, 1, MAX_VOCAB)
         made = ffi.new("lk_sampler **")
         check(lib.lk_sampler_create(self._vocab, 0, made))
-        self._c = ffi.gc(made[0], lib.lk_sampler_destroy)
+        self._c: Any = ffi.gc(made[0], lib.lk_sampler_destroy)
         self._token = ffi.new("int32_t *")
         self._remembered: dict[str, Change] = {}
         self.reseed(seed, stream)

@@ -10,6 +10,7 @@ oracle_dep = declare_dependency(
       'edits.c',
       'kernels.c',
       'kinds.c',
+      'marks.c',
       'model.c',
       'ranking.c',
       'stages.c',

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "head/trials.h"
+#include "oracle/marks.h"
 #include "watermark/marked.h"
 
 enum { LENGTH = 40, VOCAB = 4099, WIDTH = 32 };
@@ -394,6 +395,17 @@ TEST(bad_arguments_are_refused_and_change_nothing)
     lk_sampler_destroy(s);
 }
 
+TEST(any_sequence_of_calls_draws_as_the_oracle_says)
+{
+    mark_tally count = {0};
+    for (size_t round = 0; round < 10 + scaled(300); round++) {
+        rng r = seeded_round(round);
+        play_marks(&r, 150, &count);
+    }
+    EXPECT(count.keyed > count.seeded / 4 && count.seeded > count.keyed / 4,
+           "%zu draws fell to the key and %zu to the seed", count.keyed, count.seeded);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -412,6 +424,7 @@ int main(void)
         cmocka_unit_test(
             the_pick_is_the_survivor_with_the_greatest_log_probability_plus_gumbel_noise),
         cmocka_unit_test(a_heads_row_and_a_top_list_give_the_token_of_the_whole_row),
+        cmocka_unit_test(any_sequence_of_calls_draws_as_the_oracle_says),
         cmocka_unit_test(bad_arguments_are_refused_and_change_nothing),
     };
     return run_on_every_backend("watermark steps", tests, COUNT(tests));
