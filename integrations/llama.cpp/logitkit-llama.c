@@ -118,12 +118,31 @@ static bool copy_whole(const llama_token_data_array *candidates, float *row, siz
     return true;
 }
 
+/* Putting a list in order costs more than filling a whole row, once it has a twentieth of the
+ * vocabulary. False for a shorter one, or for a repeated id. */
+static bool scatter_long(const llama_token_data_array *candidates, float *row, size_t vocab)
+{
+    if (candidates->size <= vocab / 20)
+        return false;
+    for (size_t id = 0; id < vocab; id++)
+        row[id] = -INFINITY;
+    for (size_t i = 0; i < candidates->size; i++) {
+        const llama_token_data *one = &candidates->data[i];
+        if ((size_t)one->id >= vocab)
+            continue;
+        if (row[one->id] != -INFINITY)
+            return false;
+        row[one->id] = one->logit;
+    }
+    return true;
+}
+
 /* Any other array becomes a sparse row, without its padding. A list longer than the vocabulary has
  * a repeated id, and one more entry is enough for the step to refuse it. */
 static lk_row row_of(adapter *a, const llama_token_data_array *candidates)
 {
     size_t vocab = lk_sampler_vocab(a->s), n = 0;
-    if (copy_whole(candidates, a->logits, vocab))
+    if (copy_whole(candidates, a->logits, vocab) || scatter_long(candidates, a->logits, vocab))
         return (lk_row){.logits = a->logits, .count = vocab};
     for (size_t i = 0; i < candidates->size && n <= vocab; i++) {
         a->ids[n] = candidates->data[i].id;

@@ -73,7 +73,7 @@ static llama_token_data_array worked_candidates(rng *r)
     if (kind == 3 || kind == 4)
         shuffle(r, &candidates);
     if (kind == 4)
-        candidates.size = rng_between(r, 1, VOCAB);
+        candidates.size = rng_between(r, 1, rng_one_in(r, 2) ? VOCAB : 200);
     return candidates;
 }
 
