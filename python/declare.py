@@ -20,6 +20,7 @@ HEADERS = {
         "score.h",
         "watermark.h",
         "save.h",
+        "request.h",
     ],
     "_batch": ["batch.h"],
 }

@@ -8,6 +8,7 @@
 from ._beams import BeamSearch, Continuation, Hypothesis, beam_step
 from ._contrast import DolaResult, contrast, contrast_logits, dola, guidance
 from ._diversity import Diversity, contrastive_search, mmr
+from ._engines import settings_from_request
 from ._errors import ArgumentError, EmptyError, Error, IncompleteError, NanError, UnsupportedError
 from ._generation_config import settings_from_config
 from ._head import Head, HeadRow
@@ -105,6 +106,7 @@ __all__ = [
     "score",
     "select_backend",
     "settings_from_config",
+    "settings_from_request",
     "softmax",
     "top_k",
     "top_p",

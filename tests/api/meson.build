@@ -35,6 +35,14 @@ foreach name : [
   test('api/' + name, program, timeout: 600)
 endforeach
 
+request = executable(
+  'request',
+  'request.c',
+  c_args: '-DPAGE="@0@"'.format(meson.project_source_root() / 'docs/requests.md'),
+  dependencies: [test_support_dep, logitkit_dep],
+)
+test('api/request', request)
+
 philox = executable('philox', 'philox.c', dependencies: [oracle_dep, logitkit_internal_dep])
 test('api/philox', philox)
 

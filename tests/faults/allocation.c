@@ -1,4 +1,5 @@
 /* Which calls allocate, and what each does when an allocation fails. */
+#include <logitkit/request.h>
 #include <logitkit/watermark.h>
 #include <stdlib.h>
 
@@ -167,6 +168,9 @@ FAILING(accept_n, lk_sampler_accept_n(c->s, text, SHORT))
 FAILING(ngram_blocking, lk_sampler_set(c->s, LK_NO_REPEAT_NGRAM_SIZE, 3))
 FAILING(dry, lk_sampler_set(c->s, LK_DRY_MULTIPLIER, 1))
 FAILING(mirostat, lk_sampler_set(c->s, LK_MIROSTAT, 2))
+static lk_request sent = {sizeof sent, "llama.cpp",
+                          &(const lk_field){"dry_multiplier", .number = 1}, .n = 1};
+FAILING(a_request, lk_sampler_set_request(c->s, &sent))
 FAILING(bias, lk_sampler_set_bias(c->s, text, logits, LONG))
 FAILING(allowed_ids, lk_sampler_set_allowed(c->s, text, LONG))
 FAILING(stop_tokens, lk_sampler_set_stop_tokens(c->s, text, 2 * SHORT))
@@ -326,6 +330,7 @@ int main(void)
         cmocka_unit_test(ngram_blocking_fails_cleanly),
         cmocka_unit_test(dry_fails_cleanly),
         cmocka_unit_test(mirostat_fails_cleanly),
+        cmocka_unit_test(a_request_fails_cleanly),
         cmocka_unit_test(bias_fails_cleanly),
         cmocka_unit_test(allowed_ids_fails_cleanly),
         cmocka_unit_test(stop_tokens_fails_cleanly),

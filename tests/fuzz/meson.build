@@ -1,4 +1,4 @@
-foreach name : ['calls', 'control', 'index', 'kernels', 'marks', 'methods', 'saved']
+foreach name : ['calls', 'control', 'index', 'kernels', 'marks', 'methods', 'requests', 'saved']
   helpers = name == 'index' ? head_toy_dep : tour_dep
   replay = executable(
     'replay_' + name,

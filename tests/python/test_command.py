@@ -376,3 +376,16 @@ def test_explain_tells_whether_the_bans_yielded(run, output, yielded):
     argv = ["1", "0", f"--output-ids={output}", "--no-repeat-ngram-size=1", "--bans-yield=1"]
     assert ("bans_yield lifted" in run("explain", *argv)) == yielded
     assert strict_json(run("explain", "--json", *argv))["bans_yielded"] is yielded
+
+
+def test_a_request_gives_settings_and_a_seed_that_flags_override(run):
+    request = {"model": "m", "options": {"seed": 7, "top_k": 2, "repeat_penalty": 1.5}}
+    Path("request.json").write_text(json.dumps(request), encoding="utf-8-sig")
+    argv = ["sample", *NUMBERS, "--json", "--request", "request.json", "--engine", "ollama"]
+    result = strict_json(run(*argv, "--top-k", "3"))
+    assert (result["seed"], result["settings"]["top_k"]) == (7, 3)
+    assert result["settings"]["repetition_penalty"] == 1.5
+    assert strict_json(run(*argv, "--seed", "0"))["seed"] == 0
+    assert "--engine" in run(*argv[:-2], fails=True)
+    Path("request.json").write_text('{"options": {"tfs_z": 0.5}}')
+    assert "request.json: tfs_z must be" in run(*argv, fails=True)

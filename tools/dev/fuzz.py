@@ -9,7 +9,7 @@ from . import apt, cmocka, meson, shell
 from .checks import sanitizers
 from .paths import BUILD, ROOT
 
-TARGETS = ("calls", "control", "index", "kernels", "marks", "methods", "saved")
+TARGETS = ("calls", "control", "index", "kernels", "marks", "methods", "requests", "saved")
 _CORPUS = ROOT / "tests" / "fuzz" / "corpus"
 _FINDINGS = BUILD / "fuzz-findings"
 _LONGEST_INPUT = 1024

@@ -19,6 +19,7 @@ _PAGES = (
     "docs/control.md",
     "docs/saving.md",
     "docs/scoring.md",
+    "docs/requests.md",
     "docs/watermark.md",
 )
 

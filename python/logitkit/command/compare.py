@@ -89,7 +89,12 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     model = Model(arguments.model, arguments.prompt)
     samplers = [
         settings.make_sampler(
-            arguments, model.vocab, len(model.history), variant.presets, variant.settings
+            arguments,
+            model.vocab,
+            len(model.history),
+            variant.presets,
+            variant.settings,
+            model=model,
         )
         for variant in variants
     ]
@@ -98,7 +103,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         tokens = model.generate(sampler, arguments.max_tokens)
         column = {"name": variant.name, "settings": sampler.settings, "text": model.decode(tokens)}
         columns.append(column | {"tokens": tokens} | repetition(tokens))
-    return {"prompt": arguments.prompt, "seed": arguments.seed, "columns": columns}
+    return {"prompt": arguments.prompt, "seed": samplers[0].seed, "columns": columns}
 
 
 def show(result: dict[str, Any]) -> str:

@@ -27,7 +27,7 @@ class Model:
             self._has_encoder = config.is_encoder_decoder
             kind = "AutoModelForSeq2SeqLM" if self._has_encoder else "AutoModelForCausalLM"
             self._model = getattr(transformers, kind).from_pretrained(name, trust_remote_code=False)
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(
                 name, trust_remote_code=False
             )
         except (OSError, ValueError) as error:
@@ -55,7 +55,7 @@ class Model:
             text.encode()
         except UnicodeEncodeError:
             raise ArgumentError("the text is not valid UTF-8") from None
-        return list(self._tokenizer.encode(text, add_special_tokens=special))
+        return list(self.tokenizer.encode(text, add_special_tokens=special))
 
     def encode_output(self, text: str) -> list[int]:
         return self._encode(text, special=False)
@@ -64,18 +64,18 @@ class Model:
         """Some tokenizers drop a text's leading space, so this decodes after another token."""
         anchor = self._encode("a", special=False)
         before, after = (
-            self._tokenizer.decode(ids, clean_up_tokenization_spaces=False)
+            self.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
             for ids in (anchor, anchor + tokens)
         )
         return str(after.removeprefix(before))
 
     def text_of(self, token: int) -> str | None:
         """None for a row's padding. A part of a character is shown as its vocabulary entry."""
-        if token >= len(self._tokenizer):
+        if token >= len(self.tokenizer):
             return None
         text = self.decode([token])
         broken = "\N{REPLACEMENT CHARACTER}" in text
-        return str(self._tokenizer.convert_ids_to_tokens(token)) if broken else text
+        return str(self.tokenizer.convert_ids_to_tokens(token)) if broken else text
 
     def _check_room(self, output: int) -> None:
         needed = max(len(self.prompt), len(self.history) + output)

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from .. import PARAMETERS, PRESETS, ArgumentError, Error, Sampler, settings_from_config
+from .._engines import ENGINES, settings_from_request
 from .._request import needing_sampling, summed
 from .._settings import SETTINGS
 from . import values
+from .model import Model
 
 # The flag, how argparse reads it, and whether it may be repeated.
 _LISTS = {
@@ -33,9 +35,12 @@ _LISTS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
-        "settings", "Flags override presets, which override --config. IDS is a list: 7,8,9"
+        "settings", "Flags override presets, which override a file. IDS is a list: 7,8,9"
     )
-    group.add_argument("--config", type=Path, metavar="FILE", help="a generation_config.json")
+    file = group.add_mutually_exclusive_group()
+    file.add_argument("--config", type=Path, metavar="FILE", help="a generation_config.json")
+    file.add_argument("--request", type=Path, metavar="FILE", help="the JSON of a request")
+    group.add_argument("--engine", choices=ENGINES, help="the engine that the request is for")
     group.add_argument(
         "--preset",
         action="append",
@@ -43,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help=f"{', '.join(PRESETS)}; may be repeated",
     )
-    group.add_argument("--seed", type=int, default=0, metavar="N", help="the default is 0")
+    group.add_argument("--seed", type=int, metavar="N", help="the default is the request's, or 0")
     for name, parameter in PARAMETERS.items():
         flag = group.add_argument(
             *dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]),
@@ -74,13 +79,19 @@ def make_sampler(
     prompt_length: int,
     more_presets: Iterable[str] = (),
     more_settings: Mapping[str, Any] | None = None,
+    *,
+    model: Model | None = None,
 ) -> Sampler:
     given = vars(arguments)
     flags = {name: given[name] for name in (*PARAMETERS, *_LISTS) if given[name] is not None}
     layers = [(arguments.preset, flags), (more_presets, more_settings or {})]
+    requested = _requested(arguments, model)
+    seed = requested.pop("seed", 0)
 
     def under_flags(config: dict[str, Any] | None) -> Sampler:
-        sampler = Sampler(vocab, seed=arguments.seed)
+        sampler = Sampler(vocab, seed=seed if arguments.seed is None else arguments.seed)
+        with _blaming(f"{arguments.request}: "):
+            sampler.set(**requested)
         if config is not None:
             with _blaming(f"{arguments.config}: "):
                 sampler.set(**settings_from_config(config, prompt_length, vocab=vocab))
@@ -106,6 +117,18 @@ def make_sampler(
             stacklevel=1,
         )
     return sampler
+
+
+def _requested(arguments: argparse.Namespace, model: Model | None) -> dict[str, Any]:
+    if (arguments.request is None) != (arguments.engine is None):
+        raise ArgumentError("--request and --engine need each other")
+    if arguments.request is None:
+        return {}
+    request = _config(arguments.request)
+    stops = arguments.stop_tokens or (model.stop_tokens if model else None)
+    with _blaming(f"{arguments.request}: "):
+        tokenizer = model.tokenizer if model else None
+        return settings_from_request(request, arguments.engine, tokenizer, stop_tokens=stops)
 
 
 def _config(path: Path) -> dict[str, Any]:

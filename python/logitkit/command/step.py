@@ -70,7 +70,7 @@ def _from_model(arguments: argparse.Namespace) -> Step:
         raise ArgumentError("--model needs --prompt")
     model = Model(arguments.model, arguments.prompt)
     output = model.encode_output(arguments.output or "")
-    sampler = _sampler(arguments, model.vocab, model.history, output)
+    sampler = _sampler(arguments, model.vocab, model.history, output, model)
     if lacks_source(sampler):
         sampler.source = model.prompt
     if (sampler.min_tokens or sampler.stop_decay_factor != 1) and sampler.stop_tokens is None:
@@ -79,9 +79,13 @@ def _from_model(arguments: argparse.Namespace) -> Step:
 
 
 def _sampler(
-    arguments: argparse.Namespace, vocab: int, prompt: list[int] | None, output: list[int] | None
+    arguments: argparse.Namespace,
+    vocab: int,
+    prompt: list[int] | None,
+    output: list[int] | None,
+    model: Model | None = None,
 ) -> Sampler:
-    sampler = settings.make_sampler(arguments, vocab, len(prompt or ()))
+    sampler = settings.make_sampler(arguments, vocab, len(prompt or ()), model=model)
     # The library lets a prompt hold padding, but here an id out of range is a slip.
     check_ids("--prompt-ids", prompt or [], vocab)
     check_ids("--output-ids", output or [], vocab)

@@ -1,0 +1,114 @@
+#include "request/chain.h"
+
+#include "sampler/sampler.h"
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum { EDIT = -1, LAST = -2 }; /* what has no place in the order */
+enum { PENALTIES, DRY };
+
+typedef struct {
+    char letter;
+    int stage;            /* or EDIT, or LAST */
+    const char *names[4]; /* in lower case, with no - or _ */
+    size_t switch_count;
+    lk_param switches[3]; /* it is off while these have their defaults */
+} link;
+
+/* The edits are in the order that a step runs them. */
+static const link links[] = {
+    [PENALTIES] = {'e',
+                   EDIT,
+                   {"penalties"},
+                   3,
+                   {LK_REPETITION_PENALTY, LK_FREQUENCY_PENALTY, LK_PRESENCE_PENALTY}},
+    [DRY] = {'d', EDIT, {"dry"}, 1, {LK_DRY_MULTIPLIER}},
+    {'s', LK_STAGE_TOP_N_SIGMA, {"topnsigma"}, 1, {LK_TOP_N_SIGMA}},
+    {'k', LK_STAGE_TOP_K, {"topk"}, 1, {LK_TOP_K}},
+    {'y', LK_STAGE_TYPICAL, {"typp", "typ", "typicalp", "typical"}, 1, {LK_TYPICAL_P}},
+    {'p', LK_STAGE_TOP_P, {"topp", "nucleus"}, 1, {LK_TOP_P}},
+    {'m', LK_STAGE_MIN_P, {"minp"}, 1, {LK_MIN_P}},
+    {'x', LK_STAGE_XTC, {"xtc"}, 1, {LK_XTC_PROBABILITY}},
+    {'t', LK_STAGE_TEMPERATURE, {"temperature", "temp"}, 2, {LK_TEMPERATURE, LK_DYNATEMP_RANGE}},
+    {'a', LAST, {"adaptivep"}, 1, {LK_ADAPTIVE_TARGET}},
+    {'f', LAST, {"tfsz", "tfs"}, 0, {0}}, /* its own field is refused if it is on */
+};
+
+static bool spells(const char *given, const char *name)
+{
+    for (; *given; given++) {
+        int lower = *given >= 'A' && *given <= 'Z' ? *given - 'A' + 'a' : *given;
+        if (lower != '-' && lower != '_' && lower != *name++)
+            return false;
+    }
+    return *name == '\0';
+}
+
+static const link *link_at(const lk_field *samplers, size_t place)
+{
+    for (const link *each = links; each < links + COUNT(links); each++) {
+        if (samplers->text && samplers->text[place] == each->letter)
+            return each;
+        for (size_t i = 0; !samplers->text && i < COUNT(each->names) && each->names[i]; i++)
+            if (samplers->words[place] && spells(samplers->words[place], each->names[i]))
+                return each;
+    }
+    return NULL;
+}
+
+static bool is_on(const lk_sampler *s, const link *each)
+{
+    for (size_t i = 0; i < each->switch_count; i++)
+        if (lk_param_of(s, each->switches[i]) != lk_param_describe(each->switches[i])->initial)
+            return true;
+    return false;
+}
+
+static void restore_default(lk_sampler *s, lk_param param)
+{
+    s->state.params[param] = lk_param_describe(param)->initial;
+}
+
+static void turn_off(lk_sampler *s, const link *each)
+{
+    for (size_t i = 0; i < each->switch_count; i++)
+        restore_default(s, each->switches[i]);
+}
+
+lk_status lk_chain_follow(lk_sampler *s, const lk_field *samplers, const char **rule)
+{
+    *rule = "a list of names or a string of letters, of penalties (e), dry (d), top_n_sigma (s), "
+            "top_k (k), typ_p (y), top_p (p), min_p (m), xtc (x), temperature (t), adaptive_p (a)";
+    if (!samplers->text && !samplers->words)
+        return LK_ERR_ARGUMENT;
+    bool listed[COUNT(links)] = {false};
+    lk_stage order[COUNT(links)];
+    size_t ordered = 0;
+    const link *latest = links; /* of those that are on, by their place in the table */
+    for (size_t i = 0; samplers->text ? samplers->text[i] != '\0' : i < samplers->word_count; i++) {
+        const link *each = link_at(samplers, i);
+        if (!each)
+            return LK_ERR_UNSUPPORTED;
+        if (is_on(s, each) && each->stage != LAST) {
+            if (listed[each - links] || (each->stage == EDIT && each < latest)) {
+                *rule = "penalties, then dry, then the others, and each once, of those that are on";
+                return LK_ERR_UNSUPPORTED;
+            }
+            latest = each;
+        }
+        if (!listed[each - links] && each->stage >= 0)
+            order[ordered++] = (lk_stage)each->stage;
+        listed[each - links] = true;
+    }
+    for (size_t i = 0; i < COUNT(links); i++)
+        if (!listed[i])
+            turn_off(s, &links[i]);
+    return lk_sampler_set_order(s, order, ordered);
+}
+
+void lk_chain_for_mirostat(lk_sampler *s)
+{
+    turn_off(s, &links[PENALTIES]);
+    turn_off(s, &links[DRY]);
+    restore_default(s, LK_DYNATEMP_RANGE);
+}

@@ -1,0 +1,13 @@
+/* llama.cpp's chain of samplers, as an order and as the parameters that it leaves off. */
+#ifndef LK_REQUEST_CHAIN_H
+#define LK_REQUEST_CHAIN_H
+
+#include <logitkit/request.h>
+
+/* Follows a field `samplers`, once every parameter is set. `rule` says why it is refused. */
+lk_status lk_chain_follow(lk_sampler *s, const lk_field *samplers, const char **rule);
+
+/* Under mirostat the chain is a plain temperature, whatever was listed. */
+void lk_chain_for_mirostat(lk_sampler *s);
+
+#endif

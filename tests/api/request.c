@@ -1,0 +1,189 @@
+/* Requests in other engines' words, and the page that lists their fields. */
+#include <logitkit/request.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "support/runner.h"
+
+#define NUMBER(name, value)     \
+    {                           \
+        name, .number = (value) \
+    }
+#define LISTED(...)                                                      \
+    {                                                                    \
+        "samplers", .words = (const char *[]){__VA_ARGS__},              \
+                    .word_count = COUNT(((const char *[]){__VA_ARGS__})) \
+    }
+#define SEND(s, engine, ...) \
+    send(s, engine, (const lk_field[]){__VA_ARGS__}, COUNT(((const lk_field[]){__VA_ARGS__})))
+
+static lk_request last;
+
+static lk_status send(lk_sampler *s, const char *engine, const lk_field *fields, size_t n)
+{
+    last = (lk_request){sizeof last, engine, fields, .n = n};
+    return lk_sampler_set_request(s, &last);
+}
+
+static lk_sampler *new_sampler(uint64_t seed)
+{
+    lk_sampler *s;
+    OK(lk_sampler_create(1000, seed, &s));
+    return s;
+}
+
+static double value_of(const lk_sampler *s, lk_param param)
+{
+    double value;
+    OK(lk_sampler_get(s, param, &value));
+    return value;
+}
+
+#define EXPECT_SET(s, param, want) EXPECT_NEAR(value_of(s, param), want, 1e-7)
+
+static int32_t drawn_by(lk_sampler *s)
+{
+    static const float flat[1000];
+    int32_t token;
+    OK(lk_sample(s, &(lk_row){.logits = flat, .count = COUNT(flat)}, NULL, &token));
+    return token;
+}
+
+TEST(a_request_replaces_every_parameter_and_keeps_the_history)
+{
+    lk_sampler *s = new_sampler(0);
+    OK(lk_sampler_accept(s, 7));
+    OK(SEND(s, "llama.cpp", NUMBER("repeat_penalty", 1.2), NUMBER("n_predict", 9)));
+    EXPECT_SET(s, LK_REPETITION_PENALTY, 1.2);
+    EXPECT_SET(s, LK_TOP_K, 40);
+    OK(SEND(s, "vllm", NUMBER("top_p", 0.5), NUMBER("top_p", 1), NUMBER("presence_penalty", 1)));
+    EXPECT_SET(s, LK_REPETITION_PENALTY, 1);
+    EXPECT_SET(s, LK_TOP_K, 0);
+    EXPECT_SET(s, LK_TOP_P, 1);
+    float logits[1000] = {0};
+    OK(lk_edited(s, &(lk_row){.logits = (const float[1000]){0}, .count = 1000}, NULL, logits));
+    EXPECT_NEAR(logits[7], -1, 0);
+    lk_sampler_destroy(s);
+}
+
+TEST(a_random_seed_leaves_the_samplers_own)
+{
+    static const struct {
+        const char *engine;
+        double given;
+        uint64_t used;
+    } cases[] = {{"vllm", -1, 5},   {"llama.cpp", 4294967295.0, 5},
+                 {"ollama", -1, 5}, {"vllm", 4294967295.0, UINT32_MAX},
+                 {"openai", 0, 0},  {"openai", -2, UINT64_MAX - 1}};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        lk_sampler *s = new_sampler(5), *same = new_sampler(cases[i].used);
+        OK(SEND(s, cases[i].engine, NUMBER("seed", cases[i].given)));
+        OK(send(same, cases[i].engine, NULL, 0));
+        for (int draw = 0; draw < 5; draw++)
+            assert_int_equal(drawn_by(s), drawn_by(same));
+        lk_sampler_destroy(s);
+        lk_sampler_destroy(same);
+    }
+}
+
+TEST(samplers_gives_the_order_and_turns_off_what_it_leaves_out)
+{
+    const lk_field forms[] = {LISTED("Temp", "min-p"), {"samplers", .text = "tm"}};
+    for (size_t i = 0; i < COUNT(forms); i++) {
+        lk_sampler *s = new_sampler(0);
+        OK(SEND(s, "llama.cpp", forms[i], NUMBER("repeat_penalty", 1.2), NUMBER("top_k", 5)));
+        lk_stage first, second;
+        OK(lk_sampler_get_order(s, 0, &first));
+        OK(lk_sampler_get_order(s, 1, &second));
+        assert_true(first == LK_STAGE_TEMPERATURE && second == LK_STAGE_MIN_P);
+        EXPECT_SET(s, LK_MIN_P, 0.05);
+        EXPECT_SET(s, LK_TOP_K, 0);
+        EXPECT_SET(s, LK_REPETITION_PENALTY, 1);
+        lk_sampler_destroy(s);
+    }
+}
+
+TEST(a_refusal_names_its_field_and_changes_nothing)
+{
+    lk_sampler *s = new_sampler(0);
+    REFUSED(SEND(s, "vllm", NUMBER("top_k", 5), NUMBER("top_p", 2)));
+    assert_string_equal(last.refused, "top_p");
+    assert_string_equal(last.rule, "from 0 to 1");
+    EXPECT_STATUS(SEND(s, "llama.cpp", LISTED("top_k", "infill")), LK_ERR_UNSUPPORTED);
+    assert_string_equal(last.refused, "samplers");
+    EXPECT_STATUS(SEND(s, "ollama", NUMBER("tfs_z", 0.9)), LK_ERR_UNSUPPORTED);
+    assert_string_equal(last.refused, "tfs_z");
+    REFUSED(SEND(s, "transformers", NUMBER("top_k", 5)));
+    assert_null(last.refused);
+    REFUSED(SEND(s, "vllm", NUMBER(NULL, 5)));
+    REFUSED(send(s, "vllm", NULL, 1));
+    REFUSED(send(NULL, "vllm", NULL, 0));
+    REFUSED(lk_sampler_set_request(s, NULL));
+    EXPECT_SET(s, LK_TOP_K, 0);
+    lk_sampler_destroy(s);
+}
+
+static void append_number(char *line, size_t size, double value, const char *after)
+{
+    size_t used = strlen(line);
+    if (isnan(value))
+        snprintf(line + used, size - used, "%s", after);
+    else
+        snprintf(line + used, size - used, " %.10g%s", value, after);
+}
+
+static void line_for(const lk_field_info *info, char *line, size_t size)
+{
+    size_t used = (size_t)snprintf(line, size, "\n| `%s` |", info->name);
+    for (size_t i = 0; lk_engine_name(i); i++)
+        if (info->engines >> i & 1)
+            used += (size_t)snprintf(line + used, size - used, " %s%s", lk_engine_name(i),
+                                     info->engines >> i > 1 ? "," : "");
+    snprintf(line + used, size - used, info->setting ? " | `%s` |" : " | %s |",
+             info->setting ? info->setting : info->form);
+    append_number(line, size, info->initial, " |");
+    append_number(line, size, info->off, " |");
+    if (isfinite(info->least))
+        append_number(line, size, info->least, isfinite(info->greatest) ? " to" : " or more");
+    append_number(line, size, isfinite(info->greatest) ? info->greatest : NAN, " |");
+}
+
+TEST(the_page_lists_the_fields_of_the_table_and_no_others)
+{
+    static char page[1 << 16], table[1 << 15];
+    FILE *file = fopen(PAGE, "r");
+    EXPECT(file, "cannot open %s", PAGE);
+    assert_true(fread(page, 1, sizeof page - 1, file) > 0);
+    assert_int_equal(fclose(file), 0);
+    size_t used = 0;
+    for (size_t i = 0; lk_field_describe(i); i++, used += strlen(table + used))
+        line_for(lk_field_describe(i), table + used, sizeof table - used);
+    const char *found = strstr(page, table);
+    if (!found || found[-2] != '-' || found[used + 1] != '\n') {
+        puts(table); /* too long for a failure's message */
+        FAIL("the table of %s should be the lines above", PAGE);
+    }
+}
+
+TEST(each_number_in_the_table_goes_to_a_parameter)
+{
+    const lk_field_info *info;
+    lk_param param;
+    for (size_t i = 0; (info = lk_field_describe(i)); i++)
+        if (strcmp(info->form, "number") == 0)
+            OK(lk_param_find(info->setting, &param));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_request_replaces_every_parameter_and_keeps_the_history),
+        cmocka_unit_test(a_random_seed_leaves_the_samplers_own),
+        cmocka_unit_test(samplers_gives_the_order_and_turns_off_what_it_leaves_out),
+        cmocka_unit_test(a_refusal_names_its_field_and_changes_nothing),
+        cmocka_unit_test(the_page_lists_the_fields_of_the_table_and_no_others),
+        cmocka_unit_test(each_number_in_the_table_goes_to_a_parameter),
+    };
+    return run_once("request", tests, COUNT(tests));
+}
