@@ -3,14 +3,19 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const request requests[] = {
     {"the cat sat on ", .max_tokens = 60, .n = 3, .seed = 1,
-     .fields = {{"temperature", 0.8}, {"top_p", 0.9}, {"min_tokens", 40}}},
+     .fields = {{"temperature", .number = 0.8},
+                {"top_p", .number = 0.9},
+                {"min_tokens", .number = 40}}},
     {"the dog ", .max_tokens = 40, .n = 1, .seed = 2, .grammar = true,
-     .fields = {{"frequency_penalty", 0.1}}},
-    {"a r", .max_tokens = 4, .n = 1, .seed = 3, .logprobs = true, .top_logprobs = 2},
-    {"the ", .max_tokens = 10, .n = 1, .fields = {{"top_p", 1.5}}},
+     .fields = {{"frequency_penalty", .number = 0.1}}},
+    {"a r", .max_tokens = 4, .n = 1, .seed = 3, .logprobs = true, .echo = true, .top_logprobs = 2},
+    {"a cat ", .max_tokens = 150, .n = 1, .seed = 4, .keep = 6,
+     .fields = {{"min_tokens", .number = 150}}},
+    {"the ", .max_tokens = 10, .n = 1, .fields = {{"top_p", .number = 1.5}}},
 };
 enum { REQUESTS = sizeof requests / sizeof requests[0] };
 
@@ -24,9 +29,10 @@ static void show(const choice *c)
     printf("%s[", c->request->prompt);
     for (size_t at = c->prompt_length; at < c->length; at++)
         putchar(visible(c->tokens[at]));
-    printf("]\n  finish_reason: %s, preemptions: %zu, drafts accepted: %zu\n", c->finish_reason,
-           c->preemptions, c->drafts_accepted);
-    for (size_t at = c->prompt_length; c->request->logprobs && at < c->length; at++) {
+    printf("]\n  finish_reason: %s, preemptions: %zu, drafts accepted: %zu, shifted out: %zu\n",
+           c->finish_reason, c->preemptions, c->drafts_accepted, c->dropped);
+    for (size_t at = c->request->echo ? 1 : c->prompt_length;
+         c->request->logprobs && at < c->length; at++) {
         const token_logprobs *l = &c->logprobs[at];
         printf("  '%c' %.2f, of", visible(c->tokens[at]), l->logprob);
         for (size_t i = 0; i < l->top_count; i++)
@@ -35,12 +41,35 @@ static void show(const choice *c)
     }
 }
 
-int main(void)
+/* "server export FILE" begins the first request, and "server import FILE" finishes a choice. */
+static bool move(server *s, const char *direction, const char *path)
+{
+    const bool out = strcmp(direction, "export") == 0;
+    FILE *file = out || strcmp(direction, "import") == 0 ? fopen(path, out ? "wb" : "rb") : NULL;
+    if (!file)
+        return false;
+    const choice *c = out ? server_submit(s, requests, NULL, 0) : server_import(s, requests, file);
+    for (size_t steps = 0; c && (!out || steps < 10) && server_step(s);)
+        steps++;
+    bool moved = c && (!out || server_export(s, c, file));
+    if (moved)
+        show(c);
+    return fclose(file) == 0 && moved;
+}
+
+int main(int argc, char **argv)
 {
     server *s = server_create((server_options){.slots = 4, .cache_tokens = 128, .speculate = true});
     if (!s) {
         fprintf(stderr, "server: out of memory\n");
         return EXIT_FAILURE;
+    }
+    if (argc > 1) {
+        bool moved = argc == 3 && move(s, argv[1], argv[2]);
+        if (!moved)
+            fprintf(stderr, "server: give \"export FILE\", or \"import FILE\" of such a file\n");
+        server_destroy(s);
+        return moved ? EXIT_SUCCESS : EXIT_FAILURE;
     }
     const choice *answers[REQUESTS];
     for (size_t i = 0; i < REQUESTS; i++) {

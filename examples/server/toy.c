@@ -37,7 +37,7 @@ void toy_grammar(const int32_t *tokens, size_t length, uint32_t allowed[MASK_WOR
 /* A prompt may hold ids outside the vocabulary, which a draft must not. */
 static bool draftable(int32_t token)
 {
-    return token >= 0 && token < VOCAB && token != STOP_TOKEN;
+    return token >= 0 && token < VOCAB;
 }
 
 /* What followed the last token when it first came up may follow it again. */

@@ -14,8 +14,7 @@ void toy_model(const int32_t *tokens, size_t length, float logits[VOCAB]);
 /* Allows lower-case words with one space between them. */
 void toy_grammar(const int32_t *tokens, size_t length, uint32_t allowed[MASK_WORDS]);
 
-/* Guesses up to `most` tokens, none of them the stop token, and writes them after the others.
- * Returns their number. */
+/* Guesses up to `most` tokens and writes them after the others. Returns their number. */
 size_t toy_draft(int32_t *tokens, size_t length, size_t most);
 
 #endif

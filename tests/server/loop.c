@@ -1,26 +1,38 @@
 /* The example server's loop. */
+#define _POSIX_C_SOURCE 200809L
+
 #include "server/server.h"
 #include "server/toy.h"
 #include "support/runner.h"
 
 #include <math.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-static const server_options ONE_AT_A_TIME = {.slots = 1, .cache_tokens = MAX_LENGTH};
-static const server_options CRAMPED = {.slots = 4, .cache_tokens = MAX_LENGTH};
+static const server_options ONE_AT_A_TIME = {.slots = 1, .cache_tokens = MAX_CONTEXT};
+static const server_options CRAMPED = {.slots = 4, .cache_tokens = MAX_CONTEXT};
+static const server_options SPECULATING = {4, MAX_CONTEXT, .speculate = true};
 
 static const int32_t banned_ids[] = {'t'};
 static const float banned_values[] = {-INFINITY};
 
 static const request requests[] = {
     {"the cat sat on ", .max_tokens = 70, .n = 3, .seed = 1,
-     .fields = {{"temperature", 1.2}, {"top_p", 0.95}, {"min_tokens", 60}}},
+     .fields = {{"temperature", .number = 1.2},
+                {"top_p", .number = 0.95},
+                {"min_tokens", .number = 60}}},
     {"a rat and a ", .max_tokens = 70, .n = 3, .seed = 2,
-     .fields = {{"mirostat", 2}, {"mirostat_tau", 2}, {"mirostat_eta", 0.5}, {"min_tokens", 60}}},
+     .fields = {{"mirostat", .number = 2},
+                {"mirostat_tau", .number = 2},
+                {"mirostat_eta", .number = 0.5},
+                {"min_tokens", .number = 60}}},
     {"the dog, the ", .max_tokens = 70, .n = 3, .seed = 3, .grammar = true,
-     .fields = {{"frequency_penalty", 0.3}, {"dry_multiplier", 0.5}, {"min_tokens", 60}}},
+     .fields = {{"frequency_penalty", .number = 0.3},
+                {"dry_multiplier", .number = 0.5},
+                {"min_tokens", .number = 60}}},
     {"the dog ", .max_tokens = 70, .n = 3, .seed = 4, .logprobs = true, .top_logprobs = 3,
-     .logit_bias = {banned_ids, banned_values, 1}, .fields = {{"min_tokens", 60}}},
+     .logit_bias = {banned_ids, banned_values, 1}, .fields = {{"min_tokens", .number = 60}}},
     {"the ", .max_tokens = 100, .n = 1, .seed = 5},
 };
 
@@ -97,8 +109,9 @@ TEST(n_choices_differ)
 
 TEST(speculation_gives_greedy_text_in_fewer_steps)
 {
-    static const request greedy = {"the cat sat on the mat, and ", .max_tokens = 50, .n = 1,
-                                   .fields = {{"temperature", 0}, {"presence_penalty", 0.5}}};
+    static const request greedy = {
+        "the cat sat on the mat, and ", .max_tokens = 50, .n = 1,
+        .fields = {{"temperature", .number = 0}, {"presence_penalty", .number = 0.5}}};
     server_options speculating = ONE_AT_A_TIME;
     speculating.speculate = true;
     server *plain = server_create(ONE_AT_A_TIME), *quick = server_create(speculating);
@@ -113,8 +126,9 @@ TEST(speculation_gives_greedy_text_in_fewer_steps)
 
 TEST(a_prompt_id_outside_the_vocabulary_is_never_drafted)
 {
-    static const request accented = {"the caf\xc3\xa9 caf", .max_tokens = 9, .n = 1,
-                                     .fields = {{"temperature", 0}, {"min_tokens", 9}}};
+    static const request accented = {
+        "the caf\xc3\xa9 caf", .max_tokens = 9, .n = 1,
+        .fields = {{"temperature", .number = 0}, {"min_tokens", .number = 9}}};
     server_options speculating = ONE_AT_A_TIME;
     speculating.speculate = true;
     server *plain = server_create(ONE_AT_A_TIME), *quick = server_create(speculating);
@@ -146,31 +160,163 @@ TEST(the_grammar_and_the_lengths_hold_for_drafts_too)
     server_destroy(s);
 }
 
-TEST(logprobs_are_the_models_own_whatever_the_bias)
+static void expect_models_logprobs(const choice *c, size_t at)
 {
-    server *s = server_create(CRAMPED);
-    const choice *c = submit(s, &requests[3]);
-    drain(s);
-    assert_true(c->length > c->prompt_length);
-    for (size_t at = c->prompt_length; at < c->length; at++) {
-        float logits[VOCAB];
-        toy_model(c->tokens, at, logits);
-        double total = 0, best = -INFINITY;
-        for (size_t id = 0; id < VOCAB; id++) {
-            total += exp((double)logits[id]);
-            best = fmax(best, logits[id]);
-        }
-        assert_int_not_equal(c->tokens[at], banned_ids[0]);
-        assert_int_equal(c->logprobs[at].top_count, 3);
-        EXPECT_NEAR(c->logprobs[at].logprob, logits[c->tokens[at]] - log(total), 1e-5);
-        EXPECT_NEAR(c->logprobs[at].top_logprobs[0], best - log(total), 1e-5);
+    float logits[VOCAB];
+    toy_model(c->tokens, at, logits);
+    double total = 0, best = -INFINITY;
+    for (size_t id = 0; id < VOCAB; id++) {
+        total += exp((double)logits[id]);
+        best = fmax(best, logits[id]);
     }
+    const token_logprobs *got = &c->logprobs[at];
+    assert_int_equal(got->top_count, c->request->top_logprobs);
+    EXPECT_NEAR(got->logprob, logits[c->tokens[at]] - log(total), 1e-5);
+    EXPECT_NEAR(got->top_logprobs[0], best - log(total), 1e-5);
+    EXPECT_NEAR(logits[got->top_ids[0]], best, 0);
+}
+
+TEST(logprobs_are_the_models_own_whatever_the_bias_and_for_drafts_too)
+{
+    for (int speculate = 0; speculate < 2; speculate++) {
+        server *s = server_create(speculate ? SPECULATING : CRAMPED);
+        const choice *c = submit(s, &requests[3]);
+        drain(s);
+        assert_true(c->length > c->prompt_length);
+        assert_int_equal(c->drafts_accepted > 0, speculate);
+        for (size_t at = c->prompt_length; at < c->length; at++) {
+            assert_int_not_equal(c->tokens[at], banned_ids[0]);
+            expect_models_logprobs(c, at);
+        }
+        server_destroy(s);
+    }
+}
+
+TEST(echo_gives_each_choice_the_logprobs_of_the_prompt)
+{
+    static const request echoed = {"the c\xe9t sat", .max_tokens = 2, .n = 2,
+                                   .logprobs = true, .echo = true,    .top_logprobs = 2};
+    server *s = server_create(CRAMPED);
+    const choice *c = submit(s, &echoed) + 1;
+    drain(s);
+    for (size_t at = 0; at < c->length; at++)
+        if (at == 0 || c->tokens[at] >= VOCAB)
+            assert_true(isnan(c->logprobs[at].logprob));
+        else
+            expect_models_logprobs(c, at);
     server_destroy(s);
+}
+
+TEST(a_stop_token_inside_a_draft_ends_the_answer)
+{
+    static const request again = {"the sun.\nthe sun", .max_tokens = 9, .n = 1,
+                                  .fields = {{"temperature", .number = 0}}};
+    server *s = server_create(SPECULATING);
+    const choice *c = submit(s, &again);
+    server_step(s);
+    assert_string_equal(c->finish_reason, "stop");
+    assert_int_equal(c->length, c->prompt_length + 2);
+    server_destroy(s);
+}
+
+static const request endless = {"the cat ",
+                                .max_tokens = 400,
+                                .n = 1,
+                                .seed = 6,
+                                .keep = 8,
+                                .logprobs = true,
+                                .top_logprobs = 1,
+                                .fields = {{"no_repeat_ngram_size", .number = 4},
+                                           {"mirostat", .number = 2},
+                                           {"min_tokens", .number = 400}}};
+
+TEST(a_context_shift_lets_only_what_was_dropped_come_again)
+{
+    enum { NGRAM = 4 };
+    for (int speculate = 0; speculate < 2; speculate++) {
+        server *s = server_create(speculate ? SPECULATING : CRAMPED);
+        const choice *c = submit(s, &endless);
+        drain(s);
+        assert_int_equal(c->length, c->prompt_length + endless.max_tokens);
+        assert_true(c->dropped > 0 && c->length - c->dropped <= MAX_CONTEXT);
+        size_t repeats = 0;
+        for (size_t late = 0; late + NGRAM <= c->length; late++) {
+            assert_int_not_equal(c->tokens[late], STOP_TOKEN);
+            for (size_t early = 0; early < late; early++) {
+                if (memcmp(c->tokens + early, c->tokens + late, NGRAM * sizeof(int32_t)) != 0)
+                    continue;
+                assert_true(early + NGRAM > endless.keep);
+                assert_true(late + NGRAM - early > (MAX_CONTEXT - endless.keep) / 2);
+                repeats++;
+            }
+        }
+        assert_true(repeats > 0);
+        server_destroy(s);
+    }
+}
+
+/* A child process serves the request until after its first shift, and writes it to a file. */
+static FILE *begun_elsewhere(void)
+{
+    FILE *file = tmpfile();
+    assert_non_null(file);
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child == 0) {
+        server *s = server_create(SPECULATING);
+        const choice *c = server_submit(s, &endless, NULL, 0);
+        while (c && c->length < 150 && server_step(s))
+            continue;
+        bool moved = c && c->dropped && server_export(s, c, file) && !server_step(s);
+        server_destroy(s);
+        _exit(!moved);
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    rewind(file);
+    return file;
+}
+
+TEST(a_request_moved_from_another_process_goes_on_with_the_same_tokens_and_logprobs)
+{
+    FILE *file = begun_elsewhere();
+    server *s = server_create(SPECULATING), *alone = server_create(SPECULATING);
+    const choice *got = server_import(s, &endless, file), *wanted = submit(alone, &endless);
+    assert_non_null(got);
+    assert_in_range(got->length, 150, 160);
+    drain(s);
+    drain(alone);
+    assert_true(same_tokens(got, wanted));
+    for (size_t at = got->prompt_length; at < got->length; at++)
+        EXPECT_NEAR(got->logprobs[at].logprob, wanted->logprobs[at].logprob, 0);
+    server_destroy(s);
+    server_destroy(alone);
+    assert_int_equal(fclose(file), 0);
+}
+
+TEST(a_moved_request_that_was_damaged_fails_with_the_reason)
+{
+    FILE *file = begun_elsewhere();
+    assert_int_equal(fseek(file, -40, SEEK_END), 0);
+    assert_true(fputs("damage", file) >= 0);
+    rewind(file);
+    server *s = server_create(SPECULATING);
+    const choice *c = server_import(s, &endless, file);
+    assert_non_null(c);
+    drain(s);
+    assert_string_equal(c->finish_reason, lk_status_string(LK_ERR_DAMAGED));
+    assert_null(server_import(s, &endless, file));
+    rewind(file);
+    assert_null(server_import(s, &requests[0], file));
+    server_destroy(s);
+    assert_int_equal(fclose(file), 0);
 }
 
 TEST(a_bad_request_harms_no_other)
 {
-    static const request out_of_range = {"a", .max_tokens = 5, .n = 1, .fields = {{"top_p", 2}}};
+    static const request out_of_range = {"a", .max_tokens = 5, .n = 1,
+                                         .fields = {{"top_p", .number = 2}}};
     /* The bias leaves one token, and the grammar bans it. */
     int32_t ids[VOCAB];
     float bans[VOCAB];
@@ -204,7 +350,13 @@ int main(void)
         cmocka_unit_test(speculation_gives_greedy_text_in_fewer_steps),
         cmocka_unit_test(a_prompt_id_outside_the_vocabulary_is_never_drafted),
         cmocka_unit_test(the_grammar_and_the_lengths_hold_for_drafts_too),
-        cmocka_unit_test(logprobs_are_the_models_own_whatever_the_bias),
+        cmocka_unit_test(logprobs_are_the_models_own_whatever_the_bias_and_for_drafts_too),
+        cmocka_unit_test(echo_gives_each_choice_the_logprobs_of_the_prompt),
+        cmocka_unit_test(a_stop_token_inside_a_draft_ends_the_answer),
+        cmocka_unit_test(a_context_shift_lets_only_what_was_dropped_come_again),
+        cmocka_unit_test(
+            a_request_moved_from_another_process_goes_on_with_the_same_tokens_and_logprobs),
+        cmocka_unit_test(a_moved_request_that_was_damaged_fails_with_the_reason),
         cmocka_unit_test(a_bad_request_harms_no_other),
     };
     return run_once("server", tests, COUNT(tests));
