@@ -8,6 +8,7 @@ processor leaves it one token to choose, which is the one that we drew.
 
 import copy
 import sys
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,10 +18,19 @@ import torch
 from transformers import LogitsProcessor, LogitsProcessorList, StoppingCriteriaList
 from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_managed_module
 
+from ._deferred import states_behind, with_deferred_head
 from ._errors import UnsupportedError
 from ._generation_config import settings_from_config
+from ._head import Head
+from ._model_head import NoGainError, head_of, plain_layer
 from ._request import Request, lacks_source
 from ._sampler import Sampler
+
+# The dense product reads the weights once for a whole batch, and the head reads its index for
+# each row. docs/transformers.md has the measurements.
+_MOST_ROWS_FOR_HEAD = 32
+# It also wins when a step's rows together score more than this share of the vocabulary.
+_SHARE_THAT_GAINS = 0.75
 
 
 class Tripwire(LogitsProcessor):
@@ -38,6 +48,7 @@ class Decoding:
 
     request: Request
     seed: int | None
+    use_head: bool
     more_criteria: list[Any]
 
     def __call__(
@@ -65,15 +76,38 @@ class Decoding:
 
         criteria = _Criteria([*stopping_criteria, *self.more_criteria])
         others = [each for each in logits_processor if not isinstance(each, Tripwire)]
+        head = None
+        if self.use_head:
+            try:
+                head = _head_for(model, make_samplers, others, generation_config)
+                model = with_deferred_head(model)
+            except NoGainError as reason:
+                warnings.warn(f"head=True gains nothing here: {reason}", stacklevel=1)
+        draw = _Draw(make_samplers, criteria.padded, head)
         greedy = copy.copy(generation_config)
         greedy.do_sample = False
         return model._sample(
             input_ids,
-            logits_processor=LogitsProcessorList([*others, _Draw(make_samplers, criteria.padded)]),
+            logits_processor=LogitsProcessorList([*others, draw]),
             stopping_criteria=criteria,
             generation_config=greedy,
             **(_withheld(model, sys._getframe(1).f_locals) | model_kwargs),
         )
+
+
+def _head_for(
+    model: Any, make_samplers: Callable[[int], list[Sampler]], processors: list[Any], config: Any
+) -> Head:
+    """Builds no index for a call that could not use it."""
+    layer = plain_layer(model)
+    if processors or config.output_logits:
+        raise NoGainError("logits processors and output_logits need whole rows")
+    first, *others = make_samplers(layer.out_features)
+    if len(others) >= _MOST_ROWS_FOR_HEAD:
+        raise NoGainError(f"above {_MOST_ROWS_FOR_HEAD} rows, the dense product is as quick")
+    if first.temperature and first.top_k <= 0 and not first.min_p:
+        raise NoGainError("sampling without top_k or min_p needs whole rows")
+    return head_of(model, layer)
 
 
 def _withheld(model: Any, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -144,21 +178,31 @@ def _unpadded(ids: torch.Tensor, mask: torch.Tensor | None) -> list[Any]:
 class _Draw(LogitsProcessor):
     """Makes its samplers at the first step, which tells the size of the vocabulary."""
 
-    def __init__(self, make_samplers: Callable[[int], list[Sampler]], padded: set[int]) -> None:
-        self._make_samplers, self._padded = make_samplers, padded
+    def __init__(
+        self, make_samplers: Callable[[int], list[Sampler]], padded: set[int], head: Head | None
+    ) -> None:
+        self._make_samplers, self._padded, self._head = make_samplers, padded, head
         self._samplers: list[Sampler] = []
+        self._credit = 1.0  # in whole rows: how much more the head may score before it gives way
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        rows = scores.float().numpy(force=True)
-        self._samplers = self._samplers or self._make_samplers(rows.shape[-1])
-        tokens = [
-            0 if index in self._padded else sampler.sample(row, accept=True)
-            for index, (sampler, row) in enumerate(zip(self._samplers, rows, strict=True))
-        ]
+        if self._head and self._credit >= 0 and (states := states_behind(scores)) is not None:
+            rows = [self._head.row(state) for state in states]
+            tokens = self._draw(rows)
+            self._credit += _SHARE_THAT_GAINS - sum(row.scored for row in rows) / self._head.vocab
+        else:
+            tokens = self._draw(scores.float().numpy(force=True))
         # Only an argmax reads this, and it is quicker the sooner the row ends. NumPy builds it
         # because torch's calls cost more, once the model has pushed them out of the caches.
-        chosen = np.zeros((len(rows), max(tokens) + 1), np.float32)
+        chosen = np.zeros((len(tokens), max(tokens) + 1), np.float32)
         for index, token in enumerate(tokens):
             chosen[index, token] = 1
         result = torch.from_numpy(chosen)
-        return result if scores.is_cpu else result.to(scores.device)
+        return result if input_ids.is_cpu else result.to(input_ids.device)
+
+    def _draw(self, rows: Any) -> list[int]:
+        self._samplers = self._samplers or self._make_samplers(len(rows[0]))
+        return [
+            0 if index in self._padded else sampler.sample(row, accept=True)
+            for index, (sampler, row) in enumerate(zip(self._samplers, rows, strict=True))
+        ]

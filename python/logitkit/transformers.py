@@ -33,6 +33,7 @@ def generate_arguments(
     *,
     seed: int | None = None,
     preset: str | list[str] | None = None,
+    head: bool = False,
     **kwargs: Any,
 ) -> dict[str, Any]:
     """Rewrites the arguments of `model.generate` or a pipeline, so that our sampler draws.
@@ -41,7 +42,12 @@ def generate_arguments(
     then the model's own. Any of a Sampler's settings may be among them. Row i draws from stream i
     of `seed`, which by default each call takes from torch's generator. A setting that we lack
     raises UnsupportedError.
+
+    With `head`, tokens are drawn straight from the hidden state wherever that is quicker. The
+    first such call on a model takes some seconds to build its index.
     """
+    if not isinstance(head, bool):
+        raise TypeError(f"head must be True or False, not {head!r}")
     _refuse_other_loops(kwargs)
     own, given = entries(model.generation_config), entries(generation_config or {})
     keys = {*vars(GenerationConfig()), *vars(model.generation_config), *given, *SETTINGS}
@@ -66,7 +72,7 @@ def generate_arguments(
         criteria.append(StopStringCriteria(kwargs["tokenizer"], config["stop_strings"]))
         arguments["stop_strings"] = None
     processors = LogitsProcessorList([*(kwargs.get("logits_processor") or ()), Tripwire()])
-    decoding = Decoding(request, seed, criteria)
+    decoding = Decoding(request, seed, head, criteria)
     return arguments | {"logits_processor": processors, "custom_generate": decoding}
 
 

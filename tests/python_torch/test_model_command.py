@@ -3,9 +3,9 @@ import json
 import pytest
 import safetensors.torch
 import torch
-from test_generate import GPT2, T5, load
+from test_generate import GPT2, SMALL, T5, load
 
-from logitkit.command import main
+from logitkit.command import main, speed
 
 PROMPT = "Repeat after me: the cat sat on the mat. The cat sat on the"
 
@@ -64,3 +64,14 @@ def test_a_row_may_come_from_a_saved_tensor(capfd, tmp_path):
         tokens = run(capfd, "explain", str(path), "--row=-1")["tokens"]
         found = {token["id"]: token["after"]["raw"]["logit"] for token in tokens}
         assert found == {0: -3.5, 1: 1.25, 2: -2}
+
+
+def test_speed_shows_the_same_text_and_both_speeds(capfd):
+    result = run(capfd, "speed", "--model", SMALL, "--prompt", PROMPT, "--tokens=4")
+    model, tokenizer, _ = load(SMALL)
+    inputs = tokenizer(PROMPT, return_tensors="pt")
+    stock = model.generate(**inputs, max_new_tokens=4, min_new_tokens=4, no_repeat_ngram_size=3)
+    assert result["runs"][0]["text"] == tokenizer.decode(stock[0, -4:])
+    assert speed.show(result).count("wrote the same text") == 2
+    result["runs"][0]["reference_text"] = "other words"
+    assert 'transformers wrote another text\n"other words"' in speed.show(result)

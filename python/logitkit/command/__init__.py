@@ -12,11 +12,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import Error, __version__
-from . import compare, explain, info, sample
+from . import compare, explain, info, sample, speed
 from .text import escaped
 
 # Each has `add_arguments`, a `run` that gives the result for --json, and a `show` for people.
-_COMMANDS = {"info": info, "sample": sample, "explain": explain, "compare": compare}
+_COMMANDS = {"info": info, "sample": sample, "explain": explain, "compare": compare, "speed": speed}
 
 
 def _parser() -> argparse.ArgumentParser:

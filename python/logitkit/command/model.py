@@ -17,7 +17,7 @@ def optional(module: str, extra: str) -> Any:
 class Model:
     """`prompt` is what it reads. `history` is what a sampler sees before the output."""
 
-    def __init__(self, name: str, prompt: str) -> None:
+    def __init__(self, name: str, prompt: str, dtype: str = "auto") -> None:
         self._torch = optional("torch", "model")
         transformers = optional("transformers", "model")
         transformers.logging.set_verbosity_error()
@@ -26,7 +26,9 @@ class Model:
             config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
             self._has_encoder = config.is_encoder_decoder
             kind = "AutoModelForSeq2SeqLM" if self._has_encoder else "AutoModelForCausalLM"
-            self._model = getattr(transformers, kind).from_pretrained(name, trust_remote_code=False)
+            self._model = getattr(transformers, kind).from_pretrained(
+                name, dtype=dtype, trust_remote_code=False
+            )
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(
                 name, trust_remote_code=False
             )
@@ -77,13 +79,13 @@ class Model:
         broken = "\N{REPLACEMENT CHARACTER}" in text
         return str(self.tokenizer.convert_ids_to_tokens(token)) if broken else text
 
-    def _check_room(self, output: int) -> None:
+    def check_room(self, output: int) -> None:
         needed = max(len(self.prompt), len(self.history) + output)
         if self._positions and needed > self._positions:
             raise ArgumentError(f"the model reads {self._positions} tokens at most, not {needed}")
 
     def logits_after(self, output: list[int]) -> Any:
-        self._check_room(len(output))
+        self.check_room(len(output))
         tensor = self._torch.tensor
         inputs = {"input_ids": tensor([self.prompt])}
         inputs["decoder_input_ids" if self._has_encoder else "input_ids"] = tensor(
@@ -94,17 +96,15 @@ class Model:
 
     def generate(self, sampler: Sampler, max_tokens: int) -> list[int]:
         """The output under a sampler's settings and seed."""
+        settings = {"top_k": 0} | sampler.settings
+        return self.write(max_tokens, ours=True, do_sample=True, seed=sampler.seed, **settings)
+
+    def write(self, max_tokens: int, *, ours: bool, **keywords: Any) -> list[int]:
+        """The output of our `generate`, or of transformers'."""
         from ..transformers import generate
 
-        self._check_room(max_tokens)
+        self.check_room(max_tokens)
         prompt = self._torch.tensor([self.prompt])
-        output = generate(
-            self._model,
-            prompt,
-            attention_mask=self._torch.ones_like(prompt),
-            max_new_tokens=max_tokens,
-            do_sample=True,
-            seed=sampler.seed,
-            **({"top_k": 0} | sampler.settings),
-        )
+        keywords |= {"attention_mask": self._torch.ones_like(prompt), "max_new_tokens": max_tokens}
+        output = (generate if ours else type(self._model).generate)(self._model, prompt, **keywords)
         return list(output[0, len(self.history) :].tolist())

@@ -1,0 +1,80 @@
+"""Tokens a second of transformers' generate: stock, with our sampler, and with our head too.
+
+Each time is of a whole call, prompt included. The three take turns, and each round has another
+prompt. The index is built beforehand, from the model's own text and not from these prompts.
+
+usage: python bench/python_head.py MODEL..., with the package, torch and transformers installed
+"""
+
+import argparse
+import functools
+import statistics
+import time
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, logging
+
+from logitkit.transformers import generate
+
+_PROMPTS = (
+    "The keeper of the lighthouse climbed the stairs every night, and",
+    "Researchers reported on Tuesday that the new battery",
+    "def read_settings(path):\n    with open(path) as",
+)
+_TOKENS = 64
+_CHAT = {"do_sample": True, "top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8}
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "greedy": {},
+    "chat": _CHAT,
+    "penalties": _CHAT | {"repetition_penalty": 1.1, "no_repeat_ngram_size": 4},
+}
+
+
+def _speeds(model: Any, prompts: list[Any], settings: dict[str, Any]) -> list[float]:
+    ways = [type(model).generate, generate, functools.partial(generate, head=True)]
+    speeds: list[list[float]] = [[] for _ in ways]
+    for prompt in prompts:
+        lengths = {"min_new_tokens": _TOKENS, "max_new_tokens": _TOKENS}
+        outputs = []
+        for way, measured in zip(ways, speeds, strict=True):
+            torch.manual_seed(0)
+            start = time.perf_counter()
+            outputs.append(
+                way(model, prompt, attention_mask=torch.ones_like(prompt), **lengths, **settings)
+            )
+            measured.append(len(prompt) * _TOKENS / (time.perf_counter() - start))
+        if not torch.equal(outputs[1], outputs[2]):
+            raise SystemExit("the head changed the text")
+    return [statistics.median(measured) for measured in speeds]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="+")
+    parser.add_argument("--settings", nargs="+", choices=_SETTINGS, default=_SETTINGS)
+    parser.add_argument("--rows", nargs="+", type=int, default=[1], help="sizes of a batch")
+    parser.add_argument("--threads", type=int, default=1)
+    arguments = parser.parse_args()
+    torch.set_num_threads(arguments.threads)
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    print(f"{'tokens a second':16}{'rows':>5}{'stock':>8}{'sampler':>8}{'head':>8}{'times':>7}")
+    for name in arguments.models:
+        model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+        tokenizer = AutoTokenizer.from_pretrained(name)
+        prompts = [tokenizer(text, return_tensors="pt").input_ids for text in _PROMPTS]
+        start = time.perf_counter()
+        generate(model, prompts[0], max_new_tokens=1, head=True)
+        print(f"{name}: the first call took {time.perf_counter() - start:.1f} s")
+        for rows in arguments.rows:
+            batches = [prompt.repeat(rows, 1) for prompt in prompts]
+            for settings in arguments.settings:
+                stock, ours, head = _speeds(model, batches, _SETTINGS[settings])
+                print(
+                    f"  {settings:14}{rows:5}{stock:8.1f}{ours:8.1f}{head:8.1f}{head / stock:7.2f}"
+                )
+
+
+if __name__ == "__main__":
+    main()
