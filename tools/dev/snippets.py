@@ -15,6 +15,7 @@ _PAGES = (
     "docs/python.md",
     "docs/transformers.md",
     "docs/command.md",
+    "docs/head.md",
     "docs/rows.md",
     "docs/control.md",
     "docs/saving.md",
