@@ -33,8 +33,10 @@ static void sort_few_by_id(const lk_list *list)
     int32_t keys[FEW_IDS];
     float logits[FEW_IDS];
     const size_t n = list->n, padded = lk_div_up(n, 16) * 16;
-    for (size_t i = 0; i < padded; i++)
-        keys[i] = i < n ? list->ids[i] * (int32_t)FEW_IDS + (int32_t)i : INT32_MAX;
+    for (size_t i = 0; i < n; i++)
+        keys[i] = list->ids[i] * (int32_t)FEW_IDS + (int32_t)i;
+    for (size_t i = n; i < padded; i++)
+        keys[i] = INT32_MAX;
     memcpy(logits, list->logits, n * sizeof *logits);
     for (size_t i = 0; i < n; i++) {
         int32_t place = 0;

@@ -168,7 +168,7 @@ TEST(dry_finds_every_repeat_in_and_before_a_long_loop)
         for (size_t loop = 0; loop < 3; loop++) {
             int32_t block[9];
             size_t period = rng_between(&r, 1, COUNT(block));
-            for (size_t i = 0; i < period; i++)
+            for (size_t i = 0; i < COUNT(block); i++)
                 block[i] = (int32_t)rng_below(&r, 2 + loop % 2 * 3);
             for (size_t i = 0, n = rng_below(&r, 400); i < n; i++)
                 twin_accept(t, &block[i % period], 1);

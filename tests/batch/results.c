@@ -345,12 +345,12 @@ TEST(a_scored_batch_is_its_rows_scored_alone)
                      1,
                      best,
                      best_logprobs};
-    f.batch.tokens = NULL;
-    f.batch.accept = true;
-    REFUSED(lk_score_batch(pool, &f.batch, &all));
-    f.batch.accept = false;
-    REFUSED(lk_score_batch(pool, &f.batch, NULL));
     lk_batch batch = f.batch;
+    batch.tokens = NULL;
+    batch.accept = true;
+    REFUSED(lk_score_batch(pool, &batch, &all));
+    batch.accept = false;
+    REFUSED(lk_score_batch(pool, &batch, NULL));
     for (int bare = 0; bare < 2; bare++, batch.samplers = NULL) {
         OK(lk_score_batch(pool, &batch, &all));
         REFUSED(batch.statuses[0]);

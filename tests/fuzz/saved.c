@@ -42,29 +42,29 @@ static lk_sampler *with_every_list(rng *r)
     return s;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *input, size_t input_size)
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     const uint32_t telling[] = {0, 1, 2, VOCAB, 0x7fffffff, 0xffffffff, 0x3ff00000, 0x7ff00000};
-    rng r = rng_from_bytes(input, input_size);
+    rng r = rng_from_bytes(bytes, size);
     lk_sampler *s = with_every_list(&r);
     size_t good_size;
     uint8_t *good = saved_bytes(s, &good_size);
-    const size_t size = rng_one_in(&r, 4) ? LK_SEALED_UNIT * rng_between(&r, 1, 20) : good_size;
-    uint8_t *bytes = memcpy(allocate(size, 1), good, lk_least(size, good_size));
+    const size_t length = rng_one_in(&r, 4) ? LK_SEALED_UNIT * rng_between(&r, 1, 20) : good_size;
+    uint8_t *damaged = memcpy(allocate(length, 1), good, lk_least(length, good_size));
     for (size_t edits = rng_below(&r, 6); edits > 0; edits--) {
-        const size_t at = 4 * rng_below(&r, size / 4);
-        lk_put32(bytes + at, rng_one_in(&r, 2) ? RNG_PICK(&r, telling) : rng_u32(&r));
+        const size_t at = 4 * rng_below(&r, length / 4);
+        lk_put32(damaged + at, rng_one_in(&r, 2) ? RNG_PICK(&r, telling) : rng_u32(&r));
     }
-    lk_seal(&LK_SAMPLER_FORMAT, bytes, size);
+    lk_seal(&LK_SAMPLER_FORMAT, damaged, length);
 
-    const lk_status status = lk_sampler_restore(s, bytes, size);
+    const lk_status status = lk_sampler_restore(s, damaged, length);
     EXPECT(status == LK_OK || (status >= LK_ERR_VERSION && status <= LK_ERR_MISMATCH),
            "refused: %s", lk_status_string(status));
     uint8_t *again = saved_bytes(s, &(size_t){0});
     EXPECT(status == LK_OK || memcmp(again, good, good_size) == 0, "a failure changed the sampler");
     use(s);
     free(again);
-    free(bytes);
+    free(damaged);
     free(good);
     lk_sampler_destroy(s);
     return 0;

@@ -176,7 +176,7 @@ static bool top_h(const player *p, const float *logits, double *probs)
 {
     double best = -INFINITY, entropy = 0, terms[VOCAB];
     for (size_t id = 0; id < VOCAB; id++)
-        best = fmax(best, logits[id]);
+        best = logits[id] > best ? logits[id] : best; /* fmax here crashes gcc 12 for Arm */
     for (size_t id = 0; id < VOCAB; id++)
         probs[id] = logits[id] == -INFINITY ? 0 : fmax(exp(logits[id] - best), 1e-300);
     normalise(probs);

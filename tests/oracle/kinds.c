@@ -252,7 +252,7 @@ static void compare_top(rng *r, const bench *b, const test_row *dense, const res
     double repetition;
     OK(lk_sampler_get(b->sampler, LK_REPETITION_PENALTY, &repetition));
     for (int call = 0; call < CALLS; call++) {
-        bool fetched;
+        bool fetched = false;
         result got = result_of(b, &top->row, &dense->row, call, &fetched);
         if (call == TRACE) /* its figures are of the listed tokens */
             got.exact = want[call].exact;

@@ -72,9 +72,10 @@ static void take_step(player *p)
     OK(lk_sample(plain, &row.row, NULL, &seeded));
     OK(lk_sample(p->t->sampler, &row.row, NULL, &token));
     if (key_draws(p)) {
-        const double drawn = log(probs[token]) + noise_of(p, token);
+        const double drawn = log((double)probs[token]) + noise_of(p, token);
         for (int32_t id = 0; id < VOCAB; id++)
-            EXPECT(log(probs[id]) + noise_of(p, id) <= drawn + 1e-5, "%d beats %d", id, token);
+            EXPECT(log((double)probs[id]) + noise_of(p, id) <= drawn + 1e-5, "%d beats %d", id,
+                   token);
         p->count->keyed++;
     } else {
         assert_int_equal(token, seeded);

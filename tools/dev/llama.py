@@ -95,4 +95,3 @@ def _build_natively(work: Path) -> None:
     build = work / "build"
     shell.output(["cmake", "-G", "Ninja", "-S", _sources(work), "-B", build, *options])
     shell.output(["cmake", "--build", build, "--parallel", str(shell.CORES), "--target", "install"])
-    shutil.rmtree(work)

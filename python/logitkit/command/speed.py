@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _race(model: Model, name: str, count: int) -> dict[str, Any]:
     """The two take turns, so that the machine's drift reaches them alike."""
-    settings = _SETTINGS[name] | {"min_new_tokens": count}
+    settings: dict[str, Any] = _SETTINGS[name] | {"min_new_tokens": count}
     ways: dict[str, dict[str, Any]] = {
         "transformers": {"ours": False},
         "logitkit": {"ours": True, "seed": 0, "head": True},
