@@ -52,6 +52,22 @@ static void thue_morse_text(const request *r, int32_t *text)
     }
 }
 
+/* A cycle of two tokens, after the two n-grams of a quarter of its length that it is made of. Each
+ * of those is followed by a token that leaves the cycle. */
+static void false_starts_text(const request *r, int32_t *text)
+{
+    const size_t n = r->length / 4;
+    for (size_t i = 0; i < r->length; i++)
+        text[i] = i == n || i == 2 * n + 1 ? 7 : (int32_t)(i % 2);
+}
+
+/* Every period past a fifth of its length matches for that fifth, and then fails. */
+static void near_loop_text(const request *r, int32_t *text)
+{
+    for (size_t i = 0; i < r->length; i++)
+        text[i] = i == r->length - r->length / 5;
+}
+
 static void one_token_text(const request *r, int32_t *text)
 {
     for (size_t i = 0; i < r->length; i++)
@@ -106,6 +122,15 @@ static lk_status call_prompt(request *r)
 static lk_status call_step(request *r)
 {
     return lk_sample_at(r->sampler, &r->c->row, r->workspace, 0.5, &r->token);
+}
+
+static lk_status call_loop(request *r)
+{
+    lk_status status = lk_sampler_rewind(r->sampler, r->length);
+    if (status == LK_OK)
+        status = lk_sampler_accept_n(r->sampler, r->text, r->length);
+    r->token = (int32_t)lk_sampler_loop(r->sampler);
+    return status;
 }
 
 /* So many shifts of one token that each call closes the gap several times. */
@@ -174,6 +199,7 @@ static const bench_contestant subject = {"logitkit",     open_request, NULL,    
 #define COUNTS "repetition_penalty=1.1 penalty_window=-1 "
 #define INDEXES COUNTS "dry_multiplier=0.8 no_repeat_ngram_size="
 #define DRY(base) BENCH_CHAT "dry_multiplier=0.8 dry_base=" #base
+#define LOOPS "loop_count=2 loop_max_period=1e9 loop_min_period="
 #define AS(...) .detail = &(const request_kind){__VA_ARGS__}, .subject = &subject
 
 /* clang-format off */
@@ -181,6 +207,10 @@ static const bench_workload requests[] = {
     {"request_random", "medium", INDEXES "1", NULL, 32768, AS(random_text, .call = call_prompt)},
     {"request_colliding", "medium", INDEXES "1", NULL, 32768, AS(colliding_text, .call = call_prompt)},
     {"request_long_ngrams", "medium", INDEXES "4096", NULL, 32768, AS(thue_morse_text, .call = call_prompt)},
+    {"request_false_starts", "medium", INDEXES "32768", NULL, 131072, AS(false_starts_text, .call = call_prompt)},
+    {"request_random_128k", "medium", INDEXES "32768", NULL, 131072, AS(random_text, .call = call_prompt)},
+    {"request_loop_8k", "medium", LOOPS "2048", NULL, 8192, AS(near_loop_text, .call = call_loop)},
+    {"request_loop_80k", "medium", LOOPS "20480", NULL, 81920, AS(near_loop_text, .call = call_loop)},
     {"request_shift_8k", "medium", INDEXES "4", NULL, 8192, AS(random_text, .call = call_shift)},
     {"request_shift_80k", "medium", INDEXES "4", NULL, 81920, AS(random_text, .call = call_shift)},
     {"request_dry_32k", "medium", DRY(1), NULL, 32768, AS(one_token_text, .call = call_step)},

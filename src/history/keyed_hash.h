@@ -29,4 +29,22 @@ static inline uint64_t lk_hash_key(const void *memory)
     return high << 32 | lk_keyed_hash(high ^ heap, (uintptr_t)&in_code);
 }
 
+/* A run of tokens is hashed as a polynomial in a secret base, modulo this prime. Modulo a power of
+ * two, some texts would collide whatever the base. */
+#define LK_HASH_PRIME 0x7fffffffU
+
+static inline uint32_t lk_hash_base(const void *memory)
+{
+    return (uint32_t)(lk_hash_key(memory) % (LK_HASH_PRIME - 2)) + 2;
+}
+
+/* a * b + c modulo the prime, for a and b below it. 2^31 is 1 there, so high bits fold onto low. */
+static inline uint32_t lk_hash_mul_add(uint32_t a, uint32_t b, uint32_t c)
+{
+    uint64_t sum = (uint64_t)a * b + c;
+    sum = (sum & LK_HASH_PRIME) + (sum >> 31);
+    sum = (sum & LK_HASH_PRIME) + (sum >> 31);
+    return (uint32_t)(sum >= LK_HASH_PRIME ? sum - LK_HASH_PRIME : sum);
+}
+
 #endif

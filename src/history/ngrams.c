@@ -1,28 +1,14 @@
 #include "history/ngrams.h"
 
-/* The rolling hash is a polynomial in a secret base, modulo this prime. Modulo a power of two,
- * some texts would collide whatever the base. */
-#define PRIME 0x7fffffffU
-
-/* (a * b + c) % PRIME, for a and b below it. 2^31 is 1 there, so the high bits fold onto the low.
- */
-static uint32_t mul_add(uint32_t a, uint32_t b, uint32_t c)
-{
-    uint64_t sum = (uint64_t)a * b + c;
-    sum = (sum & PRIME) + (sum >> 31);
-    sum = (sum & PRIME) + (sum >> 31);
-    return (uint32_t)(sum >= PRIME ? sum - PRIME : sum);
-}
-
 static uint32_t power(uint32_t base, size_t exponent)
 {
     uint32_t result = 1;
-    for (; exponent; exponent >>= 1, base = mul_add(base, base, 0))
-        result = exponent & 1 ? mul_add(result, base, 0) : result;
+    for (; exponent; exponent >>= 1, base = lk_hash_mul_add(base, base, 0))
+        result = exponent & 1 ? lk_hash_mul_add(result, base, 0) : result;
     return result;
 }
 
-/* Below PRIME, and not the same for a placeholder as for any token. */
+/* Below LK_HASH_PRIME, and not the same for a placeholder as for any token. */
 static uint32_t digit(int32_t token)
 {
     return token < 0 ? (uint32_t)token % (1U << 28) + (1U << 28) : (uint32_t)token;
@@ -44,9 +30,9 @@ void lk_ngrams_build(lk_ngrams *ngrams, size_t n, const int32_t *tokens, size_t 
     lk_chains_clear(&ngrams->by_context);
     lk_chains_clear(&ngrams->by_gram);
     ngrams->context = 0;
-    ngrams->echo = ngrams->last_found = 0;
-    ngrams->base = (uint32_t)(lk_hash_key(ngrams->kin) % (PRIME - 2)) + 2;
-    ngrams->base_inverse = power(ngrams->base, PRIME - 2); /* Fermat's little theorem */
+    ngrams->echo = 0;
+    ngrams->base = lk_hash_base(ngrams->kin);
+    ngrams->base_inverse = power(ngrams->base, LK_HASH_PRIME - 2); /* Fermat's little theorem */
     ngrams->oldest_factor = power(ngrams->base, n - 1);
     for (size_t slot = 0; slot < count; slot++)
         lk_ngrams_push(ngrams, tokens, slot);
@@ -61,22 +47,16 @@ static bool same_ngram(const lk_ngrams *ngrams, const int32_t *tokens, size_t a,
 
 /* An earlier copy of the n-gram that ends in `slot`, as a slot plus 1; or 0. Where a repeat starts
  * this compares n tokens. While it goes on, the token after the last copy is all there is to check.
- */
-static size_t find_copy(lk_ngrams *ngrams, const int32_t *tokens, size_t slot, uint32_t hash)
+ * The search gives the latest copy, which in a cycle is its last turn. The first copy may leave the
+ * cycle, as in "aaab aaaaaa", and the repeat would then start anew at every token. */
+static size_t find_copy(const lk_ngrams *ngrams, const int32_t *tokens, size_t slot, uint32_t hash)
 {
     if (ngrams->echo && tokens[ngrams->echo] == tokens[slot])
         return ngrams->echo + 1;
     uint32_t link = *lk_chains_first(&ngrams->by_gram, hash);
     while (link && !same_ngram(ngrams, tokens, link - 1, slot))
         link = ngrams->by_gram.next[link - 1];
-    /* Finding one copy twice in a row means that the text is going round a cycle, and that what
-     * follows that copy leaves it: as in "aaab aaaaaa". The last turn of the cycle is a better
-     * echo.
-     */
-    size_t copy = link && link == ngrams->last_found ? ngrams->last_asker : link;
-    ngrams->last_found = link;
-    ngrams->last_asker = slot + 1;
-    return copy;
+    return link ? ngrams->kin[link - 1] + 1 : 0;
 }
 
 static void add_ngram(lk_ngrams *ngrams, const int32_t *tokens, size_t slot, uint32_t hash)
@@ -105,20 +85,20 @@ static uint32_t oldest_digit(const lk_ngrams *ngrams, const int32_t *tokens, siz
 
 void lk_ngrams_push(lk_ngrams *ngrams, const int32_t *tokens, size_t slot)
 {
-    uint32_t hash = mul_add(ngrams->context, ngrams->base, digit(tokens[slot]));
+    uint32_t hash = lk_hash_mul_add(ngrams->context, ngrams->base, digit(tokens[slot]));
     if (slot + 1 >= ngrams->n)
         add_ngram(ngrams, tokens, slot, hash);
-    ngrams->context =
-        mul_add(oldest_digit(ngrams, tokens, slot), PRIME - ngrams->oldest_factor, hash);
+    ngrams->context = lk_hash_mul_add(oldest_digit(ngrams, tokens, slot),
+                                      LK_HASH_PRIME - ngrams->oldest_factor, hash);
 }
 
 void lk_ngrams_pop(lk_ngrams *ngrams, const int32_t *tokens, size_t slot)
 {
     uint32_t hash =
-        mul_add(oldest_digit(ngrams, tokens, slot), ngrams->oldest_factor, ngrams->context);
-    ngrams->context =
-        mul_add(mul_add(digit(tokens[slot]), PRIME - 1, hash), ngrams->base_inverse, 0);
-    ngrams->echo = ngrams->last_found = 0;
+        lk_hash_mul_add(oldest_digit(ngrams, tokens, slot), ngrams->oldest_factor, ngrams->context);
+    ngrams->context = lk_hash_mul_add(lk_hash_mul_add(digit(tokens[slot]), LK_HASH_PRIME - 1, hash),
+                                      ngrams->base_inverse, 0);
+    ngrams->echo = 0;
     if (slot + 1 < ngrams->n)
         return;
     if (ngrams->kin[slot] < slot) {
@@ -144,7 +124,7 @@ void lk_ngrams_complete(const lk_ngrams *ngrams, const lk_text *indexed, const l
         return;
     uint32_t hash = 0;
     for (size_t position = text->length - before; position < text->length; position++)
-        hash = mul_add(hash, ngrams->base, digit(lk_token_at(text, position)));
+        hash = lk_hash_mul_add(hash, ngrams->base, digit(lk_token_at(text, position)));
 
     const lk_chains *chains = &ngrams->by_context;
     const lk_text as_it_lies = {.slots = indexed->slots};

@@ -20,9 +20,7 @@ typedef struct {
     /* The rolling hash of the last n - 1 tokens, and what rolls it forwards and backwards. */
     uint32_t context, base, base_inverse, oldest_factor;
 
-    /* Short cuts for text that repeats itself. Each is a slot plus 1, or 0. */
-    size_t echo;                   /* an earlier copy of the last n-gram */
-    size_t last_found, last_asker; /* what the last search of a chain found, and for which slot */
+    size_t echo; /* an earlier copy of the last n-gram, as a slot plus 1; or 0 */
 } lk_ngrams;
 
 /* 16 bytes a slot. */

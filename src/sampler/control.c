@@ -2,7 +2,38 @@
  * read from the history, and so follows every change of that. */
 #include "sampler/sampler.h"
 
-/* The least period with which the output before position `end` ends in a loop, or 0. */
+/* Most periods fail within this many tokens, and are never hashed. */
+#define COMPARED_FIRST ((size_t)16)
+
+/* Whether the n tokens before position `end` also occur one period earlier. */
+static bool recurs(const lk_text *text, size_t end, size_t n, size_t period)
+{
+    for (size_t back = 1; back <= n; back++)
+        if (lk_token_at(text, end - back) != lk_token_at(text, end - back - period))
+            return false;
+    return true;
+}
+
+/* The hash of the `length` tokens before some position, read backwards. */
+typedef struct {
+    size_t length;
+    uint32_t hash, base, power; /* the base to the power of the length */
+} tail_hash;
+
+static void lengthen_tail(tail_hash *tail, const lk_text *text, size_t end, size_t length)
+{
+    while (tail->length < length) {
+        const int32_t token = lk_token_at(text, end - ++tail->length);
+        tail->hash = lk_hash_mul_add(tail->hash, tail->base, (uint32_t)token);
+        tail->power = lk_hash_mul_add(tail->power, tail->base, 0);
+    }
+}
+
+/* The least period with which the output before position `end` ends in a loop, or 0.
+ *
+ * After "aaaaaab aaa" every period all but matches, and comparing each would be quadratic. A loop
+ * is one block and then the others, which are also its last tokens but for one block. So three
+ * hashes test a period, and they only grow from one period to the next. */
 static size_t loop_before(const lk_sampler *s, size_t end)
 {
     const lk_text *text = &s->history.text;
@@ -10,16 +41,17 @@ static size_t loop_before(const lk_sampler *s, size_t end)
     if (copies < 2 || end < start)
         return 0;
     const size_t longest = lk_least(lk_size_of(s, LK_LOOP_MAX_PERIOD), (end - start) / copies);
-    for (size_t period = lk_size_of(s, LK_LOOP_MIN_PERIOD); period <= longest;) {
-        size_t matched = 0, needed = (copies - 1) * period;
-        while (matched < needed && lk_token_at(text, end - 1 - matched) ==
-                                       lk_token_at(text, end - 1 - matched - period))
-            matched++;
-        if (matched == needed)
+    tail_hash one = {.base = lk_hash_base(text), .power = 1}, others = one, all = one;
+    for (size_t period = lk_size_of(s, LK_LOOP_MIN_PERIOD); period <= longest; period++) {
+        const size_t repeated = (copies - 1) * period;
+        if (!recurs(text, end, lk_least(repeated, COMPARED_FIRST), period))
+            continue;
+        lengthen_tail(&one, text, end, period);
+        lengthen_tail(&others, text, end, repeated);
+        lengthen_tail(&all, text, end, period + repeated);
+        if (all.hash == lk_hash_mul_add(one.hash, others.power, others.hash) &&
+            recurs(text, end, repeated, period))
             return period;
-        /* A loop with a period up to `matched` would share a divisor with this one, by Fine and
-         * Wilf's theorem, and so have been found just now. Skipping those keeps the cost linear. */
-        period = lk_greatest(period, matched) + 1;
     }
     return 0;
 }

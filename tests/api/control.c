@@ -96,6 +96,28 @@ TEST(reasoning_ends_when_its_budget_is_spent_or_it_loops)
     lk_sampler_destroy(s);
 }
 
+/* Runs of one token, between which many periods match for long and then fail. */
+TEST(a_loop_is_found_among_periods_that_all_but_match)
+{
+    enum { RUN = 20000, LONGER = 3 * RUN };
+    static const int32_t zeros[LONGER] = {0};
+    lk_sampler *s = greedy();
+    OK(lk_sampler_set(s, LK_LOOP_COUNT, 2));
+    OK(lk_sampler_set(s, LK_LOOP_MIN_PERIOD, RUN + 1));
+    OK(lk_sampler_set(s, LK_LOOP_MAX_PERIOD, 1e9));
+    for (size_t copies = 1; copies <= 2; copies++) {
+        OK(lk_sampler_accept_n(s, zeros, LONGER));
+        OK(lk_sampler_accept(s, 1));
+        OK(lk_sampler_accept_n(s, zeros, RUN));
+        assert_int_equal(lk_sampler_loop(s), copies == 2 ? LONGER + 1 + RUN : 0);
+    }
+    OK(lk_sampler_accept(s, 0));
+    assert_int_equal(lk_sampler_loop(s), LONGER + 1 + RUN);
+    OK(lk_sampler_accept(s, 2));
+    assert_int_equal(lk_sampler_loop(s), 0);
+    lk_sampler_destroy(s);
+}
+
 TEST(xtc_does_nothing_if_it_would_drop_an_exempt_token)
 {
     lk_sampler *s = greedy();
@@ -239,6 +261,7 @@ int main(void)
             the_queue_gives_its_tokens_from_the_first_step_and_only_a_bitmask_stops_it),
         cmocka_unit_test(the_last_tokens_end_at_the_length_limit),
         cmocka_unit_test(reasoning_ends_when_its_budget_is_spent_or_it_loops),
+        cmocka_unit_test(a_loop_is_found_among_periods_that_all_but_match),
         cmocka_unit_test(xtc_does_nothing_if_it_would_drop_an_exempt_token),
         cmocka_unit_test(top_h_looks_at_the_best_hundred_and_follows_the_temperature),
         cmocka_unit_test(speculation_teaches_adaptive_p_what_drawing_does),

@@ -88,20 +88,26 @@ TEST(dry_survives_a_hundred_thousand_equal_tokens)
     lk_sampler_destroy(s);
 }
 
-/* The first run of zeros is followed by a 1, and so misleads an index that follows first copies. */
-TEST(a_long_ngram_is_banned_in_a_cycle_that_its_first_copy_leaves)
+/* The first copy of each of the cycle's n-grams is followed by another token, and so misleads an
+ * index that follows first copies. */
+TEST(a_long_ngram_is_banned_in_a_cycle_that_its_first_copies_leave)
 {
-    enum { N = 10000, LENGTH = 100000 };
-    static int32_t tokens[LENGTH] = {[N] = 1};
-    const float logits[] = {0, 0, 0};
-    lk_sampler *s;
-    OK(lk_sampler_create(3, 0, &s));
-    OK(lk_sampler_set(s, LK_NO_REPEAT_NGRAM_SIZE, N));
-    OK(lk_sampler_prompt(s, tokens, LENGTH));
-    float edited[3];
-    OK(lk_edited(s, &(lk_row){.logits = logits, .count = 3}, NULL, edited));
-    assert_true(edited[0] == -INFINITY && edited[1] == -INFINITY && edited[2] == 0);
-    lk_sampler_destroy(s);
+    enum { N = 10000, LENGTH = 100000, LEAVES = 3 };
+    static int32_t tokens[LENGTH];
+    const float logits[] = {0, 0, 0, 0, 0};
+    for (size_t period = 1; period <= 3; period++) {
+        for (size_t i = 0; i < LENGTH; i++)
+            tokens[i] = i % (N + 1) == N && i / (N + 1) < period ? LEAVES : (int32_t)(i % period);
+        lk_sampler *s;
+        OK(lk_sampler_create(5, 0, &s));
+        OK(lk_sampler_set(s, LK_NO_REPEAT_NGRAM_SIZE, N));
+        OK(lk_sampler_prompt(s, tokens, LENGTH));
+        float edited[5];
+        OK(lk_edited(s, &(lk_row){.logits = logits, .count = 5}, NULL, edited));
+        for (size_t id = 0; id < 5; id++)
+            assert_int_equal(edited[id] == -INFINITY, id == LENGTH % period || id == LEAVES);
+        lk_sampler_destroy(s);
+    }
 }
 
 TEST(counts_do_not_wrap_in_a_long_history)
@@ -237,7 +243,7 @@ int main(void)
         cmocka_unit_test(refused_calls_among_the_others_leave_no_mark),
         cmocka_unit_test(a_long_varied_history_matches_the_oracle),
         cmocka_unit_test(dry_survives_a_hundred_thousand_equal_tokens),
-        cmocka_unit_test(a_long_ngram_is_banned_in_a_cycle_that_its_first_copy_leaves),
+        cmocka_unit_test(a_long_ngram_is_banned_in_a_cycle_that_its_first_copies_leave),
         cmocka_unit_test(counts_do_not_wrap_in_a_long_history),
         cmocka_unit_test(mu_is_twice_tau_until_it_is_set_or_moved),
         cmocka_unit_test(only_the_token_last_drawn_here_moves_mu),

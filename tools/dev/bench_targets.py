@@ -77,6 +77,7 @@ TENFOLD_HISTORIES = (
     ("clone_80k", "clone_8k", 15),
     ("copy_80k", "copy_8k", 15),
     ("request_shift_80k", "request_shift_8k", 1.5),
+    ("request_loop_80k", "request_loop_8k", 15),
     ("request_dry_320k", "request_dry_32k", 15),
 )
 
@@ -84,6 +85,7 @@ TENFOLD_HISTORIES = (
 WORST_REQUESTS = (
     ("request_colliding", "request_random", 5),
     ("request_long_ngrams", "request_random", 5),
+    ("request_false_starts", "request_random_128k", 5),
     ("request_breakers", "request_dry_32k", 3),
     ("request_long_breakers", "request_dry_32k", 10),
     ("request_sequences", "chat", 1.5),
