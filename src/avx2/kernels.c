@@ -1,3 +1,9 @@
+#include "base/compiler.h"
+
+#if defined(LK_BUILD_X86)
+#include <immintrin.h>
+LK_TARGET_BEGIN(LK_TARGET_AVX2)
+
 #include "avx2/vec.h"
 
 #include "simd/kernels.h"
@@ -5,7 +11,9 @@
 const lk_kernels lk_avx2_kernels = LK_KERNEL_TABLE;
 
 /* Lane i, if set, goes to the byte numbered by the set lanes below it. */
-#define BELOW(mask, i) __builtin_popcount((mask) & ((1U << (i)) - 1))
+#define BITS_IN_NIBBLE(x) (0x4332322132212110U >> 4 * ((x)&15) & 15)
+#define BITS_IN_BYTE(x) (BITS_IN_NIBBLE(x) + BITS_IN_NIBBLE((x) >> 4))
+#define BELOW(mask, i) BITS_IN_BYTE((mask) & ((1U << (i)) - 1))
 #define LANE(mask, i) ((uint64_t)(((mask) >> (i)) & 1) * (i) << 8 * BELOW(mask, i))
 #define LANES(m) \
     (LANE(m, 1) | LANE(m, 2) | LANE(m, 3) | LANE(m, 4) | LANE(m, 5) | LANE(m, 6) | LANE(m, 7))
@@ -15,3 +23,6 @@ const lk_kernels lk_avx2_kernels = LK_KERNEL_TABLE;
 
 const uint64_t lk_avx2_packed_lanes[256] = {LANES_64(0), LANES_64(64), LANES_64(128),
                                             LANES_64(192)};
+
+LK_TARGET_END
+#endif

@@ -4,6 +4,8 @@
 #ifndef LK_AVX2_NAN_WATCH_H
 #define LK_AVX2_NAN_WATCH_H
 
+#include "base/compiler.h"
+
 #include <immintrin.h>
 #include <math.h>
 #include <stdbool.h>
@@ -13,17 +15,17 @@ enum { INVALID_FLAG = 1 << 0, INVALID_MASKED = 1 << 7 };
 
 typedef uint32_t nan_watch;
 
-/* The memory clobbers keep the watched loads and stores, and so the maxima, between them. */
+/* The watched loads and stores, and so the maxima, stay between these. */
 static inline uint32_t read_mxcsr(void)
 {
     uint32_t mxcsr;
-    __asm__ volatile("vstmxcsr %0" : "=m"(mxcsr) : : "memory");
+    LK_READ_MXCSR(mxcsr);
     return mxcsr;
 }
 
 static inline void write_mxcsr(uint32_t mxcsr)
 {
-    __asm__ volatile("vldmxcsr %0" : : "m"(mxcsr) : "memory");
+    LK_SET_MXCSR(mxcsr);
 }
 
 static inline nan_watch nan_watch_start(void)
@@ -41,7 +43,7 @@ static inline bool nan_watch_end(nan_watch before)
     if (!doubt) {
         /* Emulators such as Valgrind keep no flags, so silence counts only if a NaN breaks it. */
         __m128 nan = _mm_set1_ps(NAN);
-        __asm__ volatile("vmaxps %0, %0, %0" : "+x"(nan));
+        LK_MAXIMUM_FOR_FLAGS(nan);
         doubt = !(read_mxcsr() & INVALID_FLAG);
     }
     write_mxcsr(before);

@@ -2,7 +2,7 @@
 #ifndef LK_AVX2_VEC_H
 #define LK_AVX2_VEC_H
 
-#include "base/arithmetic.h"
+#include "base/compiler.h"
 
 #include "avx2/nan_watch.h"
 
@@ -74,7 +74,7 @@ static inline vf32 vf32_from_f64(vf64 low, vf64 high)
 static inline vf32 vf32_load_f16(const void *p)
 {
     vf32 v = _mm256_cvtph_ps(_mm_loadu_si128(p));
-    __asm__("" : "+x"(v)); /* or clang compares the halves instead, one by one: 20 times slower */
+    LK_OPAQUE(v); /* or clang compares the halves instead, one by one: 20 times slower */
     return v;
 }
 
@@ -153,7 +153,7 @@ static inline vi32 vi32_pack(vmask m, vi32 v)
 
 static inline size_t vmask_count(vmask m)
 {
-    return (size_t)__builtin_popcount((unsigned)_mm256_movemask_ps(m));
+    return (size_t)_mm_popcnt_u32((unsigned)_mm256_movemask_ps(m));
 }
 
 #endif

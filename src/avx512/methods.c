@@ -1,5 +1,14 @@
+#include "base/compiler.h"
+
+#if defined(LK_BUILD_X86)
+#include <immintrin.h>
+LK_TARGET_BEGIN(LK_TARGET_AVX512)
+
 #include "avx512/vec.h"
 
 #include "simd/methods.h"
 
 const lk_method_kernels lk_avx512_methods = LK_METHOD_TABLE;
+
+LK_TARGET_END
+#endif

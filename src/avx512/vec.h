@@ -2,7 +2,7 @@
 #ifndef LK_AVX512_VEC_H
 #define LK_AVX512_VEC_H
 
-#include "base/arithmetic.h"
+#include "base/compiler.h"
 
 #include "avx2/nan_watch.h"
 
@@ -56,7 +56,7 @@ static inline vmask vmask_none(void) { return 0; }
 static inline vmask vmask_and(vmask a, vmask b) { return _kand_mask16(a, b); }
 static inline vmask vmask_or(vmask a, vmask b) { return _kor_mask16(a, b); }
 static inline bool vmask_any(vmask m) { return m != 0; }
-static inline size_t vmask_count(vmask m) { return (size_t)__builtin_popcount(m); }
+static inline size_t vmask_count(vmask m) { return (size_t)_mm_popcnt_u32(m); }
 
 static inline vf64 vf64_splat(double x) { return _mm512_set1_pd(x); }
 static inline void vf64_store(double *p, vf64 v) { _mm512_storeu_pd(p, v); }
@@ -87,8 +87,8 @@ static inline vf32 vf32_from_f64(vf64 low, vf64 high)
 static inline vf32 vf32_load_f16(const void *p)
 {
     vf32 v = _mm512_cvtph_ps(_mm256_loadu_si256(p));
-#if defined(__AVX512F__)   /* not under an emulator */
-    __asm__("" : "+v"(v)); /* or clang compares the halves instead, one by one */
+#if !defined(LK_BUILD_SIMDE)
+    LK_OPAQUE(v); /* or clang compares the halves instead, one by one */
 #endif
     return v;
 }

@@ -2,7 +2,7 @@
 #ifndef LK_BASE_FLOATS_H
 #define LK_BASE_FLOATS_H
 
-#include "base/arithmetic.h"
+#include "base/compiler.h"
 
 #include <float.h>
 #include <logitkit/logitkit.h>

@@ -99,11 +99,9 @@ extern const lk_head_kernels lk_scalar_head, lk_avx2_head, lk_avx512_head, lk_ne
 /* Starts loading some bytes. */
 static inline void lk_prefetch(const void *bytes, size_t size)
 {
-#if defined(__GNUC__)
     for (size_t at = 0; at < size - 1; at += 64)
-        __builtin_prefetch((const char *)bytes + at);
-    __builtin_prefetch((const char *)bytes + size - 1);
-#endif
+        LK_PREFETCH((const char *)bytes + at);
+    LK_PREFETCH((const char *)bytes + size - 1);
 }
 
 /* The lesser of a token's two bounds. `picked` sums the rounded coordinates whose bits are 1. */

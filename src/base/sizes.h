@@ -2,7 +2,7 @@
 #ifndef LK_BASE_SIZES_H
 #define LK_BASE_SIZES_H
 
-#include "base/arithmetic.h"
+#include "base/compiler.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -11,9 +11,6 @@
 #define LK_BLOCK ((size_t)64)   /* tokens that share a maximum */
 #define LK_CHUNK ((size_t)2048) /* tokens worked on at once: they stay in L1 between kernels */
 #define LK_SLACK ((size_t)32)   /* spare items after an array, in place of a tail loop */
-
-/* For a function whose constant arguments must choose its code. */
-#define SPECIALIZED static inline __attribute__((always_inline))
 
 static inline size_t lk_least(size_t a, size_t b)
 {
@@ -56,7 +53,7 @@ static inline double lk_share_set(const uint32_t *bitmap, size_t n)
     enum { PICKS = 16 };
     int set = 0;
     for (size_t i = 0; i < PICKS; i++)
-        set += __builtin_popcount(bitmap[n / 32 / PICKS * i]);
+        set += lk_count_bits(bitmap[n / 32 / PICKS * i]);
     return set / (32.0 * PICKS);
 }
 

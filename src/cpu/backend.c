@@ -2,7 +2,6 @@
 
 #include "cpu/features.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 static const struct {
@@ -22,7 +21,7 @@ static const struct {
 static const lk_kernels *const tables[LK_BACKENDS] = LK_TABLES(kernels);
 
 #define UNCHOSEN (-1)
-static atomic_int active = UNCHOSEN;
+static lk_shared_int active = UNCHOSEN;
 
 static bool runs(int id, unsigned features)
 {
@@ -59,13 +58,13 @@ static lk_status find(const char *name, int *id)
 
 lk_backend_id lk_active_backend(void)
 {
-    int id = atomic_load_explicit(&active, memory_order_relaxed);
+    int id = lk_shared_get(&active);
     if (id == UNCHOSEN) {
         int first = (int)lk_best_backend(lk_cpu_features());
         find(getenv("LOGITKIT_BACKEND"), &first);
         /* A selection that another thread has made meanwhile stands. */
-        if (atomic_compare_exchange_strong(&active, &id, first))
-            id = first;
+        lk_shared_replace(&active, UNCHOSEN, first);
+        id = lk_shared_get(&active);
     }
     return (lk_backend_id)id;
 }
@@ -85,7 +84,7 @@ lk_status lk_backend_select(const char *name)
     int id;
     lk_status status = find(name, &id);
     if (status == LK_OK)
-        atomic_store(&active, id);
+        lk_shared_set(&active, id);
     return status;
 }
 

@@ -1,7 +1,8 @@
 #include "cpu/features.h"
 
+#include "base/compiler.h"
+
 #include <logitkit/logitkit.h>
-#include <stdatomic.h>
 
 enum {
     ECX_SSE3_TO_42 = 1 << 0 | 1 << 9 | 1 << 19 | 1 << 20,
@@ -38,32 +39,30 @@ unsigned lk_x86_features(const lk_cpuid *cpuid)
     return features;
 }
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-
+#if defined(LK_BUILD_X86)
 static uint64_t read_xcr0(void)
 {
-    uint32_t low, high;
-    /* Volatile, or the compiler may hoist it above the test of OSXSAVE. */
-    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    uint32_t xcr0;
+    LK_READ_XCR0(xcr0);
 #if defined(__APPLE__)
-    low &= XCR0_YMM; /* some macOS releases lose the mask registers in signal handlers */
+    xcr0 &= XCR0_YMM; /* some macOS releases lose the mask registers in signal handlers */
 #endif
-    return (uint64_t)high << 32 | low;
+    return xcr0;
 }
 
+/* A leaf past the highest gives junk, which lk_x86_features ignores. */
 static unsigned detect(void)
 {
-    lk_cpuid cpuid = {.highest_leaf = (uint32_t)__get_cpuid_max(0, NULL), .read_xcr0 = read_xcr0};
-    unsigned eax, ebx, ecx, edx;
-    __get_cpuid(1, &eax, &ebx, &cpuid.leaf1_ecx, &edx);
-    __get_cpuid_count(7, 0, &eax, &cpuid.leaf7_ebx, &ecx, &edx);
-    return lk_x86_features(&cpuid);
+    uint32_t leaf0[4], leaf1[4], leaf7[4];
+    LK_CPUID(0, leaf0);
+    LK_CPUID(1, leaf1);
+    LK_CPUID(7, leaf7);
+    return lk_x86_features(&(lk_cpuid){leaf0[0], leaf1[2], leaf7[1], read_xcr0});
 }
 #else
 static unsigned detect(void)
 {
-#if defined(__aarch64__)
+#if defined(LK_BUILD_NEON)
     return LK_CPU_NEON; /* part of the architecture */
 #else
     return 0;
@@ -74,11 +73,11 @@ static unsigned detect(void)
 /* Kept, as CPUID traps in a virtual machine. Threads that race all store the same value. */
 unsigned lk_cpu_features(void)
 {
-    static atomic_int known = -1;
-    int features = atomic_load_explicit(&known, memory_order_relaxed);
+    static lk_shared_int known = -1;
+    int features = lk_shared_get(&known);
     if (features < 0) {
         features = (int)detect();
-        atomic_store_explicit(&known, features, memory_order_relaxed);
+        lk_shared_set(&known, features);
     }
     return (unsigned)features;
 }

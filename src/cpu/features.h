@@ -17,7 +17,7 @@ enum {
     LK_CPU_AVX512VL = 1 << 9,
     LK_CPU_NEON = 1 << 10,
 
-    /* All that each backend's compiler flags let the compiler use. */
+    /* All that each backend's LK_TARGET_BEGIN lets the compiler use. */
     LK_NEEDS_AVX2 =
         LK_CPU_SSE42 | LK_CPU_POPCNT | LK_CPU_AVX | LK_CPU_FMA | LK_CPU_F16C | LK_CPU_AVX2,
     LK_NEEDS_AVX512 =

@@ -27,8 +27,8 @@ static inline float lk_round_up(double x)
         return INFINITY;
     if (fabs(x) < FLT_MIN)
         return x > 0 ? FLT_MIN : 0;
-    const float near = lk_narrow(x);
-    return near < x ? lk_above(near) : near;
+    const float nearest = lk_narrow(x);
+    return nearest < x ? lk_above(nearest) : nearest;
 }
 
 #endif

@@ -1,3 +1,6 @@
+#include "base/compiler.h"
+
+#if defined(LK_BUILD_NEON)
 #include "neon/vec.h"
 
 #include "simd/kernels.h"
@@ -11,3 +14,4 @@ const uint32_t lk_neon_packed_bytes[16][4] = {
     {0}, {A},    {B},    {A, B},    {C},    {A, C},    {B, C},    {A, B, C},
     {D}, {A, D}, {B, D}, {A, B, D}, {C, D}, {A, C, D}, {B, C, D}, {A, B, C, D},
 };
+#endif

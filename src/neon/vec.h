@@ -2,7 +2,7 @@
 #ifndef LK_NEON_VEC_H
 #define LK_NEON_VEC_H
 
-#include "base/arithmetic.h"
+#include "base/compiler.h"
 
 #include <arm_neon.h>
 #include <math.h>

@@ -23,7 +23,7 @@ typedef struct {
     int after; /* a stage of the library's, or LK_BEFORE_ALL */
     bool keeps_context;
     void *context;
-    _Alignas(max_align_t) unsigned char own_context[LK_MAX_STAGE_CONTEXT];
+    _Alignas(LK_MALLOC_ALIGNMENT) unsigned char own_context[LK_MAX_STAGE_CONTEXT];
 } lk_custom;
 
 /* The watermark. Its code is reached only through `choose`, so other programs do not link it. */

@@ -1,6 +1,7 @@
 /* SLEEF's "cinz" functions give the same bits on every instruction set, and need no FMA. */
 #include "base/kernels.h"
 
+#if defined(LK_BUILD_SLEEF)
 #include <sleef.h>
 
 /* CPUs disagree on the sign and payload of a NaN. */
@@ -28,3 +29,4 @@ static void quick_logs(const float *values, size_t n, float *out)
 }
 
 const lk_sleef_kernels lk_scalar_sleef = {.exp = exps, .log = logs, .quick_log = quick_logs};
+#endif

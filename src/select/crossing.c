@@ -21,7 +21,7 @@ static float logit_of_the_light(const lk_scale *scale, uint64_t excess, size_t n
 {
     if (excess < n)
         return -INFINITY;
-    float octaves = (float)(63 - __builtin_clzll(excess / n) - 40);
+    float octaves = (float)(lk_highest_bit(excess / n) - 40);
     return lk_saturate((octaves / scale->factor - scale->shift) / scale->gain);
 }
 

@@ -17,7 +17,7 @@ lk_rank lk_end_of_top_p(lk_run *run, double p, uint64_t total, lk_scratch scratc
     if (walk.goal > run->total)
         return run->last;
     lk_search search = lk_search_run(run, &walk, &scratch);
-    return lk_crossing_token(run, &walk, &search.near, search.crossing, scratch);
+    return lk_crossing_token(run, &walk, &search.nearby, search.crossing, scratch);
 }
 
 void lk_cut_top_p(lk_run *run, double p, lk_scratch scratch)
@@ -28,7 +28,7 @@ void lk_cut_top_p(lk_run *run, double p, lk_scratch scratch)
     lk_search search = lk_search_run(run, &walk, &scratch);
     if (!lk_reached(search.crossing))
         return;
-    lk_rank last = lk_crossing_token(run, &walk, &search.near, search.crossing, scratch);
+    lk_rank last = lk_crossing_token(run, &walk, &search.nearby, search.crossing, scratch);
     lk_run_end_at(run, last, lk_holder_of(&search), scratch);
     if (!lk_rank_before(last, run->reach))
         lk_reuse_sweep(run, &search, scratch);

@@ -23,7 +23,7 @@ static lk_search search_count(lk_run *run, size_t k, lk_rank *last, lk_scratch *
     lk_walk walk = {.goal = k};
     lk_search search = lk_search_run(run, &walk, scratch);
     *last = lk_reached(search.crossing)
-                ? lk_crossing_token(run, &walk, &search.near, search.crossing, *scratch)
+                ? lk_crossing_token(run, &walk, &search.nearby, search.crossing, *scratch)
                 : run->last;
     return search;
 }
@@ -45,9 +45,9 @@ lk_list lk_run_top(lk_run *run, size_t k, lk_scratch *scratch)
     lk_rank last;
     lk_search search = search_count(run, k, &last, scratch);
     if (!search.complete)
-        lk_run_gather(run, last.logit, k, &search.near, *scratch);
-    lk_list top = lk_run_is_list(run) ? lk_take_list(scratch, run->list.n) : search.near;
-    lk_list_between(run->kernels, &search.near, run->first, last, &top, *scratch);
+        lk_run_gather(run, last.logit, k, &search.nearby, *scratch);
+    lk_list top = lk_run_is_list(run) ? lk_take_list(scratch, run->list.n) : search.nearby;
+    lk_list_between(run->kernels, &search.nearby, run->first, last, &top, *scratch);
     top.n = lk_least(top.n, k); /* more only if the row has changed */
     return top;
 }
@@ -68,5 +68,5 @@ void lk_cut_top_k(lk_run *run, size_t k, lk_scratch scratch)
     if (lk_reached(search.crossing))
         lk_run_narrow(run, run->first, last, lk_holder_of(&search), scratch);
     else if (search.complete) /* a grammar left fewer than k: keep the list that was made */
-        lk_run_adopt(run, &search.near, scratch);
+        lk_run_adopt(run, &search.nearby, scratch);
 }

@@ -31,8 +31,8 @@ static void search_row(lk_run *run, const lk_walk *walk, lk_search *search, lk_s
     lk_probes probes = {.logits = lk_take(&scratch, LK_MOST_PROBES)};
     lk_leaders leaders = {.floor = FLT_MAX};
     if (walk->weighed) {
-        leaders = lk_find_leaders(run, search->near, &scratch);
-        search->near = leaders.list;
+        leaders = lk_find_leaders(run, search->nearby, &scratch);
+        search->nearby = leaders.list;
         if (walk->goal || run->weighed)
             search->crossing = cross_leaders(run, walk, &leaders, scratch);
         else if (lk_run_has_top(run) && lk_rough_holds(&run->scale))
@@ -44,19 +44,19 @@ static void search_row(lk_run *run, const lk_walk *walk, lk_search *search, lk_s
 
 lk_search lk_search_run(lk_run *run, const lk_walk *walk, lk_scratch *scratch)
 {
-    lk_search search = {.crossing.key = -INFINITY, .near = run->list, .complete = true};
+    lk_search search = {.crossing.key = -INFINITY, .nearby = run->list, .complete = true};
     if (lk_run_is_list(run)) {
-        search.crossing = lk_cross_list(run, walk, &search.near, walk->goal, *scratch);
+        search.crossing = lk_cross_list(run, walk, &search.nearby, walk->goal, *scratch);
     } else if (is_small_count(run, walk)) {
         size_t k = (size_t)walk->goal;
         float floor = lk_floor_by_maxima(run, k, *scratch);
-        search.near = lk_take_list(scratch, run->view->count);
-        lk_run_gather(run, floor, k, &search.near, *scratch);
-        search.crossing = lk_cross_list(run, walk, &search.near, k, *scratch);
+        search.nearby = lk_take_list(scratch, run->view->count);
+        lk_run_gather(run, floor, k, &search.nearby, *scratch);
+        search.crossing = lk_cross_list(run, walk, &search.nearby, k, *scratch);
     } else {
         search.mass_before = lk_take_sums(scratch, lk_run_chunks(run));
-        search.near_end = lk_take(scratch, lk_run_chunks(run));
-        search.near = lk_take_list(scratch, run->view->count);
+        search.nearby_end = lk_take(scratch, lk_run_chunks(run));
+        search.nearby = lk_take_list(scratch, run->view->count);
         search_row(run, walk, &search, *scratch);
     }
     return search;

@@ -6,13 +6,13 @@
 
 typedef struct {
     lk_crossing crossing;
-    lk_list near;  /* holds the ties at the crossing, as far as the goal needs them */
-    bool complete; /* `near` holds all survivors before the crossing too */
+    lk_list nearby; /* holds the ties at the crossing, as far as the goal needs them */
+    bool complete;  /* `nearby` holds all survivors before the crossing too */
 
     /* If not, and the walk was weighed, for each chunk: the mass of the survivors that come before
-     * all of `near`, and where its tokens end in `near`. */
+     * all of `nearby`, and where its tokens end in `nearby`. */
     uint64_t *mass_before;
-    uint32_t *near_end;
+    uint32_t *nearby_end;
 } lk_search;
 
 /* The result lives in the scratch, or in the run if that is a list. */
@@ -21,7 +21,7 @@ lk_search lk_search_run(lk_run *run, const lk_walk *walk, lk_scratch *scratch);
 /* For narrowing the run to the crossing. */
 static inline lk_list *lk_holder_of(lk_search *search)
 {
-    return search->complete ? &search->near : NULL;
+    return search->complete ? &search->nearby : NULL;
 }
 
 /* After the run was narrowed to exactly a weighed search's crossing, a sweep has weighed nearly all

@@ -22,20 +22,20 @@ static swept sweep_row(const lk_run *run, const lk_walk *walk, lk_bracket bracke
     const size_t enough = walk->weighed ? SIZE_MAX : (size_t)walk->goal;
     float *e = walk->weighed ? lk_take_chunk(&scratch, run) : NULL;
     float *buffer = lk_take_chunk(&scratch, run), *key_buffer = lk_take_chunk(&scratch, run);
-    lk_list *near = &search->near;
+    lk_list *nearby = &search->nearby;
     swept sums = {0};
-    near->n = 0;
+    nearby->n = 0;
     for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
         lk_span span = lk_run_read(run, chunk, floor, buffer);
         if (e && (wants_total || !open))
             sums.total += kernels->weigh(span.values, span.n, &run->scale, e);
         const float *keys = lk_walk_keys(run, walk, span.values, span.n, key_buffer);
         uint64_t above = open ? 0 : lk_mass(kernels, keys, e, span.n, lk_above(bracket.high));
-        lk_list_append(kernels, near, keys, &span, lk_floor_for_more(near, bracket.low, enough),
+        lk_list_append(kernels, nearby, keys, &span, lk_floor_for_more(nearby, bracket.low, enough),
                        bracket.high);
         sums.above += above;
         search->mass_before[chunk] = above;
-        search->near_end[chunk] = (uint32_t)near->n;
+        search->nearby_end[chunk] = (uint32_t)nearby->n;
     }
     search->complete = open;
     return sums;
@@ -62,12 +62,13 @@ void lk_search_by_sweeps(const lk_run *run, const lk_walk *walk, const lk_leader
         total = wants_total ? sums.total : total;
         uint64_t goal = walk->goal ? walk->goal : lk_goal_of(walk->share, total);
         if (goal > sums.above) {
-            search->crossing = lk_cross_list(run, walk, &search->near, goal - sums.above, scratch);
+            search->crossing =
+                lk_cross_list(run, walk, &search->nearby, goal - sums.above, scratch);
             if (lk_reached(search->crossing) || bracket.low == -FLT_MAX)
                 return;
         }
         if (misses == 0)
-            bracket = guess_widely(run, walk, search->near, probes, scratch);
+            bracket = guess_widely(run, walk, search->nearby, probes, scratch);
         else if (goal > sums.above)
             bracket = (lk_bracket){-FLT_MAX, lk_below(bracket.low)};
         else
@@ -79,13 +80,13 @@ void lk_reuse_sweep(lk_run *run, const lk_search *search, lk_scratch scratch)
 {
     if (search->complete || lk_run_is_list(run))
         return;
-    const lk_items near = lk_list_items(&search->near);
-    float *e = lk_take_chunk(&scratch, run), *kept = lk_take(&scratch, near.n);
-    run->kernels->trim(&near, run->first, run->last, kept);
+    const lk_items nearby = lk_list_items(&search->nearby);
+    float *e = lk_take_chunk(&scratch, run), *kept = lk_take(&scratch, nearby.n);
+    run->kernels->trim(&nearby, run->first, run->last, kept);
     run->total = 0;
     for (size_t chunk = 0, start = 0; chunk < lk_run_chunks(run);
-         start = search->near_end[chunk++]) {
-        size_t n = search->near_end[chunk] - start;
+         start = search->nearby_end[chunk++]) {
+        size_t n = search->nearby_end[chunk] - start;
         run->room.chunk_mass[chunk] =
             search->mass_before[chunk] + run->kernels->weigh(kept + start, n, &run->scale, e);
         run->total += run->room.chunk_mass[chunk];

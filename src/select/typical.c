@@ -44,7 +44,7 @@ void lk_cut_typical(lk_run *run, double p, size_t min_keep, lk_scratch scratch)
         return;
     }
 
-    float inside = lk_crossing_token(run, &walk, &search.near, search.crossing, rest).logit;
+    float inside = lk_crossing_token(run, &walk, &search.nearby, search.crossing, rest).logit;
     float best = run->best, high = edge_of(run, offset, key, inside, best);
     lk_rank last = lk_rank_through(edge_of(run, offset, key, inside, -FLT_MAX));
     lk_run_narrow(run, high < best ? (lk_rank){high, 0} : run->first, last,

@@ -43,7 +43,7 @@ static void lay_patches(const lk_view *view, size_t start, size_t n, float *out)
 {
     for (size_t word = 0; word < lk_words(n); word++) {
         for (uint32_t bits = patched_in(view, start / 32 + word); bits; bits &= bits - 1) {
-            size_t i = word * 32 + (size_t)__builtin_ctz(bits);
+            size_t i = word * 32 + (size_t)lk_lowest_bit(bits);
             out[i] = view->patch[start + i];
         }
     }
@@ -100,11 +100,11 @@ static void collect_bits(const lk_view *view, size_t start, uint64_t marked, uin
 {
     size_t n = list->n;
     for (uint64_t bits = patched; bits; bits &= bits - 1) {
-        int bit = __builtin_ctzll(bits);
+        int bit = lk_lowest_bit(bits);
         marked |= (uint64_t)(view->patch[start + (size_t)bit] >= floor) << bit;
     }
     for (; marked; marked &= marked - 1, n++) {
-        int bit = __builtin_ctzll(marked);
+        int bit = lk_lowest_bit(marked);
         size_t id = start + (size_t)bit;
         list->logits[n] =
             patched >> bit & 1 ? view->patch[id] : lk_logit_at(view->logits, view->dtype, id);

@@ -38,7 +38,7 @@ lk_crossing lk_search_nucleus(lk_run *run, const lk_walk *walk, const lk_leaders
 
 /* ---- sweep.c ---- */
 
-/* Any crossing, in at most three passes. The search comes with its arrays, and `near` may be the
+/* Any crossing, in at most three passes. The search comes with its arrays, and `nearby` may be the
  * leaders' own list. */
 void lk_search_by_sweeps(const lk_run *run, const lk_walk *walk, const lk_leaders *leaders,
                          lk_probes *probes, lk_search *search, lk_scratch scratch);

@@ -25,8 +25,8 @@ static void trim_by_id(lk_items in, lk_rank first, lk_rank last, float *out)
         vi32 ids = in.tags ? load_tags(in.tags, i) : vi32_count_from((size_t)in.first + i);
         vmask entered = vmask_or(vf32_gt(high, z), vi32_gt(ids, before_first));
         vmask passed = vmask_and(vf32_ge(low, z), vi32_gt(ids, last_id));
-        vf32 kept = vf32_select(vmask_and(between(z, low, high), entered), z, OUT);
-        vf32_store(out + i, vf32_select(passed, OUT, kept));
+        vf32 kept = vf32_select(vmask_and(between(z, low, high), entered), z, ALL_OUT);
+        vf32_store(out + i, vf32_select(passed, ALL_OUT, kept));
     });
 }
 
@@ -46,10 +46,10 @@ static void trim(const lk_items *items, lk_rank first, lk_rank last, float *out)
     const vf32 high = vf32_splat(first_ties_in ? first.logit : lk_below(first.logit));
     const vf32 low = vf32_splat(last_ties_in ? last.logit : lk_above(last.logit));
     FOR_EACH_VECTOR(i, z, in.values, in.n,
-                    vf32_store(out + i, vf32_select(between(z, low, high), z, OUT)););
+                    vf32_store(out + i, vf32_select(between(z, low, high), z, ALL_OUT)););
 }
 
-typedef int32_t any_int32 __attribute__((may_alias));
+typedef int32_t LK_MAY_ALIAS any_int32;
 
 typedef enum { NO_TAGS, COUNTED_TAGS, GIVEN_TAGS } tagging;
 
@@ -76,9 +76,9 @@ SPECIALIZED size_t pack_hits(const float *keys, lk_items in, tagging how, float 
 
 SPECIALIZED uint64_t hits_in_word(const float *keys, vf32 low, bool capped, vf32 high)
 {
-    vmask hits[WORD / WIDTH];
+    vmask hits[WORD_BITS / WIDTH];
     UNROLLED
-    for (size_t i = 0; i < WORD / WIDTH; i++) {
+    for (size_t i = 0; i < WORD_BITS / WIDTH; i++) {
         vf32 key = vf32_load(keys + i * WIDTH);
         hits[i] = capped ? between(key, low, high) : vf32_ge(key, low);
     }
@@ -93,14 +93,15 @@ SPECIALIZED size_t mark_hits(const float *keys, size_t n, float low, bool capped
     size_t hits = 0;
     for (; n >= LK_BLOCK; n -= LK_BLOCK, keys += LK_BLOCK) {
         *marks = hits_in_word(keys, lows, capped, highs) |
-                 hits_in_word(keys + WORD, lows, capped, highs) << WORD;
-        hits += (size_t)__builtin_popcountll(*marks++);
+                 hits_in_word(keys + WORD_BITS, lows, capped, highs) << WORD_BITS;
+        hits += (size_t)lk_count_bits(*marks++);
     }
     if (n == 0)
         return hits;
-    uint64_t second = n > WORD ? hits_in_word(keys + WORD, lows, capped, highs) : 0;
-    *marks = (hits_in_word(keys, lows, capped, highs) | second << WORD) & (((uint64_t)1 << n) - 1);
-    return hits + (size_t)__builtin_popcountll(*marks);
+    uint64_t second = n > WORD_BITS ? hits_in_word(keys + WORD_BITS, lows, capped, highs) : 0;
+    *marks =
+        (hits_in_word(keys, lows, capped, highs) | second << WORD_BITS) & (((uint64_t)1 << n) - 1);
+    return hits + (size_t)lk_count_bits(*marks);
 }
 
 /* Takes four bits at a time whether they are there or not, so most blocks cost no wrong guess. */
@@ -112,15 +113,16 @@ static inline void take_marked(const uint64_t *marks, lk_items in, size_t hits, 
         uint64_t bits = marks[start / LK_BLOCK];
         int32_t first = in.first + (int32_t)start;
         volatile any_int32 *tag = end; /* or gcc builds a vector of the four, slowly */
-        end += __builtin_popcountll(bits);
+        end += lk_count_bits(bits);
         do {
             UNROLLED
             for (int i = 0; i < 4; i++, bits &= bits - 1)
-                *tag++ = first + __builtin_ctzll(bits | (uint64_t)1 << 63);
+                *tag++ = first + lk_lowest_bit(bits | (uint64_t)1 << 63);
         } while (bits);
     }
-    _Pragma("GCC unroll 4") for (size_t i = 0; i < hits; i++) values[i] =
-        in.values[(ptrdiff_t)tags[i] - in.first];
+    UNROLLED_4
+    for (size_t i = 0; i < hits; i++)
+        values[i] = in.values[(ptrdiff_t)tags[i] - in.first];
 }
 
 /* Without an instruction for it, packing costs two misaligned stores a vector. Where hits are

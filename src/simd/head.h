@@ -32,7 +32,7 @@ static inline void fetch_ahead(const uint8_t *line)
 {
     const uintptr_t pair = 2 * PAGE, place = (uintptr_t)line % pair / LK_PANEL;
     const uintptr_t next = (uintptr_t)line / pair * pair + pair; /* may be past the index */
-    __builtin_prefetch((const void *)(next + place % 2 * PAGE + place / 2 * LK_PANEL));
+    LK_PREFETCH((const void *)(next + place % 2 * PAGE + place / 2 * LK_PANEL));
 }
 
 /* Adds each token's table entries for some lines to its total. Widening bytes costs more than
@@ -189,8 +189,8 @@ static void tighten(const lk_probe *probe, const uint8_t *records, const int32_t
     for (size_t fetched = 0; i + RECORDS_AT_ONCE <= n; i += RECORDS_AT_ONCE) {
         for (; fetched < lk_least(i + RECORDS_AHEAD, n); fetched++) {
             lk_prefetch(records + (size_t)ids[fetched] * size, size);
-            __builtin_prefetch(sums + ids[fetched]);
-            __builtin_prefetch(bounds + ids[fetched]);
+            LK_PREFETCH(sums + ids[fetched]);
+            LK_PREFETCH(bounds + ids[fetched]);
         }
         tighten_group(probe, records, ids + i, sums, bounds);
     }

@@ -6,7 +6,7 @@
 
 static inline vmask is_finite(vf32 v)
 {
-    return vf32_gt(vf32_minus_abs(v), OUT);
+    return vf32_gt(vf32_minus_abs(v), ALL_OUT);
 }
 
 /* Both results are computed and the sign picks one, because the signs of penalised logits are
@@ -49,7 +49,9 @@ static void fill(float value, size_t n, float *out)
     const vf32 values = vf32_splat(value);
     vf32_store(out, values);
     size_t i = (0 - (uintptr_t)out / sizeof *out) % WIDTH;
-    _Pragma("GCC unroll 4") for (; i + WIDTH <= n; i += WIDTH) vf32_store(out + i, values);
+    UNROLLED_4
+    for (; i + WIDTH <= n; i += WIDTH)
+        vf32_store(out + i, values);
     vf32_store(out + n - WIDTH, values);
 }
 
@@ -59,7 +61,7 @@ static void add_bias(const float *logits, const float *bias, size_t n, float *ou
     for (; i + WIDTH <= n; i += WIDTH) {
         vf32 z = vf32_load(logits + i), b = vf32_load(bias + i);
         vmask spoils = vmask_and(vf32_either_nan(b, b), vf32_gt(z, vf32_splat(0)));
-        vmask takes_bias = vmask_or(vmask_or(is_finite(z), vf32_ge(OUT, b)), spoils);
+        vmask takes_bias = vmask_or(vmask_or(is_finite(z), vf32_ge(ALL_OUT, b)), spoils);
         vf32_store(out + i,
                    vf32_select(vmask_and(is_finite(z), is_finite(b)), vf32_saturate(vf32_add(z, b)),
                                vf32_select(takes_bias, b, z)));

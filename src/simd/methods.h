@@ -30,7 +30,7 @@ static void contrast(const float *logits, const float *others, size_t n, const l
     for (size_t i = 0; i < n; i += WIDTH) {
         vf32 z = vf32_load(logits + i);
         vf32 sum = add_term(&first, z, add_term(&second, vf32_load(others + i), vf32_splat(0)));
-        vf32_store(out + i, vf32_select(vf32_gt(z, OUT), sum, OUT));
+        vf32_store(out + i, vf32_select(vf32_gt(z, ALL_OUT), sum, ALL_OUT));
     }
 }
 

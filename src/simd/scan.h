@@ -10,7 +10,7 @@ SPECIALIZED void decode_word(const void *logits, lk_dtype dtype, bool masked, ui
                              float *out)
 {
     UNROLLED
-    for (unsigned i = 0; i < WORD; i += WIDTH) {
+    for (unsigned i = 0; i < WORD_BITS; i += WIDTH) {
         vf32 v = load_logits(logits, dtype, i);
         vf32_store(out + i, masked ? vf32_show(v, word, i) : v);
     }
@@ -19,19 +19,19 @@ SPECIALIZED void decode_word(const void *logits, lk_dtype dtype, bool masked, ui
 SPECIALIZED void decode_as(const void *logits, lk_dtype dtype, const uint32_t *shown, size_t n,
                            float *out)
 {
-    size_t whole = n - n % WORD;
+    size_t whole = n - n % WORD_BITS;
     if (shown) {
-        for (size_t i = 0; i < whole; i += WORD)
-            decode_word(lk_advance(logits, dtype, i), dtype, true, shown[i / WORD], out + i);
+        for (size_t i = 0; i < whole; i += WORD_BITS)
+            decode_word(lk_advance(logits, dtype, i), dtype, true, shown[i / WORD_BITS], out + i);
     } else {
-        for (size_t i = 0; i < whole; i += WORD)
+        for (size_t i = 0; i < whole; i += WORD_BITS)
             decode_word(lk_advance(logits, dtype, i), dtype, false, 0, out + i);
     }
     if (whole < n) {
-        float tail[WORD] = {0};
+        float tail[WORD_BITS] = {0};
         memcpy(tail, lk_advance(logits, dtype, whole), (n - whole) * lk_dtype_size(dtype));
-        float decoded[WORD];
-        decode_word(tail, dtype, true, shown ? shown[whole / WORD] : UINT32_MAX, decoded);
+        float decoded[WORD_BITS];
+        decode_word(tail, dtype, true, shown ? shown[whole / WORD_BITS] : UINT32_MAX, decoded);
         memcpy(out + whole, decoded, (n - whole) * sizeof *out);
     }
 }
@@ -50,7 +50,7 @@ static void decode(const void *logits, lk_dtype dtype, const uint32_t *shown, si
 SPECIALIZED vf32 block_maximum(const void *logits, lk_dtype dtype, bool masked,
                                const uint32_t *shown, size_t start)
 {
-    vf32 greatest = OUT;
+    vf32 greatest = ALL_OUT;
     UNROLLED
     for (unsigned i = 0; i < LK_BLOCK; i += 2 * WIDTH) {
         vf32 a, b;
@@ -64,9 +64,9 @@ SPECIALIZED vf32 block_maximum(const void *logits, lk_dtype dtype, bool masked,
             b = load_logits(logits, dtype, start + i + WIDTH);
         }
         if (masked) {
-            uint32_t word = shown[start / WORD + i / WORD];
-            a = vf32_show(a, word, i % WORD);
-            b = vf32_show(b, word, i % WORD + WIDTH);
+            uint32_t word = shown[start / WORD_BITS + i / WORD_BITS];
+            a = vf32_show(a, word, i % WORD_BITS);
+            b = vf32_show(b, word, i % WORD_BITS + WIDTH);
         }
         greatest = i ? vf32_max(greatest, vf32_max(a, b)) : vf32_max(a, b);
     }
@@ -79,13 +79,13 @@ SPECIALIZED vf32 group_maxima(const void *logits, lk_dtype dtype, bool masked,
                               const uint32_t *shown, size_t apart)
 {
     const void *second = lk_advance(logits, dtype, apart);
-    const uint32_t *second_shown = masked ? shown + apart / WORD : NULL;
+    const uint32_t *second_shown = masked ? shown + apart / WORD_BITS : NULL;
     vf32 blocks[WIDTH];
     UNROLLED
     for (size_t i = 0; i < WIDTH / 2; i++) {
         blocks[i] = block_maximum(logits, dtype, masked, shown, i * LK_BLOCK);
         blocks[WIDTH / 2 + i] = block_maximum(second, dtype, masked, second_shown, i * LK_BLOCK);
-        __asm__ volatile("" ::: "memory"); /* or the compiler reads one stream after the other */
+        LK_BARRIER(); /* or the compiler reads one stream after the other */
     }
     return vf32_add(vf32_max_of_each(blocks), vf32_splat(0)); /* -0 becomes +0 */
 }
@@ -95,10 +95,10 @@ SPECIALIZED vf32 shown_maxima(const void *logits, lk_dtype dtype, const uint32_t
                               size_t apart)
 {
     if (shown) {
-        vi32 a = vi32_load(shown), b = vi32_load(shown + apart / WORD);
+        vi32 a = vi32_load(shown), b = vi32_load(shown + apart / WORD_BITS);
         if (vmask_count(vi32_eq(vi32_and(a, b), vi32_splat(UINT32_MAX))) < WIDTH) {
             if (vmask_count(vi32_eq(vi32_or(a, b), vi32_splat(0))) == WIDTH)
-                return OUT;
+                return ALL_OUT;
             return group_maxima(logits, dtype, true, shown, apart);
         }
     }
@@ -109,9 +109,9 @@ SPECIALIZED float scan_groups(const void *logits, lk_dtype dtype, const uint32_t
                               float *maxima)
 {
     const size_t half = n / 2;
-    vf32 best = OUT;
+    vf32 best = ALL_OUT;
     for (size_t i = 0; i < half; i += GROUP / 2) {
-        const uint32_t *words = shown ? shown + i / WORD : NULL;
+        const uint32_t *words = shown ? shown + i / WORD_BITS : NULL;
         vf32 group = shown_maxima(lk_advance(logits, dtype, i), dtype, words, half);
         vf32_store_halves(maxima + i / LK_BLOCK, maxima + (half + i) / LK_BLOCK, group);
         best = vf32_max(best, group);
@@ -135,8 +135,8 @@ static bool has_nan(const void *logits, lk_dtype dtype, const uint32_t *shown, s
     vmask nan = vmask_none();
     for (size_t start = 0; start < n && !vmask_any(nan); start += GROUP) {
         size_t some = lk_least(GROUP, n - start);
-        decode(lk_advance(logits, dtype, start), dtype, shown ? shown + start / WORD : NULL, some,
-               decoded);
+        decode(lk_advance(logits, dtype, start), dtype, shown ? shown + start / WORD_BITS : NULL,
+               some, decoded);
         FOR_EACH_VECTOR(i, v, decoded, some, nan = vmask_or(nan, vf32_either_nan(v, v)););
     }
     return vmask_any(nan);
@@ -147,7 +147,7 @@ static float scan_tail(const void *logits, lk_dtype dtype, const uint32_t *shown
 {
     float padded[GROUP];
     for (size_t i = n - n % WIDTH; i < GROUP; i += WIDTH)
-        vf32_store(padded + i, OUT);
+        vf32_store(padded + i, ALL_OUT);
     decode(logits, dtype, shown, n, padded);
     return scan_whole_groups(padded, LK_F32, NULL, GROUP, maxima);
 }
@@ -160,7 +160,8 @@ static float scan(const void *logits, lk_dtype dtype, const uint32_t *shown, siz
     float best = scan_whole_groups(logits, dtype, shown, whole, maxima), tail = -INFINITY;
     if (whole < n)
         tail = scan_tail(lk_advance(logits, dtype, whole), dtype,
-                         shown ? shown + whole / WORD : NULL, n - whole, maxima + whole / LK_BLOCK);
+                         shown ? shown + whole / WORD_BITS : NULL, n - whole,
+                         maxima + whole / LK_BLOCK);
     bool doubt = nan_watch_end(watch) || isnan(best) || isnan(tail);
     return doubt && has_nan(logits, dtype, shown, n) ? NAN : lk_max(best, tail);
 }
@@ -175,7 +176,7 @@ SPECIALIZED void mark_as(const void *logits, lk_dtype dtype, const int32_t *bloc
         UNROLLED
         for (size_t j = 0; j < LK_BLOCK / WIDTH; j++)
             hits[j] = vf32_ge(load_logits(block, dtype, j * WIDTH), lows);
-        marks[i] = vmask_word(hits) | (uint64_t)vmask_word(hits + WORD / WIDTH) << WORD;
+        marks[i] = vmask_word(hits) | (uint64_t)vmask_word(hits + WORD_BITS / WIDTH) << WORD_BITS;
     }
 }
 
@@ -195,7 +196,7 @@ static void fold(const float *values, size_t n, size_t groups, float *out)
     for (size_t group = 0; group < groups; group += LK_LANES) {
         vf32 maxima[LK_LANES / WIDTH];
         FOR_EACH_PART (part)
-            maxima[part] = OUT;
+            maxima[part] = ALL_OUT;
         size_t i = group;
         for (; i + LK_LANES <= n; i += groups)
             FOR_EACH_PART (part)
@@ -211,7 +212,7 @@ static void fold(const float *values, size_t n, size_t groups, float *out)
 
 static float maximum(const float *values, size_t n)
 {
-    vf32 greatest = OUT;
+    vf32 greatest = ALL_OUT;
     vmask nan = vmask_none();
     FOR_EACH_VECTOR(i, v, values, n, {
         nan = vmask_or(nan, vf32_either_nan(v, v));

@@ -4,6 +4,13 @@
 
 #include "simd/vector.h"
 
+#if defined(LK_BUILD_X86) && !defined(__AVX512F__) && !defined(LK_BUILD_SIMDE)
+/* <sleef.h> declares a width only if the flags of the whole file allow it. */
+vf32 vf32_sleef_exp(vf32), vf32_sleef_log(vf32), vf32_sleef_quick_log(vf32);
+#else
+#include <sleef.h>
+#endif
+
 static inline vf32 plain_nan(vf32 v)
 {
     return vf32_select(vf32_either_nan(v, v), vf32_splat(NAN), v);

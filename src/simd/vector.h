@@ -21,14 +21,8 @@
 
 #include "base/kernels.h"
 
-#if defined(__clang__)
-#define UNROLLED _Pragma("clang loop unroll(full)")
-#else
-#define UNROLLED _Pragma("GCC unroll 32")
-#endif
-
-#define WORD ((size_t)32) /* tokens in a word of a bitmap */
-#define OUT vf32_splat(-INFINITY)
+#define WORD_BITS ((size_t)32) /* tokens in a word of a bitmap */
+#define ALL_OUT vf32_splat(-INFINITY)
 
 static inline vi32 vi32_count_from(size_t first)
 {
@@ -47,23 +41,23 @@ SPECIALIZED vf32 load_logits(const void *logits, lk_dtype dtype, size_t i)
 static inline vf32 vf32_load_padded(const float *values, size_t i, size_t n)
 {
     vmask inside = vi32_gt(vi32_splat((uint32_t)n), vi32_count_from(i));
-    return vf32_select(inside, vf32_load(values + i), OUT);
+    return vf32_select(inside, vf32_load(values + i), ALL_OUT);
 }
 
 /* Runs the statements for each vector `v` of an array, at index `i`. The last is padded. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): i and v are names to declare */
-#define FOR_EACH_VECTOR(i, v, values, n, ...)                             \
-    do {                                                                  \
-        size_t i = 0;                                                     \
-        _Pragma("GCC unroll 4") for (; i < (n) - (n) % WIDTH; i += WIDTH) \
-        {                                                                 \
-            vf32 v = vf32_load((values) + i);                             \
-            __VA_ARGS__                                                   \
-        }                                                                 \
-        if (i < (n)) {                                                    \
-            vf32 v = vf32_load_padded(values, i, n);                      \
-            __VA_ARGS__                                                   \
-        }                                                                 \
+#define FOR_EACH_VECTOR(i, v, values, n, ...)        \
+    do {                                             \
+        size_t i = 0;                                \
+        UNROLLED_4                                   \
+        for (; i < (n) - (n) % WIDTH; i += WIDTH) {  \
+            vf32 v = vf32_load((values) + i);        \
+            __VA_ARGS__                              \
+        }                                            \
+        if (i < (n)) {                               \
+            vf32 v = vf32_load_padded(values, i, n); \
+            __VA_ARGS__                              \
+        }                                            \
     } while (0)
 
 /* For float sums: the vectors that make up LK_LANES lanes are numbered by `part`. */

@@ -105,7 +105,8 @@ static uint64_t weigh(const float *logits, size_t n, const lk_scale *scale, floa
 
     /* A loop of its own, as the exps need every register. */
     vweights sum = weights_for(n);
-    _Pragma("GCC unroll 4") for (size_t i = 0; i < n; i += WIDTH)
+    UNROLLED_4
+    for (size_t i = 0; i < n; i += WIDTH)
         add_weights(&sum, vf32_load(e + i));
     return total_of(sum);
 }
@@ -127,7 +128,7 @@ static uint64_t surprise(const float *logits, const float *e, size_t n, const lk
     FOR_EACH_VECTOR(i, z, logits, n, {
         vf32 bits = vf32_mul(scaled_gap(&scales, z), minus_factor);
         /* The slack of e holds junk. */
-        add_weights(&sum, vf32_mul(bits, vf32_keep(vf32_gt(z, OUT), vf32_load(e + i))));
+        add_weights(&sum, vf32_mul(bits, vf32_keep(vf32_gt(z, ALL_OUT), vf32_load(e + i))));
     });
     return total_of(sum);
 }
@@ -161,7 +162,7 @@ static void spread(const float *logits, size_t n, float centre, double sums[2])
     const vf64 centres = vf64_splat(centre);
     vf64 halves[2 * (LK_LANES / WIDTH)][2] = {0};
     FOR_EACH_LANE_VECTOR(part, z, logits, n, {
-        z = vf32_select(vf32_gt(z, OUT), z, vf32_splat(centre));
+        z = vf32_select(vf32_gt(z, ALL_OUT), z, vf32_splat(centre));
         add_powers(halves[2 * part], vf64_sub(vf64_low(z), centres));
         add_powers(halves[2 * part + 1], vf64_sub(vf64_high(z), centres));
     });

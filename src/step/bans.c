@@ -48,7 +48,7 @@ bool lk_step_allows_others(const lk_step *step, const lk_list *listed)
         uint32_t bits = (row->live ? row->live[word] : UINT32_MAX) &
                         (allowed_ids ? allowed_ids[word] : UINT32_MAX);
         for (; bits; bits &= bits - 1) {
-            size_t id = word * 32 + (size_t)__builtin_ctz(bits);
+            size_t id = word * 32 + (size_t)lk_lowest_bit(bits);
             if (id < row->count && lk_find_id(listed->ids, listed->n, (int32_t)id) == listed->n)
                 return true;
         }

@@ -49,7 +49,7 @@ static bool list_bits(const uint32_t *bitmap, size_t count, size_t capacity, lk_
             /* Two bits at a time whether they are there or not, so that few guesses go wrong. */
             do {
                 for (int twice = 0; twice < 2; twice++, bits &= bits - 1) {
-                    ids[n] = (int32_t)(i * LK_BLOCK) + __builtin_ctzll(bits | (uint64_t)1 << 63);
+                    ids[n] = (int32_t)(i * LK_BLOCK) + lk_lowest_bit(bits | (uint64_t)1 << 63);
                     n += bits != 0;
                 }
             } while (bits);

@@ -71,7 +71,7 @@ def _library_sources(build: Path) -> dict[Path, list[str]]:
             if flag.startswith(_KEPT_FLAGS)
         ]
         for entry in entries
-        if entry["output"].startswith(("src/libcore.", "src/libbackend_"))
+        if entry["output"].startswith("src/libcore.")
     }
 
 

@@ -27,5 +27,6 @@ def check() -> Iterator[Outcome]:
     except cross.UnavailableError as error:
         yield skipped("the NEON backend", str(error))
         return
+    seen -= {file for file in seen if file.parent.name == "neon"}  # they were empty
     unseen = clang_tidy.compiled_by(neon) - seen
     yield from clang_tidy.examine(neon, unseen, [f"--target={cross.ARM64.triplet}"])

@@ -1,0 +1,250 @@
+/* All that is particular to a compiler. With it, the sources need no flag and no definition.
+ * Include it before any arithmetic; floats.h and sizes.h do. */
+#ifndef LK_BASE_COMPILER_H
+#define LK_BASE_COMPILER_H
+
+#include <float.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* ---- The compiler, and the backends that it builds ----------------------- */
+
+#if defined(__GNUC__) || defined(__clang__) /* clang-cl too */
+#define LK_GNU_C
+#elif defined(_MSC_VER)
+#define LK_MSVC
+#include <intrin.h>
+#elif !defined(LK_SCALAR_ONLY)
+#error "logitkit has no vector backend for this compiler: define LK_SCALAR_ONLY to go without"
+#endif
+
+#if defined(__clang__) ? __clang_major__ < 11 : defined(__GNUC__) && __GNUC__ < 10
+#error "logitkit needs gcc 10 or clang 11, or later"
+#endif
+
+#if defined(LK_SCALAR_ONLY)
+#elif (defined(__aarch64__) && !defined(__AARCH64EB__)) || defined(_M_ARM64) || defined(_M_ARM64EC)
+#define LK_BUILD_NEON
+#elif defined(__x86_64__) || defined(_M_X64)
+#define LK_BUILD_X86
+#endif
+
+/* ---- Arithmetic ---------------------------------------------------------- */
+
+/* Results have the same bits everywhere only if each operation rounds once, as it is written. This
+ * sets that for the code after it, whatever the flags, or else stops the build. */
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || \
+    defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || defined(_M_FP_FAST)
+#error "logitkit needs NaN, infinities and exact rounding: build it without -ffast-math"
+#endif
+#if FLT_EVAL_METHOD != 0 && FLT_EVAL_METHOD != 16
+#error "logitkit needs float arithmetic without excess precision: on x86, use -mfpmath=sse"
+#endif
+_Static_assert(sizeof 0.1 == sizeof(double), "logitkit refuses -fsingle-precision-constant");
+
+#if defined(__clang__)
+
+/* clang has no macro for most parts of -ffast-math, but this pragma is an error under them. */
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wignored-pragmas"
+#pragma float_control(except, on, push) /* logitkit needs a build without -ffast-math's parts */
+#pragma float_control(pop)
+#pragma clang diagnostic pop
+
+#pragma clang fp contract(off) reassociate(off)
+
+/* Never called. It fails to assemble under the flags that neither a macro nor a pragma sees. */
+#if defined(LK_BUILD_X86)
+__attribute__((target("fma")))
+#endif
+__attribute__((used)) static void
+lk_refuse_inexact_flags(float a, float b, float c)
+{
+    if (__builtin_constant_p(__builtin_isnan(a)) || __builtin_constant_p(__builtin_isinf(a)))
+        __asm__(".error \"logitkit needs NaN and infinities: drop -ffast-math's parts\"");
+#if defined(LK_BUILD_X86) || defined(__FMA__) || defined(__aarch64__)
+    /* -ffp-contract=fast overrides the pragma. The two are then one value, in one register. */
+    __asm__(".ifc %0, %1\n"
+            ".error \"logitkit needs exact rounding: drop -ffp-contract=fast and -ffast-math\"\n"
+            ".endif"
+            :
+#if defined(__aarch64__)
+            : "w"(a * b + c), "w"(__builtin_fmaf(a, b, c)));
+#else
+            : "x"(a * b + c), "x"(__builtin_fmaf(a, b, c)));
+#endif
+#endif
+    (void)b, (void)c;
+}
+
+/* gcc fuses a multiply and an add by default, except in strict ISO C. */
+#elif defined(__GNUC__) && !(defined(__STRICT_ANSI__) && __GCC_IEC_559 > 0)
+#pragma GCC optimize("fp-contract=off", "no-unsafe-math-optimizations", "signed-zeros")
+#elif defined(LK_MSVC)
+#pragma float_control(precise, on)
+#pragma fp_contract(off)
+#elif !defined(LK_GNU_C)
+#pragma STDC FP_CONTRACT OFF
+#endif
+
+/* ---- Instruction sets ---------------------------------------------------- */
+
+#define LK_PRAGMA(...) _Pragma(#__VA_ARGS__)
+
+/* Only the functions between these two may use the named instructions, so that one binary runs on
+ * every CPU. Include the intrinsics before them. MSVC allows any intrinsic anywhere. */
+#if defined(__clang__)
+#define LK_TARGET_BEGIN(names) \
+    LK_PRAGMA(clang attribute push(__attribute__((target(names))), apply_to = function))
+#define LK_TARGET_END LK_PRAGMA(clang attribute pop)
+#elif defined(__GNUC__)
+#define LK_TARGET_BEGIN(names) LK_PRAGMA(GCC push_options) LK_PRAGMA(GCC target(names))
+#define LK_TARGET_END LK_PRAGMA(GCC pop_options)
+#else
+#define LK_TARGET_BEGIN(names)
+#define LK_TARGET_END
+#endif
+
+#define LK_TARGET_AVX2 "avx2,fma,f16c,popcnt"
+#if defined(LK_BUILD_SIMDE) /* emulated, for tests */
+#define LK_TARGET_AVX512 LK_TARGET_AVX2
+#else
+#define LK_TARGET_AVX512 "avx2,fma,f16c,popcnt,avx512f,avx512bw,avx512dq,avx512vl"
+#endif
+
+/* ---- Hints --------------------------------------------------------------- */
+
+/* SPECIALIZED     for a function whose constant arguments must choose its code
+ * UNROLLED        before a loop with a small, constant count
+ * UNROLLED_4      before a long loop with a short body
+ * LK_MAY_ALIAS    for a type through which memory of another type is used
+ * LK_BARRIER      no load or store moves across it
+ * LK_PREFETCH     starts loading a cache line, and never faults */
+#if defined(LK_GNU_C)
+#define SPECIALIZED static inline __attribute__((always_inline))
+#if defined(__clang__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 32")
+#endif
+#define UNROLLED_4 _Pragma("GCC unroll 4")
+#define LK_MAY_ALIAS __attribute__((may_alias))
+#define LK_BARRIER() __asm__ volatile("" ::: "memory")
+#define LK_PREFETCH(address) __builtin_prefetch(address)
+#else
+#define UNROLLED
+#define UNROLLED_4
+#define LK_MAY_ALIAS
+#if defined(LK_MSVC)
+#define SPECIALIZED static __forceinline
+#define LK_BARRIER() _ReadWriteBarrier()
+#else
+#define SPECIALIZED static inline
+#endif
+#if defined(LK_BUILD_X86)
+#define LK_PREFETCH(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#elif defined(LK_BUILD_NEON)
+#define LK_PREFETCH(address) __prefetch(address)
+#else
+#define LK_PREFETCH(address) ((void)(address))
+#endif
+#endif
+
+/* What malloc aligns to. MSVC's C has no max_align_t. */
+#if defined(_MSC_VER)
+#define LK_MALLOC_ALIGNMENT (2 * sizeof(void *))
+#else
+#define LK_MALLOC_ALIGNMENT _Alignof(max_align_t)
+#endif
+
+/* ---- Counting bits ------------------------------------------------------- */
+
+/* The lowest and the highest are of the bits that are set, and there must be one. */
+#if defined(LK_GNU_C)
+#define lk_count_bits(bits) __builtin_popcountll(bits)
+#define lk_lowest_bit(bits) __builtin_ctzll(bits)
+#define lk_highest_bit(bits) (63 - __builtin_clzll(bits))
+#else
+/* Not MSVC's __popcnt64, which faults on a CPU without the instruction. */
+static inline int lk_count_bits(uint64_t bits)
+{
+    bits -= bits >> 1 & 0x5555555555555555U;
+    bits = (bits & 0x3333333333333333U) + (bits >> 2 & 0x3333333333333333U);
+    return (int)(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0fU) * 0x0101010101010101U >> 56);
+}
+
+static inline int lk_lowest_bit(uint64_t bits)
+{
+#if defined(LK_MSVC) && defined(_WIN64)
+    unsigned long place;
+    _BitScanForward64(&place, bits);
+    return (int)place;
+#else
+    return lk_count_bits(~bits & (bits - 1));
+#endif
+}
+
+static inline int lk_highest_bit(uint64_t bits)
+{
+    for (int shift = 1; shift < 64; shift *= 2)
+        bits |= bits >> shift;
+    return lk_count_bits(bits) - 1;
+}
+#endif
+
+/* ---- An int that threads share ------------------------------------------- */
+
+/* They order no other memory. lk_shared_replace stores only in place of `expected`. */
+#if defined(LK_GNU_C)
+typedef int lk_shared_int;
+#define lk_shared_get(shared) __atomic_load_n(shared, __ATOMIC_RELAXED)
+#define lk_shared_set(shared, value) __atomic_store_n(shared, value, __ATOMIC_RELAXED)
+#define lk_shared_replace(shared, expected, value) \
+    (void)__sync_val_compare_and_swap(shared, expected, value)
+#elif defined(LK_MSVC) /* whose <stdatomic.h> needs an experimental flag */
+typedef volatile long lk_shared_int;
+#define lk_shared_get(shared) ((int)*(shared))
+#define lk_shared_set(shared, value) (void)_InterlockedExchange(shared, value)
+#define lk_shared_replace(shared, expected, value) \
+    (void)_InterlockedCompareExchange(shared, value, expected)
+#else
+#include <stdatomic.h>
+typedef atomic_int lk_shared_int;
+#define lk_shared_get(shared) atomic_load(shared)
+#define lk_shared_set(shared, value) atomic_store(shared, value)
+#define lk_shared_replace(shared, expected, value) \
+    (void)atomic_compare_exchange_strong(shared, &(int){expected}, value)
+#endif
+
+/* ---- x86-64 -------------------------------------------------------------- */
+
+/* LK_CPUID                    writes EAX, EBX, ECX and EDX of a leaf to four uint32_t
+ * LK_READ_XCR0                writes its low half; it stays below the test that it is safe
+ * LK_READ_MXCSR, LK_SET_MXCSR with AVX; loads and stores stay on their side of them
+ * LK_MAXIMUM_FOR_FLAGS        takes the maximum of an __m128 and itself, for the flags it raises
+ * LK_OPAQUE                   hides from the optimiser how a vector was made */
+#if defined(LK_BUILD_X86) && defined(LK_GNU_C)
+#define LK_CPUID(leaf, out)                                                  \
+    __asm__("cpuid"                                                          \
+            : "=a"((out)[0]), "=b"((out)[1]), "=c"((out)[2]), "=d"((out)[3]) \
+            : "a"(leaf), "c"(0))
+#define LK_READ_XCR0(out) __asm__ volatile("xgetbv" : "=a"(out) : "c"(0) : "edx")
+#define LK_READ_MXCSR(out) __asm__ volatile("vstmxcsr %0" : "=m"(out) : : "memory")
+#define LK_SET_MXCSR(value) __asm__ volatile("vldmxcsr %0" : : "m"(value) : "memory")
+#define LK_MAXIMUM_FOR_FLAGS(v) __asm__ volatile("vmaxps %0, %0, %0" : "+x"(v))
+#define LK_OPAQUE(v) __asm__("" : "+v"(v))
+#elif defined(LK_BUILD_X86)
+#define LK_CPUID(leaf, out) __cpuidex((int *)(out), leaf, 0)
+#define LK_READ_XCR0(out) ((out) = (uint32_t)_xgetbv(0))
+#define LK_READ_MXCSR(out) (LK_BARRIER(), (out) = _mm_getcsr(), LK_BARRIER())
+#define LK_SET_MXCSR(value) (LK_BARRIER(), _mm_setcsr(value), LK_BARRIER())
+#define LK_MAXIMUM_FOR_FLAGS(v)        \
+    do {                               \
+        volatile __m128 kept = (v);    \
+        kept = _mm_max_ps(kept, kept); \
+    } while (0)
+#define LK_OPAQUE(v) ((void)0)
+#endif
+
+#endif
