@@ -1,0 +1,53 @@
+# For add_subdirectory and FetchContent: defines logitkit::logitkit. Meson is the project's own
+# build, and the way to install it. docs/platforms.md has the options.
+cmake_minimum_required(VERSION 3.16...3.31)
+project(logitkit LANGUAGES C)
+
+option(LOGITKIT_SHARED "Build a shared library, not a static one" OFF)
+option(LOGITKIT_SLEEF "Build the 1-ULP kernels, which need SLEEF 3" OFF)
+
+file(STRINGS src/sources.txt sources)
+list(TRANSFORM sources PREPEND src/)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/sources.txt)
+
+if(LOGITKIT_SHARED)
+  add_library(logitkit SHARED ${sources})
+  target_compile_definitions(logitkit PRIVATE LK_BUILD_DLL)
+else()
+  add_library(logitkit STATIC ${sources})
+endif()
+add_library(logitkit::logitkit ALIAS logitkit)
+
+# BEFORE, so that no header of the parent's can stand in for one of ours.
+target_include_directories(logitkit BEFORE
+  PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
+  PRIVATE src)
+set_target_properties(logitkit PROPERTIES
+  C_STANDARD 11
+  C_EXTENSIONS OFF
+  C_VISIBILITY_PRESET hidden
+  POSITION_INDEPENDENT_CODE ON
+  SOVERSION 0
+  UNITY_BUILD OFF) # files reuse each other's private names
+
+# These come after the parent's flags, and so undo its -ffast-math.
+set(optimised "$<NOT:$<OR:$<CONFIG:Debug>,$<CONFIG:MinSizeRel>>>")
+if(MSVC)
+  target_compile_options(logitkit PRIVATE "$<${optimised}:/O2>" /std:c11 /fp:precise)
+  target_compile_definitions(logitkit PRIVATE _CRT_SECURE_NO_WARNINGS)
+elseif(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang|IntelLLVM")
+  # The last is for s390x, where gcc's strict C11 would compute floats as doubles.
+  target_compile_options(logitkit PRIVATE "$<${optimised}:-O3>"
+    -fno-fast-math -ffp-contract=off -fno-math-errno
+    "$<$<C_COMPILER_ID:GNU>:-fexcess-precision=fast>")
+endif()
+
+if(NOT WIN32)
+  target_link_libraries(logitkit PRIVATE m)
+endif()
+if(LOGITKIT_SLEEF)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(logitkit_sleef REQUIRED IMPORTED_TARGET GLOBAL sleef>=3.5 sleef<4)
+  target_link_libraries(logitkit PRIVATE PkgConfig::logitkit_sleef)
+  target_compile_definitions(logitkit PRIVATE LK_BUILD_SLEEF)
+endif()
