@@ -37,7 +37,7 @@ typedef struct lk_llama_head lk_llama_head;
  * that cannot be used is built again. For a model that it cannot serve, it succeeds and is idle.
  *
  * BEWARE: where the head was skipped, llama_get_logits_ith gives a row of NaN. Read that context's
- * outputs with the two calls below alone, and not with llama_sampler_sample. */
+ * outputs with the two calls below, or call lk_llama_head_fill first. */
 lk_status lk_llama_head_create(struct llama_model *model, double risk, const char *cache,
                                struct llama_context_params *params, lk_llama_head **out);
 void lk_llama_head_destroy(lk_llama_head *head); /* NULL is fine */
@@ -53,6 +53,10 @@ lk_status lk_llama_head_sample(lk_llama_head *head, lk_sampler *s, struct llama_
  * whenever it starts its threads. */
 lk_status lk_llama_head_row(lk_llama_head *head, struct llama_context *context, int32_t index,
                             lk_row *row);
+
+/* Computes an output's logits, if they were skipped, into the row that llama_get_logits_ith gives,
+ * with llama.cpp's bits. Any of llama.cpp's own calls may then read it. */
+lk_status lk_llama_head_fill(lk_llama_head *head, struct llama_context *context, int32_t index);
 
 typedef struct {
     const char *idle; /* why this model's head is left to llama.cpp, or NULL; static */

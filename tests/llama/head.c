@@ -95,6 +95,8 @@ static void expect_same_logits(pair *p)
     OK(lk_llama_head_row(p->head, p->headed, -1, &row));
     OK(lk_edited(p->s, &row, NULL, logits));
     assert_memory_equal(logits, llama_get_logits_ith(p->plain, -1), sizeof logits);
+    OK(lk_llama_head_fill(p->head, p->headed, -1));
+    assert_memory_equal(logits, llama_get_logits_ith(p->headed, -1), sizeof logits);
 }
 
 TEST(each_type_scale_and_bias_gives_llamas_tokens_from_few_logits)

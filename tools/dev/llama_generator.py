@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import meson, shell, venvs
+from . import llama, meson, shell, venvs
 from .paths import CACHE, ROOT
 
 SOURCES = ROOT / "integrations" / "llama.cpp"
 TARGET = "integrations/llama.cpp/generate"
+MODELS = ("q4_0", "q8_0", "f16", "gpt2")  # SmolLM2 in three types; GPT-2 in Q4_0, with a Q6_K head
 CHAT = "--top_k=40 --top_p=0.95 --min_p=0.05 --temperature=0.8"
 PROMPT = "Once upon a time, in a village by the sea,"
 
@@ -33,14 +34,22 @@ def build(prefix: Path) -> Path:
 
 
 def model(kind: str) -> Path:
-    """SmolLM2-135M-Instruct in one of convert.py's types, converted first if need be."""
-    path = CACHE / "gguf" / f"smollm2-135m-instruct-{kind}.gguf"
+    """One of MODELS, converted first if need be."""
+    gpt2 = kind == "gpt2"
+    path = CACHE / "gguf" / ("gpt2-q4_0.gguf" if gpt2 else f"smollm2-135m-instruct-{kind}.gguf")
     with shell.locked(path.parent):
         if not path.exists():
             python = venvs.peers("gguf", "huggingface_hub", "numpy", "safetensors", "torch")
             shell.say(f"Converting a model from huggingface.co into {path}")
             path.parent.mkdir(exist_ok=True)
-            shell.output([python, SOURCES / "convert.py", f"--type={kind}", path])
+            made = path.with_suffix(".unfinished")
+            options = ["--model=gpt2", "--type=f16"] if gpt2 else [f"--type={kind}"]
+            shell.output([python, SOURCES / "convert.py", *options, made])
+            if gpt2:  # only llama.cpp itself writes Q6_K
+                whole = made.replace(path.with_suffix(".f16"))
+                shell.output([llama.prefix() / "bin/llama-quantize", whole, made, "Q4_0"])
+                whole.unlink()
+            made.replace(path)
     return path
 
 

@@ -211,6 +211,18 @@ lk_status lk_llama_head_row(lk_llama_head *head, struct llama_context *context, 
     return lk_head_row(head->query, head->product.state, row);
 }
 
+lk_status lk_llama_head_fill(lk_llama_head *head, struct llama_context *context, int32_t index)
+{
+    lk_row row;
+    lk_status status = lk_llama_head_row(head, context, index, &row);
+    if (status == LK_ERR_UNSUPPORTED)
+        return LK_OK;
+    return status == LK_OK && head->info.skipped
+               ? lk_head_logits(head->query, head->product.state,
+                                llama_get_logits_ith(context, index))
+               : status;
+}
+
 lk_status lk_llama_head_sample(lk_llama_head *head, lk_sampler *s, struct llama_context *context,
                                int32_t index, lk_workspace *ws, llama_token *token)
 {

@@ -3,7 +3,7 @@
 #include <ggml-cpu.h>
 #include <stdlib.h>
 
-enum { ROWS_AHEAD = 4, CACHE_LINE = 64 };
+enum { ROWS_AHEAD = 2, PAGES_AHEAD = 8, CACHE_LINE = 64 };
 
 /* ggml rounds the state to these for Q6_K, and has no public way back. */
 typedef struct {
@@ -82,13 +82,18 @@ void lk_llama_product_round_state(lk_llama_product *product)
         product->state[i] *= product->recipe.scale;
 }
 
-static void prefetch_row(const struct ggml_tensor *weights, int32_t token)
+/* The rows are scattered. One byte of a far row starts the look-up of its page. */
+static void prefetch_ahead(const struct ggml_tensor *weights, const int32_t *ids, size_t n)
 {
 #if defined(__GNUC__)
-    const char *row = row_of(weights, (size_t)token);
-    for (size_t offset = 0; offset < weights->nb[1]; offset += CACHE_LINE)
-        __builtin_prefetch(row + offset);
-    __builtin_prefetch(row + weights->nb[1] - 1);
+    if (n > ROWS_AHEAD) {
+        const char *row = row_of(weights, (size_t)ids[ROWS_AHEAD]);
+        for (size_t offset = 0; offset < weights->nb[1]; offset += CACHE_LINE)
+            __builtin_prefetch(row + offset);
+        __builtin_prefetch(row + weights->nb[1] - 1);
+    }
+    if (n > PAGES_AHEAD)
+        __builtin_prefetch(row_of(weights, (size_t)ids[PAGES_AHEAD]));
 #endif
 }
 
@@ -98,9 +103,8 @@ bool lk_llama_product_score(void *product, const int32_t *ids, size_t n, float *
     const struct ggml_tensor *weights = p->recipe.weights;
     const float *bias = p->recipe.bias ? p->recipe.bias->data : NULL;
     const ggml_vec_dot_t dot = ggml_get_type_traits_cpu(weights->type)->vec_dot;
-    for (size_t i = 0, fetched = 0; i < n; i++) {
-        for (; fetched < n && fetched <= i + ROWS_AHEAD; fetched++)
-            prefetch_row(weights, ids[fetched]);
+    for (size_t i = 0; i < n; i++) {
+        prefetch_ahead(weights, ids + i, n - i);
         dot((int)p->width, &logits[i], 0, row_of(weights, (size_t)ids[i]), 0, p->rounded, 0, 1);
         logits[i] = bias ? logits[i] + bias[ids[i]] : logits[i] * p->recipe.scale;
     }

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import clang_tidy, cmocka, engine, llama, meson
-from ..llama_generator import CHAT, PROMPT, SOURCES, TARGET, Run, agree, run, speeds
+from ..llama_generator import CHAT, MODELS, PROMPT, SOURCES, TARGET, Run, agree, run, speeds
 from ..outcomes import Outcome, expect
 from ..paths import ROOT
 
@@ -13,14 +13,19 @@ PACKAGES = (*cmocka.PACKAGES, *clang_tidy.PACKAGES)
 
 _TESTS = ("llama/chain", "llama/features", "llama/head")
 _WAYS = "stock chain direct head"
-_MODELS = ("q4_0", "q8_0", "f16")
-_PROMPTS = (PROMPT, "def fibonacci(n):", "The cat sat on the mat. The cat sat on the mat. The cat")
+_PROMPTS = (
+    PROMPT,
+    "def fibonacci(n):",
+    "The cat sat on the mat. The cat sat on the mat. The cat",
+    "In 1969, the",
+)
 _PENALTIES = "--repetition_penalty=1.1 --frequency_penalty=0.3 --presence_penalty=0.2"
 _GREEDY = "--temperature=0 --ignore-eos"
 _GREEDY_PENALTIES = (
     _PENALTIES,
     "--repetition_penalty=1.3 --penalty_window=-1",
     "--frequency_penalty=0.8 --presence_penalty=0.5 --penalty_window=16",
+    _PENALTIES,
 )
 _DRAWN = {"chat": CHAT, "chat with penalties": f"{CHAT} {_PENALTIES}", "top-p": "--top_p=0.9"}
 _ANSWERED_AT_ONCE = "<|im_start|>user\nSay hi.<|im_end|>\n<|im_start|>assistant\nHi!"
@@ -43,7 +48,7 @@ def _on_build(name: str, prefix: Path) -> Iterator[Outcome]:
     yield engine.snippets_compile("llama-cpp.md", ROOT / "include", SOURCES, prefix / "include")
 
     program = folder / TARGET
-    for kind, prompt, penalties in zip(_MODELS, _PROMPTS, _GREEDY_PENALTIES, strict=True):
+    for kind, prompt, penalties in zip(MODELS, _PROMPTS, _GREEDY_PENALTIES, strict=True):
         yield _greedy_text(program, kind, prompt, penalties)
     for settings, flags in _DRAWN.items():
         yield _drawn_text(program, settings, flags)
