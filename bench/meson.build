@@ -1,10 +1,15 @@
-add_languages('cpp', native: false)
-
-bench_sleef = dependency('sleef')
+in_wasm = host_machine.cpu_family() == 'wasm32'
+bench_sleef = in_wasm ? [] : dependency('sleef')
 
 floor_flags = {
-  'x86_64': {'scalar': [], 'avx2': ['-mavx2', '-mfma'], 'avx512': ['-mavx512f', '-mavx512dq']},
+  'x86_64': {
+    'scalar': [],
+    'portable': ['-msse4.2'],
+    'avx2': ['-mavx2', '-mfma'],
+    'avx512': ['-mavx512f', '-mavx512dq'],
+  },
   'aarch64': {'scalar': [], 'neon': []},
+  'wasm32': {'portable': ['-msimd128']},
 }.get(host_machine.cpu_family(), {'scalar': []})
 
 floors = []
@@ -16,6 +21,23 @@ foreach name, flags : floor_flags
     dependencies: bench_sleef,
   )
 endforeach
+
+if 'portable' in floor_flags
+  portable = executable(
+    'portable',
+    'portable.c',
+    c_args: '-D_POSIX_C_SOURCE=200809L',
+    link_with: floors,
+    dependencies: [logitkit_dep, libm],
+  )
+  benchmark('portable', portable, timeout: 120)
+  test('bench/portable', portable, args: '--once', suite: 'plain')
+endif
+if in_wasm
+  subdir_done()
+endif
+
+add_languages('cpp', native: false)
 
 bench_dependencies = [
   logitkit_internal_dep,

@@ -12,12 +12,13 @@ from tools.dev.bench_cases import SIZES, USUAL_SIZE, Case, Run, load
 from tools.dev.bench_plan import PLOTTED
 from tools.dev.bench_targets import TARGETS, against_floor, against_peer
 
-BEST_FIRST = ("avx512", "avx2", "neon", "scalar")
+BEST_FIRST = ("avx512", "avx2", "neon", "portable", "scalar")
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 STYLES: dict[str, dict[str, Any]] = {
     "logitkit avx512": {"color": "#003B5C", "marker": "o", "linewidth": 2.5},
     "logitkit avx2": {"color": "#0072B2", "marker": "o", "linewidth": 2.5},
     "logitkit neon": {"color": "#0072B2", "marker": "o", "linewidth": 2.5},
+    "logitkit portable": {"color": "#2B93CE", "marker": "o"},
     "logitkit scalar": {"color": "#56B4E9", "marker": "o"},
     "baseline": {"color": "#009E73", "marker": "v"},
     "llama.cpp": {"color": "#D55E00", "marker": "s"},

@@ -16,6 +16,8 @@ typedef struct {
 const floor_passes *floor_passes_for(const char *backend)
 {
 #if defined(__x86_64__)
+    if (!strcmp(backend, "portable"))
+        return &portable_passes;
     if (!strcmp(backend, "avx2"))
         return &avx2_passes;
     if (!strcmp(backend, "avx512"))

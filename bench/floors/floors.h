@@ -12,7 +12,7 @@ typedef struct {
     float (*sleef_exp_sum)(const float *row, size_t count, float best);
 } floor_passes;
 
-extern const floor_passes scalar_passes, avx2_passes, avx512_passes, neon_passes;
+extern const floor_passes scalar_passes, portable_passes, avx2_passes, avx512_passes, neon_passes;
 
 const floor_passes *floor_passes_for(const char *backend);
 

@@ -71,9 +71,9 @@ LK_API const char *lk_status_string(lk_status status);
 
 /* ---- Backends ------------------------------------------------------------ */
 
-/* The backend in use: "scalar", "avx2", "avx512" or "neon". It starts as the
- * one that the environment variable LOGITKIT_BACKEND names, if this CPU can run
- * it, and otherwise as the best one. */
+/* The backend in use: "scalar", "portable", "avx2", "avx512" or "neon". It
+ * starts as the one that the environment variable LOGITKIT_BACKEND names, if
+ * this CPU can run it, and otherwise as the best one. */
 LK_API const char *lk_backend(void);
 
 /* Switches the whole process to a backend, or to the best with "auto". Safe

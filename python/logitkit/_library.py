@@ -72,7 +72,7 @@ MAX_HISTORY: int = lib.LK_MAX_HISTORY
 
 
 def backend() -> str:
-    """The backend in use: "scalar", "avx2", "avx512" or "neon"."""
+    """The backend in use: "scalar", "portable", "avx2", "avx512" or "neon"."""
     return text(lib.lk_backend())
 
 

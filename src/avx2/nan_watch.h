@@ -11,6 +11,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#if !defined(VEX_PREFIX) /* a backend without AVX makes it empty */
+#define VEX_PREFIX "v"
+#endif
+
 enum { INVALID_FLAG = 1 << 0, INVALID_MASKED = 1 << 7 };
 
 typedef uint32_t nan_watch;
@@ -19,13 +23,13 @@ typedef uint32_t nan_watch;
 static inline uint32_t read_mxcsr(void)
 {
     uint32_t mxcsr;
-    LK_READ_MXCSR(mxcsr);
+    LK_READ_MXCSR(VEX_PREFIX, mxcsr);
     return mxcsr;
 }
 
 static inline void write_mxcsr(uint32_t mxcsr)
 {
-    LK_SET_MXCSR(mxcsr);
+    LK_SET_MXCSR(VEX_PREFIX, mxcsr);
 }
 
 static inline nan_watch nan_watch_start(void)
@@ -42,8 +46,8 @@ static inline bool nan_watch_end(nan_watch before)
     bool doubt = read_mxcsr() & INVALID_FLAG || !(before & INVALID_MASKED);
     if (!doubt) {
         /* Emulators such as Valgrind keep no flags, so silence counts only if a NaN breaks it. */
-        __m128 nan = _mm_set1_ps(NAN);
-        LK_MAXIMUM_FOR_FLAGS(nan);
+        volatile __m128 nan = _mm_set1_ps(NAN);
+        nan = _mm_max_ps(nan, nan);
         doubt = !(read_mxcsr() & INVALID_FLAG);
     }
     write_mxcsr(before);

@@ -13,6 +13,7 @@
 
 #define WIDTH ((size_t)8)
 #define PACKS_NATIVELY false
+#define MAX_HIDES_NAN false
 #define ABREAST ((size_t)2)
 
 typedef __m256 vf32;

@@ -13,6 +13,7 @@
 
 #define WIDTH ((size_t)16)
 #define PACKS_NATIVELY true
+#define MAX_HIDES_NAN false
 #define ABREAST ((size_t)4)
 
 typedef __m512 vf32;

@@ -30,6 +30,16 @@
 #define LK_BUILD_X86
 #endif
 
+/* Generic vectors serve every other CPU, but for those known to have no IEEE float vectors under
+ * these flags. There the compiler would take them apart, and the scalar backend is quicker. */
+#if !defined(LK_GNU_C) || defined(LK_SCALAR_ONLY) || defined(LK_BUILD_NEON)
+#elif defined(__arm__) || (defined(__powerpc__) && !defined(__VSX__))
+#elif defined(__s390__) && !(defined(__VX__) && __ARCH__ >= 12)
+#elif defined(__riscv) && !defined(__riscv_v)
+#else
+#define LK_BUILD_PORTABLE
+#endif
+
 /* ---- Arithmetic ---------------------------------------------------------- */
 
 /* Results have the same bits everywhere only if each operation rounds once, as it is written. This
@@ -151,6 +161,13 @@ lk_refuse_inexact_flags(float a, float b, float c)
 #endif
 #endif
 
+/* UNROLLED, for a body so long that a WebAssembly engine would spill its copies' loads. */
+#if defined(__wasm__)
+#define UNROLLED_NATIVELY _Pragma("clang loop unroll(disable)")
+#else
+#define UNROLLED_NATIVELY UNROLLED
+#endif
+
 /* What malloc aligns to. MSVC's C has no max_align_t. */
 #if defined(_MSC_VER)
 #define LK_MALLOC_ALIGNMENT (2 * sizeof(void *))
@@ -221,8 +238,7 @@ typedef atomic_int lk_shared_int;
 
 /* LK_CPUID                    writes EAX, EBX, ECX and EDX of a leaf to four uint32_t
  * LK_READ_XCR0                writes its low half; it stays below the test that it is safe
- * LK_READ_MXCSR, LK_SET_MXCSR with AVX; loads and stores stay on their side of them
- * LK_MAXIMUM_FOR_FLAGS        takes the maximum of an __m128 and itself, for the flags it raises
+ * LK_READ_MXCSR, LK_SET_MXCSR loads and stores stay on their side of them; `vex` is "v" with AVX
  * LK_OPAQUE                   hides from the optimiser how a vector was made */
 #if defined(LK_BUILD_X86) && defined(LK_GNU_C)
 #define LK_CPUID(leaf, out)                                                  \
@@ -230,20 +246,14 @@ typedef atomic_int lk_shared_int;
             : "=a"((out)[0]), "=b"((out)[1]), "=c"((out)[2]), "=d"((out)[3]) \
             : "a"(leaf), "c"(0))
 #define LK_READ_XCR0(out) __asm__ volatile("xgetbv" : "=a"(out) : "c"(0) : "edx")
-#define LK_READ_MXCSR(out) __asm__ volatile("vstmxcsr %0" : "=m"(out) : : "memory")
-#define LK_SET_MXCSR(value) __asm__ volatile("vldmxcsr %0" : : "m"(value) : "memory")
-#define LK_MAXIMUM_FOR_FLAGS(v) __asm__ volatile("vmaxps %0, %0, %0" : "+x"(v))
+#define LK_READ_MXCSR(vex, out) __asm__ volatile(vex "stmxcsr %0" : "=m"(out) : : "memory")
+#define LK_SET_MXCSR(vex, value) __asm__ volatile(vex "ldmxcsr %0" : : "m"(value) : "memory")
 #define LK_OPAQUE(v) __asm__("" : "+v"(v))
 #elif defined(LK_BUILD_X86)
 #define LK_CPUID(leaf, out) __cpuidex((int *)(out), leaf, 0)
 #define LK_READ_XCR0(out) ((out) = (uint32_t)_xgetbv(0))
-#define LK_READ_MXCSR(out) (LK_BARRIER(), (out) = _mm_getcsr(), LK_BARRIER())
-#define LK_SET_MXCSR(value) (LK_BARRIER(), _mm_setcsr(value), LK_BARRIER())
-#define LK_MAXIMUM_FOR_FLAGS(v)        \
-    do {                               \
-        volatile __m128 kept = (v);    \
-        kept = _mm_max_ps(kept, kept); \
-    } while (0)
+#define LK_READ_MXCSR(vex, out) (LK_BARRIER(), (out) = _mm_getcsr(), LK_BARRIER())
+#define LK_SET_MXCSR(vex, value) (LK_BARRIER(), _mm_setcsr(value), LK_BARRIER())
 #define LK_OPAQUE(v) ((void)0)
 #endif
 

@@ -89,18 +89,25 @@ static inline float lk_max(float a, float b)
     return a > b ? a : b;
 }
 
-/* fmaf, which without an instruction for it is a slow call. The product is exact in double, so
- * rounding twice can go wrong only from a point halfway between floats, or among the subnormals. */
+/* fmaf, which without an instruction for it is a slow call, and in some C libraries a wrong one.
+ * The product is exact in double, so rounding twice can go wrong only from a point halfway between
+ * floats, or among the subnormals. There an inexact sum moves to its odd neighbour, off any tie. */
 static inline float lk_fma(float a, float b, float c)
 {
-#if !defined(FP_FAST_FMAF)
-    double sum = (double)a * b + c;
+#if defined(FP_FAST_FMAF)
+    return fmaf(a, b, c);
+#else
+    double product = (double)a * b, sum = product + c;
     uint64_t bits;
     memcpy(&bits, &sum, sizeof bits);
-    if ((bits & 0x1fffffff) != 0x10000000 && (fabs(sum) >= FLT_MIN || sum == 0))
-        return (float)sum;
+    if ((bits & 0x1fffffff) == 0x10000000 || fabs(sum) < FLT_MIN) {
+        double added = sum - product, lost = (product - (sum - added)) + (c - added);
+        if (lost != 0)
+            bits = (bits - ((lost < 0) != (sum < 0))) | 1;
+        memcpy(&sum, &bits, sizeof sum);
+    }
+    return (float)sum;
 #endif
-    return fmaf(a, b, c);
 }
 
 static inline float lk_saturate(float x)

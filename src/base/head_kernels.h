@@ -94,7 +94,8 @@ typedef struct {
         .screen = screen, .tighten = tighten, .add_rows = add_rows, \
     }
 
-extern const lk_head_kernels lk_scalar_head, lk_avx2_head, lk_avx512_head, lk_neon_head;
+extern const lk_head_kernels lk_scalar_head, lk_portable_head, lk_avx2_head, lk_avx512_head,
+    lk_neon_head;
 
 /* Starts loading some bytes. */
 static inline void lk_prefetch(const void *bytes, size_t size)

@@ -118,8 +118,10 @@ typedef struct {
     void (*quick_log)(const float *values, size_t n, float *out);
 } lk_sleef_kernels;
 
-extern const lk_kernels lk_scalar_kernels, lk_avx2_kernels, lk_avx512_kernels, lk_neon_kernels;
-extern const lk_sleef_kernels lk_scalar_sleef, lk_avx2_sleef, lk_avx512_sleef, lk_neon_sleef;
+extern const lk_kernels lk_scalar_kernels, lk_portable_kernels, lk_avx2_kernels, lk_avx512_kernels,
+    lk_neon_kernels;
+extern const lk_sleef_kernels lk_scalar_sleef, lk_portable_sleef, lk_avx2_sleef, lk_avx512_sleef,
+    lk_neon_sleef;
 
 /* -inf bans and +inf forces. A logit that is not finite stays for the scan to judge, unless the
  * bias bans it; a finite one stays finite under a finite bias. */

@@ -33,8 +33,8 @@ typedef struct {
         .contrast = contrast, .mix = mix, .dots = dots, \
     }
 
-extern const lk_method_kernels lk_scalar_methods, lk_avx2_methods, lk_avx512_methods,
-    lk_neon_methods;
+extern const lk_method_kernels lk_scalar_methods, lk_portable_methods, lk_avx2_methods,
+    lk_avx512_methods, lk_neon_methods;
 
 static inline float lk_term_of(const lk_term *term, float logit)
 {

@@ -9,6 +9,11 @@ static const struct {
     unsigned needs;
 } backends[LK_BACKENDS] = {
     [LK_SCALAR] = {"scalar", 0},
+#if defined(LK_BUILD_X86)
+    [LK_PORTABLE] = {"portable", LK_CPU_SSE42 | LK_CPU_POPCNT},
+#else
+    [LK_PORTABLE] = {"portable", 0},
+#endif
     [LK_AVX2] = {"avx2", LK_NEEDS_AVX2},
 #if defined(LK_BUILD_SIMDE) /* emulated, for tests */
     [LK_AVX512] = {"avx512", LK_NEEDS_AVX2},

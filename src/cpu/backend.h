@@ -6,26 +6,30 @@
 #include "base/method_kernels.h"
 
 /* From worst to best. */
-typedef enum { LK_SCALAR, LK_AVX2, LK_AVX512, LK_NEON, LK_BACKENDS } lk_backend_id;
+typedef enum { LK_SCALAR, LK_PORTABLE, LK_AVX2, LK_AVX512, LK_NEON, LK_BACKENDS } lk_backend_id;
+
+#if defined(LK_BUILD_PORTABLE)
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define lk_portable_head lk_scalar_head /* src/simd/head.h loads the index's words as they lie */
+#endif
+#define LK_PORTABLE_TABLE(kind) [LK_PORTABLE] = &lk_portable_##kind,
+#else
+#define LK_PORTABLE_TABLE(kind)
+#endif
+
+#if defined(LK_BUILD_X86)
+#define LK_NATIVE_TABLES(kind) [LK_AVX2] = &lk_avx2_##kind, [LK_AVX512] = &lk_avx512_##kind
+#elif defined(LK_BUILD_NEON)
+#define LK_NATIVE_TABLES(kind) [LK_NEON] = &lk_neon_##kind
+#else
+#define LK_NATIVE_TABLES(kind)
+#endif
 
 /* An array, by lk_backend_id, of this build's tables named lk_<backend>_<kind>. */
-#if defined(LK_BUILD_X86)
-#define LK_TABLES(kind)                                               \
-    {                                                                 \
-        [LK_SCALAR] = &lk_scalar_##kind, [LK_AVX2] = &lk_avx2_##kind, \
-        [LK_AVX512] = &lk_avx512_##kind                               \
+#define LK_TABLES(kind)                                                                 \
+    {                                                                                   \
+        [LK_SCALAR] = &lk_scalar_##kind, LK_PORTABLE_TABLE(kind) LK_NATIVE_TABLES(kind) \
     }
-#elif defined(LK_BUILD_NEON)
-#define LK_TABLES(kind)                                              \
-    {                                                                \
-        [LK_SCALAR] = &lk_scalar_##kind, [LK_NEON] = &lk_neon_##kind \
-    }
-#else
-#define LK_TABLES(kind)                 \
-    {                                   \
-        [LK_SCALAR] = &lk_scalar_##kind \
-    }
-#endif
 
 /* The best backend of this build for a CPU with these features. */
 lk_backend_id lk_best_backend(unsigned features);

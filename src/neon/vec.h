@@ -3,6 +3,7 @@
 #define LK_NEON_VEC_H
 
 #include "base/compiler.h"
+#include "simd/packed_bytes.h"
 
 #include <arm_neon.h>
 #include <math.h>
@@ -11,6 +12,7 @@
 
 #define WIDTH ((size_t)4)
 #define PACKS_NATIVELY false
+#define MAX_HIDES_NAN false
 #define ABREAST ((size_t)4)
 
 typedef float32x4_t vf32;
@@ -122,12 +124,9 @@ static inline size_t vmask_count(vmask m)
     return summary_of(m) >> 4;
 }
 
-/* For each mask, the byte indices of its set lanes. */
-extern const uint32_t lk_neon_packed_bytes[16][4];
-
 static inline vi32 vi32_pack(vmask m, vi32 v)
 {
-    uint8x16_t bytes = vreinterpretq_u8_u32(vld1q_u32(lk_neon_packed_bytes[summary_of(m) & 15]));
+    uint8x16_t bytes = vld1q_u8(packed_bytes[summary_of(m) & 15]);
     return vreinterpretq_u32_u8(vqtbl1q_u8(vreinterpretq_u8_u32(v), bytes));
 }
 

@@ -46,11 +46,14 @@ static void decode(const void *logits, lk_dtype dtype, const uint32_t *shown, si
         decode_as(logits, LK_BF16, shown, n, out);
 }
 
-/* The lane-wise maximum of a block. */
+/* The lane-wise maximum of a block. Where MAX_HIDES_NAN, a NaN counts as +inf. */
 SPECIALIZED vf32 block_maximum(const void *logits, lk_dtype dtype, bool masked,
                                const uint32_t *shown, size_t start)
 {
     vf32 greatest = ALL_OUT;
+#if MAX_HIDES_NAN
+    vmask no_nan = vf32_ge(ALL_OUT, ALL_OUT);
+#endif
     UNROLLED
     for (unsigned i = 0; i < LK_BLOCK; i += 2 * WIDTH) {
         vf32 a, b;
@@ -68,8 +71,15 @@ SPECIALIZED vf32 block_maximum(const void *logits, lk_dtype dtype, bool masked,
             a = vf32_show(a, word, i % WORD_BITS);
             b = vf32_show(b, word, i % WORD_BITS + WIDTH);
         }
-        greatest = i ? vf32_max(greatest, vf32_max(a, b)) : vf32_max(a, b);
+        vf32 greater = vf32_max(a, b);
+        greatest = i ? vf32_max(greatest, greater) : greater;
+#if MAX_HIDES_NAN
+        no_nan = vmask_and(no_nan, vf32_ge(greater, b));
+#endif
     }
+#if MAX_HIDES_NAN
+    greatest = vf32_select(no_nan, greatest, vf32_splat(INFINITY));
+#endif
     return greatest;
 }
 
@@ -81,7 +91,7 @@ SPECIALIZED vf32 group_maxima(const void *logits, lk_dtype dtype, bool masked,
     const void *second = lk_advance(logits, dtype, apart);
     const uint32_t *second_shown = masked ? shown + apart / WORD_BITS : NULL;
     vf32 blocks[WIDTH];
-    UNROLLED
+    UNROLLED_NATIVELY
     for (size_t i = 0; i < WIDTH / 2; i++) {
         blocks[i] = block_maximum(logits, dtype, masked, shown, i * LK_BLOCK);
         blocks[WIDTH / 2 + i] = block_maximum(second, dtype, masked, second_shown, i * LK_BLOCK);
@@ -162,7 +172,8 @@ static float scan(const void *logits, lk_dtype dtype, const uint32_t *shown, siz
         tail = scan_tail(lk_advance(logits, dtype, whole), dtype,
                          shown ? shown + whole / WORD_BITS : NULL, n - whole,
                          maxima + whole / LK_BLOCK);
-    bool doubt = nan_watch_end(watch) || isnan(best) || isnan(tail);
+    bool doubt = nan_watch_end(watch) || isnan(best) || isnan(tail) ||
+                 (MAX_HIDES_NAN && lk_max(best, tail) == INFINITY);
     return doubt && has_nan(logits, dtype, shown, n) ? NAN : lk_max(best, tail);
 }
 

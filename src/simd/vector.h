@@ -4,8 +4,10 @@
  * function for each operation. Loads and stores are unaligned. Most names say it all; the rest:
  *
  *   ABREAST                  how many exps the registers can hold side by side
+ *   EMULATES_FMA             defined if vf32_fma is slow, along with an exps_in_double
  *   vf32_max, vf32_min       anything if either is NaN, but then vf32_max gives NaN or makes
- *                            the nan_watch_end after it true
+ *                            the nan_watch_end after it true. Where MAX_HIDES_NAN, it gives its
+ *                            first operand instead
  *   vf32_keep(m, v)          v where m, and +0 elsewhere
  *   vf32_show(v, word, bit)  v where the word's bits, from `bit` on, are 1, and -inf elsewhere
  *   vf32_max_of_each(v)      lane i is the greatest lane of v[i]
@@ -61,7 +63,11 @@ static inline vf32 vf32_load_padded(const float *values, size_t i, size_t n)
     } while (0)
 
 /* For float sums: the vectors that make up LK_LANES lanes are numbered by `part`. */
+#if defined(EMULATES_FMA) /* whose code is too long to repeat */
+#define FOR_EACH_PART(part) for (size_t part = 0; part < LK_LANES / WIDTH; part++)
+#else
 #define FOR_EACH_PART(part) UNROLLED for (size_t part = 0; part < LK_LANES / WIDTH; part++)
+#endif
 
 /* FOR_EACH_VECTOR over an array padded to whole sets of lanes. */
 #define FOR_EACH_LANE_VECTOR(part, v, values, n, ...)                     \

@@ -24,10 +24,13 @@ static inline vf32 scaled_gap(const vscale *scale, vf32 logit)
  * them. */
 SPECIALIZED void scaled_exps(const vscale *scale, vf32 *v, size_t vectors)
 {
-    const vf32 rounder = vf32_splat(LK_ROUNDER);
-    vf32 rounded[ABREAST], f[ABREAST];
 #define EACH(statement) UNROLLED for (size_t i = 0; i < vectors; i++) statement
     EACH(v[i] = vf32_max(vf32_add(v[i], scale->shift), scale->floor));
+#if defined(EMULATES_FMA)
+    exps_in_double(scale->factor, v, vectors);
+#else
+    const vf32 rounder = vf32_splat(LK_ROUNDER);
+    vf32 rounded[ABREAST], f[ABREAST];
     EACH(rounded[i] = vf32_fma(v[i], scale->factor, rounder));
     EACH(f[i] = vf32_fma(v[i], scale->factor, vf32_sub(rounder, rounded[i])));
     EACH(v[i] = vf32_fma(vf32_splat(LK_EXP2_C5), f[i], vf32_splat(LK_EXP2_C4)));
@@ -37,6 +40,7 @@ SPECIALIZED void scaled_exps(const vscale *scale, vf32 *v, size_t vectors)
     EACH(v[i] = vf32_fma(v[i], f[i], vf32_splat(1)));
     EACH(v[i] =
              vf32_from_bits(vi32_add(vf32_bits(v[i]), vi32_shift_left(vf32_bits(rounded[i]), 23))));
+#endif
 #undef EACH
 }
 

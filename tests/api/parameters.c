@@ -162,7 +162,7 @@ TEST(the_library_has_the_version_of_its_header)
 
 TEST(exactly_the_available_backends_can_be_selected)
 {
-    const char *const names[] = {"scalar", "avx2", "avx512", "neon"};
+    const char *const names[] = {"scalar", "portable", "avx2", "avx512", "neon"};
     size_t available = 0;
     for (size_t i = 0; i < COUNT(names); i++) {
         const char *next = lk_backend_available(available);

@@ -85,7 +85,7 @@ static void *keep_selecting(void *unused)
 {
     /* Relaxed, so that this flag orders nothing that the library should order itself. */
     for (size_t i = 0; atomic_load_explicit(&selecting, memory_order_relaxed); i++) {
-        const char *name = lk_backend_available(i % 4);
+        const char *name = lk_backend_available(i % 5);
         lk_backend_select(name ? name : "auto");
         if (i % 1001 == 0)
             sched_yield();

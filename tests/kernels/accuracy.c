@@ -1,6 +1,7 @@
 /* The library's own exps and logs against wider arithmetic. `./dev sweep` takes every float. */
 #include "base/doubles.h"
 #include "base/floats.h"
+#include "cpu/backend.h"
 #include "kernels/errors.h"
 #include "support/runner.h"
 
@@ -55,11 +56,28 @@ TEST(the_double_exp_and_log_agree_with_libm)
     assert_true(lk_double_log(1) == 0 && lk_double_log(0) == -INFINITY);
 }
 
+/* Both lk_fma and, through `mix`, the backend's own. */
+static void expect_fused(float a, float b, float c, float want)
+{
+    assert_true(lk_fma(a, b, c) == want && lk_fma(-a, b, -c) == -want);
+    for (size_t lane = 0; lane < LK_SLACK; lane++) {
+        float x[LK_SLACK] = {0}, y[LK_SLACK] = {0};
+        x[lane] = a;
+        y[lane] = c;
+        lk_active_methods()->mix(x, y, LK_SLACK, b, 1, x);
+        assert_true(x[lane] == want);
+    }
+}
+
 TEST(a_multiply_and_add_in_double_rounds_as_one_fused)
 {
     /* Just under a halfway point, onto which a double rounds it; then the same, subnormal. */
-    assert_true(lk_fma(0x1.000002p-24f, 0x1.fffffcp-1f, 0x1.000002p0f) == 0x1.000002p0f);
-    assert_true(lk_fma(0x1.000002p-75f, 0x1.fffffcp-76f, 0x1.000004p-127f) == 0x1.000004p-127f);
+    expect_fused(0x1.000002p-24f, 0x1.fffffcp-1f, 0x1.000002p0f, 0x1.000002p0f);
+    expect_fused(0x1.000002p-75f, 0x1.fffffcp-76f, 0x1.000004p-127f, 0x1.000004p-127f);
+    /* Just over one; then on one, where the even neighbour wins. */
+    expect_fused(-0x1.000002p-24f, 0x1.fffffcp-1f, 0x1.000002p0f, 0x1.000002p0f);
+    expect_fused(0x1p-24f, 1, 0x1.000002p0f, 0x1.000004p0f);
+    expect_fused(0x1p-24f, 1, 1, 1);
     uint32_t bits = 1;
     for (int i = 0; i < 200000; i++) {
         float x[3];

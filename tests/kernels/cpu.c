@@ -37,9 +37,9 @@ static lk_backend_id choice(uint32_t highest_leaf, uint32_t ecx, uint32_t ebx, u
     return lk_best_backend(lk_x86_features(&cpuid));
 }
 
-TEST(avx2_without_osxsave_is_scalar_and_xgetbv_never_runs)
+TEST(avx2_without_osxsave_is_portable_and_xgetbv_never_runs)
 {
-    assert_int_equal(choice(13, ALL & ~BIT(OSXSAVE), ALL, 0xe7), LK_SCALAR);
+    assert_int_equal(choice(13, ALL & ~BIT(OSXSAVE), ALL, 0xe7), LK_PORTABLE);
     assert_int_equal(xgetbv_runs, 0);
 }
 
@@ -49,28 +49,32 @@ TEST(registers_that_the_system_does_not_save_are_not_used)
     for (uint64_t xcr0 = 0; xcr0 < 256; xcr0++) {
         lk_backend_id wanted = (xcr0 & 0xe6) == 0xe6 ? LK_AVX512
                                : (xcr0 & 6) == 6     ? LK_AVX2
-                                                     : LK_SCALAR;
+                                                     : LK_PORTABLE;
         assert_int_equal(choice(13, ALL, ALL, xcr0), wanted);
     }
 }
 
 TEST(each_feature_that_a_backend_is_compiled_for_is_required_and_no_other)
 {
-    const uint32_t ecx = BIT(SSE3) | BIT(SSSE3) | BIT(FMA) | BIT(SSE41) | BIT(SSE42) | BIT(POPCNT) |
-                         BIT(OSXSAVE) | BIT(AVX) | BIT(F16C);
+    const uint32_t sse = BIT(SSE3) | BIT(SSSE3) | BIT(SSE41) | BIT(SSE42) | BIT(POPCNT);
+    const uint32_t ecx = sse | BIT(FMA) | BIT(OSXSAVE) | BIT(AVX) | BIT(F16C);
     const uint32_t avx512 = BIT(AVX512F) | BIT(AVX512DQ) | BIT(AVX512BW) | BIT(AVX512VL);
+    assert_int_equal(choice(1, sse, 0, 0), LK_PORTABLE);
     assert_int_equal(choice(7, ecx, BIT(AVX2), 7), LK_AVX2);
     assert_int_equal(choice(7, ecx, BIT(AVX2) | avx512, 0xe7), LK_AVX512);
     for (int bit = 0; bit < 32; bit++) {
-        assert_int_equal(choice(7, ~BIT(bit), ALL, 0xe7), ecx & BIT(bit) ? LK_SCALAR : LK_AVX512);
-        lk_backend_id wanted = bit == AVX2 ? LK_SCALAR : avx512 & BIT(bit) ? LK_AVX2 : LK_AVX512;
+        lk_backend_id wanted = sse & BIT(bit)   ? LK_SCALAR
+                               : ecx & BIT(bit) ? LK_PORTABLE
+                                                : LK_AVX512;
+        assert_int_equal(choice(7, ~BIT(bit), ALL, 0xe7), wanted);
+        wanted = bit == AVX2 ? LK_PORTABLE : avx512 & BIT(bit) ? LK_AVX2 : LK_AVX512;
         assert_int_equal(choice(7, ALL, ~BIT(bit), 0xe7), wanted);
     }
 }
 
 TEST(leaves_past_the_highest_are_not_believed)
 {
-    assert_int_equal(choice(6, ALL, ALL, 0xe7), LK_SCALAR);
+    assert_int_equal(choice(6, ALL, ALL, 0xe7), LK_PORTABLE);
     assert_int_equal(choice(0, ALL, ALL, 0xe7), LK_SCALAR);
     assert_int_equal(xgetbv_runs, 0);
 }
@@ -85,7 +89,7 @@ static bool listed(const char *name)
 
 TEST(a_backend_can_be_selected_if_and_only_if_it_is_listed)
 {
-    static const char *const names[] = {"avx2", "scalar", "avx512", "neon"};
+    static const char *const names[] = {"avx2", "scalar", "avx512", "portable", "neon"};
     for (size_t i = 0; i < COUNT(names); i++) {
         const char *before = lk_backend();
         EXPECT_STATUS(lk_backend_select(names[i]), listed(names[i]) ? LK_OK : LK_ERR_UNSUPPORTED);
@@ -132,7 +136,7 @@ TEST(an_unknown_name_is_refused_and_changes_nothing)
 int main(void)
 {
     const struct CMUnitTest by_registers[] = {
-        cmocka_unit_test(avx2_without_osxsave_is_scalar_and_xgetbv_never_runs),
+        cmocka_unit_test(avx2_without_osxsave_is_portable_and_xgetbv_never_runs),
         cmocka_unit_test(registers_that_the_system_does_not_save_are_not_used),
         cmocka_unit_test(each_feature_that_a_backend_is_compiled_for_is_required_and_no_other),
         cmocka_unit_test(leaves_past_the_highest_are_not_believed),

@@ -306,6 +306,27 @@ static void sleef_quick_log(trial *t)
     RESULTS(out, t->n);
 }
 
+/* Without a fused multiply-add, a backend reaches the exp's bits by other steps. They could differ
+ * at one fraction in a billion, and LOGITKIT_TEST_SCALE=1000 tries each whose exp is not 1. */
+TEST(the_exp_of_each_fraction_matches_scalar)
+{
+    const lk_scale unscaled = {.gain = 1, .floor = -1, .factor = 1};
+    const uint32_t least = lk_bits(0x1p-31f), most = lk_bits(0.5f);
+    const uint32_t stride = (uint32_t)((most - least) / scaled(200000)) | 1;
+    static float f[LK_CHUNK], got[LK_CHUNK], want[LK_CHUNK];
+    f[0] = 0x1.5e153p-3f; /* the one at which it matters how a tie rounds */
+    for (uint32_t bits = least; bits <= most;) {
+        for (size_t i = 2; i < LK_CHUNK; i += 2, bits += stride) {
+            f[i] = lk_from_bits(bits < most ? bits : most);
+            f[i + 1] = -f[i];
+        }
+        lk_active_kernels()->weigh(f, LK_CHUNK, &unscaled, got);
+        lk_scalar_kernels.weigh(f, LK_CHUNK, &unscaled, want);
+        for (size_t i = 0; i < LK_CHUNK; i++)
+            EXPECT(got[i] == want[i], "2^%a is %a, not %a", f[i], got[i], want[i]);
+    }
+}
+
 /* The widest backend scans this many tokens at once, and then there is a tail. */
 #define SCAN_SPAN (16 * LK_BLOCK + 83)
 
@@ -363,8 +384,10 @@ TEST(each_entry_of_the_tables_has_a_test)
 int main(void)
 {
     const struct CMUnitTest complete = cmocka_unit_test(each_entry_of_the_tables_has_a_test);
+    const struct CMUnitTest fractions = cmocka_unit_test(the_exp_of_each_fraction_matches_scalar);
     int status = run_once("tables", &complete, 1);
     status |= run_on_every_backend("kernel table", own, COUNT(own));
+    status |= run_on_every_backend("exp", &fractions, 1);
     if (WITH_SLEEF)
         status |= run_on_every_backend("SLEEF table", sleef, COUNT(sleef));
     return status;

@@ -10,7 +10,7 @@ PACKAGES = (*cmocka.PACKAGES, "qemu-user")
 
 _PROBE = "tests/kernels/probe"
 # These run all parts of the library, so an instruction that leaked out of its backend faults.
-# One CPU for each backend is enough: the oldest that runs it.
+# One CPU for each vector backend is enough: the oldest that runs it.
 _WORKLOAD = [
     "api/step",
     "api/kernels",
@@ -30,11 +30,13 @@ class Cpu:
     runs_workload: bool = False
 
 
+_SSE = ("scalar", "portable")
 _OLDER = (
-    Cpu("Nehalem", ("scalar",), "sse4.2 popcnt", runs_workload=True),
-    Cpu("SandyBridge", ("scalar",), "sse4.2 popcnt avx"),
-    Cpu("Haswell", ("scalar", "avx2"), "sse4.2 popcnt avx fma f16c avx2", runs_workload=True),
-    Cpu("Haswell,-xsave", ("scalar",), "sse4.2 popcnt"),  # where XGETBV faults
+    Cpu("core2duo", ("scalar",), ""),
+    Cpu("Nehalem", _SSE, "sse4.2 popcnt", runs_workload=True),
+    Cpu("SandyBridge", _SSE, "sse4.2 popcnt avx"),
+    Cpu("Haswell", (*_SSE, "avx2"), "sse4.2 popcnt avx fma f16c avx2", runs_workload=True),
+    Cpu("Haswell,-xsave", _SSE, "sse4.2 popcnt"),  # where XGETBV faults
 )
 
 
@@ -58,6 +60,7 @@ def check() -> Iterator[Outcome]:
 def _this_cpu() -> Cpu:
     runs = {
         "scalar": True,
+        "portable": host.has("sse4_2", "popcnt"),
         "avx2": host.runs_avx2(),
         "avx512": host.runs_avx512(),
         "neon": host.ARM64,
@@ -71,7 +74,7 @@ def _this_cpu() -> Cpu:
 
 def _choices(cpu: Cpu, probe: shell.Command) -> Iterator[Outcome]:
     """LOGITKIT_BACKEND wins if the CPU can run what it names, and the best backend otherwise."""
-    for override in (None, "", "auto", "scalar", "avx2", "avx512", "neon", "AVX2"):
+    for override in (None, "", "auto", "scalar", "portable", "avx2", "avx512", "neon", "AVX2"):
         setting = "-uLOGITKIT_BACKEND" if override is None else f"LOGITKIT_BACKEND={override}"
         done = shell.attempt(["env", setting, *probe])
         chosen = override if override in cpu.backends else cpu.backends[-1]
