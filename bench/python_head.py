@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
+from logitkit import _decoding
 from logitkit.transformers import generate
 
 _PROMPTS = (
@@ -22,20 +23,20 @@ _PROMPTS = (
     "Researchers reported on Tuesday that the new battery",
     "def read_settings(path):\n    with open(path) as",
 )
-_TOKENS = 64
 _CHAT = {"do_sample": True, "top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8}
 _SETTINGS: dict[str, dict[str, Any]] = {
     "greedy": {},
     "chat": _CHAT,
     "penalties": _CHAT | {"repetition_penalty": 1.1, "no_repeat_ngram_size": 4},
+    "top-p": {"do_sample": True, "top_k": 0, "top_p": 0.9},  # needs whole rows
 }
 
 
-def _speeds(model: Any, prompts: list[Any], settings: dict[str, Any]) -> list[float]:
+def _speeds(model: Any, prompts: list[Any], settings: dict[str, Any], tokens: int) -> list[float]:
+    lengths = {"min_new_tokens": tokens, "max_new_tokens": tokens}
     ways = [type(model).generate, generate, functools.partial(generate, head=True)]
     speeds: list[list[float]] = [[] for _ in ways]
     for prompt in prompts:
-        lengths = {"min_new_tokens": _TOKENS, "max_new_tokens": _TOKENS}
         outputs = []
         for way, measured in zip(ways, speeds, strict=True):
             torch.manual_seed(0)
@@ -43,7 +44,7 @@ def _speeds(model: Any, prompts: list[Any], settings: dict[str, Any]) -> list[fl
             outputs.append(
                 way(model, prompt, attention_mask=torch.ones_like(prompt), **lengths, **settings)
             )
-            measured.append(len(prompt) * _TOKENS / (time.perf_counter() - start))
+            measured.append(len(prompt) * tokens / (time.perf_counter() - start))
         if not torch.equal(outputs[1], outputs[2]):
             raise SystemExit("the head changed the text")
     return [statistics.median(measured) for measured in speeds]
@@ -54,9 +55,11 @@ def main() -> None:
     parser.add_argument("models", nargs="+")
     parser.add_argument("--settings", nargs="+", choices=_SETTINGS, default=_SETTINGS)
     parser.add_argument("--rows", nargs="+", type=int, default=[1], help="sizes of a batch")
+    parser.add_argument("--tokens", type=int, default=64, help="of each row")
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
+    _decoding._MOST_ROWS_FOR_HEAD = max(arguments.rows)  # to show where that limit belongs
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     print(f"{'tokens a second':16}{'rows':>5}{'stock':>8}{'sampler':>8}{'head':>8}{'times':>7}")
@@ -70,7 +73,7 @@ def main() -> None:
         for rows in arguments.rows:
             batches = [prompt.repeat(rows, 1) for prompt in prompts]
             for settings in arguments.settings:
-                stock, ours, head = _speeds(model, batches, _SETTINGS[settings])
+                stock, ours, head = _speeds(model, batches, _SETTINGS[settings], arguments.tokens)
                 print(
                     f"  {settings:14}{rows:5}{stock:8.1f}{ours:8.1f}{head:8.1f}{head / stock:7.2f}"
                 )

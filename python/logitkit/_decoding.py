@@ -2,35 +2,40 @@
 
 generate calls its `custom_generate` once, with the prompt, the mask and the stopping criteria as
 it has prepared them. All state is made there and ends there, so no call can meet another's, and a
-row is finished when those criteria say so. transformers' greedy loop does the rest: the last
-processor leaves it one token to choose, which is the one that we drew.
+row is finished when those criteria say so. transformers' own loops then run the model.
 """
 
 import copy
+import dataclasses
 import sys
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
-from transformers import LogitsProcessor, LogitsProcessorList, StoppingCriteriaList
+from transformers import (
+    EosTokenCriteria,
+    GenerationConfig,
+    LogitsProcessor,
+    MaxLengthCriteria,
+)
 from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_managed_module
 
-from ._deferred import states_behind, with_deferred_head
+from ._decoding_beams import search
+from ._decoding_drafts import Edit, Verify, with_own_drafts
+from ._deferred import with_deferred_head
+from ._drawing import Criteria, Draw, MakeSamplers, Only
 from ._errors import UnsupportedError
-from ._generation_config import settings_from_config
+from ._generation_config import WARPERS, entries, refuse, unsupported
 from ._head import Head
 from ._model_head import NoGainError, head_of, plain_layer
 from ._request import Request, lacks_source
 from ._sampler import Sampler
 
+STOCK_KEYS = frozenset(vars(GenerationConfig()))
+
 # The dense product reads the weights once for a whole batch, and the head reads its index for
 # each row. docs/transformers.md has the measurements.
 _MOST_ROWS_FOR_HEAD = 32
-# It also wins when a step's rows together score more than this share of the vocabulary.
-_SHARE_THAT_GAINS = 0.75
 
 
 class Tripwire(LogitsProcessor):
@@ -42,7 +47,12 @@ class Tripwire(LogitsProcessor):
         )
 
 
-@dataclass(frozen=True)
+def sets_its_own_sampling(model: Any) -> bool:
+    """Whisper's generate starts a loop for each stretch of speech and each temperature it tries."""
+    return hasattr(model, "generate_with_fallback")
+
+
+@dataclasses.dataclass(frozen=True)
 class Decoding:
     """A `custom_generate`."""
 
@@ -50,6 +60,7 @@ class Decoding:
     seed: int | None
     use_head: bool
     more_criteria: list[Any]
+    tokenizers: dict[str, Any]  # beside a custom_generate, generate loses them
 
     def __call__(
         self,
@@ -61,47 +72,79 @@ class Decoding:
         inputs_tensor: torch.Tensor,
         **model_kwargs: Any,
     ) -> Any:
-        # A pipeline or the caller may have added these after generate_arguments.
-        late = ("num_beams", "output_scores")
-        settings_from_config({key: getattr(generation_config, key) for key in late})
-        seed = int(torch.randint(2**63 - 1, ())) if self.seed is None else self.seed
+        criteria = [*stopping_criteria, *self.more_criteria]
+        self._refuse_late_settings(generation_config, criteria)
+        config = copy.copy(generation_config)
+        config.do_sample = False
+        config.output_scores = config.output_scores and config.return_dict_in_generate
+        withheld = _withheld(model, sys._getframe(1).f_locals) | self.tokenizers
+        mode = config.get_generation_mode(withheld.get("assistant_model"))
+        model._validate_generation_mode(mode, config, withheld)
         prompts = _Prompts(model.config.is_encoder_decoder, input_ids, inputs_tensor, model_kwargs)
+        make_samplers = self._maker(model, generation_config, prompts, input_ids.shape[1])
+        others = _callers(logits_processor)
+        head = self._head(model, mode, make_samplers, others, config)
 
-        def make_samplers(vocab: int) -> list[Sampler]:
-            prepared = {
-                "eos_token_id": generation_config.eos_token_id,
-                "max_new_tokens": generation_config.max_length - input_ids.shape[1],
-            }
-            return prompts.samplers(self.request.sampler(vocab, seed, prompts.length, **prepared))
+        model_kwargs["synced_gpus"] = withheld["synced_gpus"]
+        if mode == "beam_search":
+            return search(model, input_ids, others, make_samplers, config, **model_kwargs)
+        if mode == "assisted_generation":
+            draw: Draw = Verify(others, make_samplers, config, input_ids.shape[1])
+            same_tokens = "assistant_tokenizer" not in withheld
+            edits = [Edit(make_samplers, input_ids.shape[1])] if same_tokens else []
+            loop = with_own_drafts(model, [*others, *edits])._assisted_decoding
+            model_kwargs |= withheld | {"inputs_tensor": inputs_tensor}
+        else:
+            draw = Draw(others, make_samplers, config, head)
+            loop = (with_deferred_head(model) if head else model)._sample
+            model_kwargs["streamer"] = withheld.get("streamer")
+        config.output_scores = False  # the loop sees only which token was drawn
+        output = loop(input_ids, Only([draw]), Criteria(criteria, draw), config, **model_kwargs)
+        return output if draw.scores is None else dataclasses.replace(output, scores=draw.scores)
 
-        criteria = _Criteria([*stopping_criteria, *self.more_criteria])
-        others = [each for each in logits_processor if not isinstance(each, Tripwire)]
-        head = None
-        if self.use_head:
-            try:
-                head = _head_for(model, make_samplers, others, generation_config)
-                model = with_deferred_head(model)
-            except NoGainError as reason:
-                warnings.warn(f"head=True gains nothing here: {reason}", stacklevel=1)
-        draw = _Draw(make_samplers, criteria.padded, head)
-        greedy = copy.copy(generation_config)
-        greedy.do_sample = False
-        return model._sample(
-            input_ids,
-            logits_processor=LogitsProcessorList([*others, draw]),
-            stopping_criteria=criteria,
-            generation_config=greedy,
-            **(_withheld(model, sys._getframe(1).f_locals) | model_kwargs),
+    def _refuse_late_settings(self, config: Any, criteria: list[Any]) -> None:
+        """A pipeline, the model or the caller may have added some after generate_arguments."""
+        found = unsupported({key: getattr(config, key) for key in STOCK_KEYS & {*entries(config)}})
+        known = EosTokenCriteria, MaxLengthCriteria
+        if config.num_beams > 1 and not all(type(each) in known for each in criteria):
+            found["num_beams"] = config.num_beams, "beams stop only at a stop token or a length"
+        refuse(found)
+
+    def _maker(self, model: Any, config: Any, prompts: "_Prompts", start: int) -> MakeSamplers:
+        seed = int(torch.randint(2**63 - 1, ())) if self.seed is None else self.seed
+        keys = ["eos_token_id", "num_beams"]
+        keys += ["do_sample", *WARPERS] if sets_its_own_sampling(model) else []
+        prepared = {key: getattr(config, key) for key in keys}
+        prepared["max_new_tokens"] = config.max_length - start
+        return lambda vocab: prompts.samplers(
+            self.request.sampler(vocab, seed, prompts.length, **prepared)
         )
+
+    def _head(self, model: Any, *arguments: Any) -> Head | None:
+        try:
+            return _head_for(model, *arguments) if self.use_head else None
+        except NoGainError as reason:
+            warnings.warn(f"head=True gains nothing here: {reason}", stacklevel=1)
+            return None
+
+
+def _callers(processors: list[Any]) -> list[Any]:
+    """Ours is the last of the caller's. What generate puts after those is our sampler's work."""
+    for place, each in enumerate(processors):
+        if isinstance(each, Tripwire):
+            return processors[:place]
+    return list(processors)
 
 
 def _head_for(
-    model: Any, make_samplers: Callable[[int], list[Sampler]], processors: list[Any], config: Any
+    model: Any, mode: str, make_samplers: MakeSamplers, processors: list[Any], config: Any
 ) -> Head:
     """Builds no index for a call that could not use it."""
     layer = plain_layer(model)
-    if processors or config.output_logits:
-        raise NoGainError("logits processors and output_logits need whole rows")
+    if mode in ("beam_search", "assisted_generation"):
+        raise NoGainError("beams and drafts use whole rows")
+    if processors or config.output_logits or config.output_scores:
+        raise NoGainError("logits processors, output_logits and output_scores need whole rows")
     first, *others = make_samplers(layer.out_features)
     if len(others) >= _MOST_ROWS_FOR_HEAD:
         raise NoGainError(f"above {_MOST_ROWS_FOR_HEAD} rows, the dense product is as quick")
@@ -111,28 +154,13 @@ def _head_for(
 
 
 def _withheld(model: Any, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Of its own arguments, generate gives these two to its loops but not to a custom one."""
+    """Of its own arguments, generate gives these to its loops but not to a custom one."""
     synced = arguments["synced_gpus"]
     if synced is None:
         sharded = is_deepspeed_zero3_enabled() or is_fsdp_managed_module(model)
         synced = sharded and torch.distributed.is_initialized()
-    return {"streamer": arguments["streamer"], "synced_gpus": synced}
-
-
-class _Criteria(StoppingCriteriaList):
-    """Notes the rows that have finished, to which the loop appends padding whatever is drawn."""
-
-    def __init__(self, criteria: list[Any]) -> None:
-        super().__init__(criteria)
-        self.padded: set[int] = set()
-        # With no stop token, the loop has nothing to pad with, and lets finished rows go on.
-        self._pads = any(hasattr(each, "eos_token_id") for each in criteria)
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        finished = super().__call__(*arguments, **keywords)
-        if self._pads:
-            self.padded.update(row for row, done in enumerate(finished.tolist()) if done)
-        return finished
+    given = entries({name: arguments[name] for name in ("streamer", "assistant_model")})
+    return given | {"synced_gpus": synced}
 
 
 class _Prompts:
@@ -173,36 +201,3 @@ def _unpadded(ids: torch.Tensor, mask: torch.Tensor | None) -> list[Any]:
         return list(rows)
     shown = (mask[:, mask.shape[1] - ids.shape[1] :] != 0).numpy(force=True)
     return [row[keep] for row, keep in zip(rows, shown, strict=True)]
-
-
-class _Draw(LogitsProcessor):
-    """Makes its samplers at the first step, which tells the size of the vocabulary."""
-
-    def __init__(
-        self, make_samplers: Callable[[int], list[Sampler]], padded: set[int], head: Head | None
-    ) -> None:
-        self._make_samplers, self._padded, self._head = make_samplers, padded, head
-        self._samplers: list[Sampler] = []
-        self._credit = 1.0  # in whole rows: how much more the head may score before it gives way
-
-    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        if self._head and self._credit >= 0 and (states := states_behind(scores)) is not None:
-            rows = [self._head.row(state) for state in states]
-            tokens = self._draw(rows)
-            self._credit += _SHARE_THAT_GAINS - sum(row.scored for row in rows) / self._head.vocab
-        else:
-            tokens = self._draw(scores.float().numpy(force=True))
-        # Only an argmax reads this, and it is quicker the sooner the row ends. NumPy builds it
-        # because torch's calls cost more, once the model has pushed them out of the caches.
-        chosen = np.zeros((len(tokens), max(tokens) + 1), np.float32)
-        for index, token in enumerate(tokens):
-            chosen[index, token] = 1
-        result = torch.from_numpy(chosen)
-        return result if input_ids.is_cpu else result.to(input_ids.device)
-
-    def _draw(self, rows: Any) -> list[int]:
-        self._samplers = self._samplers or self._make_samplers(len(rows[0]))
-        return [
-            0 if index in self._padded else sampler.sample(row, accept=True)
-            for index, (sampler, row) in enumerate(zip(self._samplers, rows, strict=True))
-        ]

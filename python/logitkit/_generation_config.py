@@ -1,6 +1,7 @@
 """transformers' GenerationConfig as a sampler's settings. This needs no transformers."""
 
 import math
+import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -22,6 +23,8 @@ NEED_SAMPLING = (
     "adaptive_target",
 )
 _DEFAULT_TOP_K = 50
+
+Refusals = dict[str, tuple[Any, str]]  # each key's value, and a remark or ""
 
 # transformers skips these unless the value lies strictly between the two bounds.
 _ON_BETWEEN = {
@@ -45,7 +48,7 @@ TRANSLATED = (
     "forced_eos_token_id",
     "min_length",
     "min_new_tokens",
-    "renormalize_logits",  # changes no token
+    "renormalize_logits",  # changes no token that is drawn
 )
 
 # These govern the model, the loop, or a method that another key turns on.
@@ -58,24 +61,27 @@ _NOT_SAMPLING = frozenset((
     "output_attentions", "output_hidden_states", "output_logits", "return_dict_in_generate",
     "early_stopping", "length_penalty", "num_assistant_tokens", "num_assistant_tokens_schedule",
     "assistant_confidence_threshold", "assistant_lookbehind", "target_lookbehind",
-    "max_matching_ngram_size", "transformers_version",
+    "max_matching_ngram_size", "prompt_lookup_num_tokens", "assistant_early_exit", "is_assistant",
+    "output_scores", "num_beams", "transformers_version",
+    # Whisper's
+    "alignment_heads", "forced_decoder_ids", "is_multilingual", "lang_to_id", "task_to_id",
+    "language", "task", "max_initial_timestamp_index", "no_timestamps_token_id",
+    "prev_sot_token_id", "return_timestamps", "compression_ratio_threshold", "logprob_threshold",
+    "no_speech_threshold", "condition_on_prev_tokens",
 ))
 # fmt: on
 
 # Any other key is refused, unless it is None or has a value that turns it off.
 _OFF: dict[str, Any] = {
-    "num_beams": 1,
     "num_beam_groups": 1,
     "guidance_scale": 1,
     "diversity_penalty": 0,
     "penalty_alpha": 0,
 }
 _INSTEAD = {
-    "num_beams": "see logitkit.BeamSearch",
     "guidance_scale": "see logitkit.guidance",
     "penalty_alpha": "see logitkit.contrastive_search",
     "dola_layers": "see logitkit.dola",
-    "output_scores": "use output_logits",
     "remove_invalid_values": "use skip_nan",
 }
 
@@ -113,12 +119,13 @@ def settings_from_config(
     the prompt, and a suppressed or stop token outside `vocab` is ignored. With
     encoder_no_repeat_ngram_size or encoder_repetition_penalty, the caller sets the sampler's
     `source`. forced_eos_token_id ends at max_new_tokens or max_length; without those, the caller
-    sets `length_limit`. A setting that would change tokens and has no counterpart here raises
-    UnsupportedError.
+    sets `length_limit`. With num_beams above 1, they are those of a BeamSearch's sampler: it has
+    the stop tokens, and no stage is on. Settings that would change tokens and have no counterpart
+    here raise one UnsupportedError.
     """
     given = {key: _plain(value) for key, value in entries(config).items()}
+    refuse(unsupported(given, prompt_length))
     for key, value in given.items():
-        _refuse_unless_supported(key, value)
         if key in _LISTS and not isinstance(value, list | Mapping):
             raise TypeError(f"{key} must be a list, not {value!r}")
     given = {key: value for key, value in given.items() if not _is_skipped(key, value)}
@@ -129,7 +136,7 @@ def settings_from_config(
         settings.setdefault("top_k", _DEFAULT_TOP_K)
     else:
         settings = {key: value for key, value in settings.items() if key not in NEED_SAMPLING}
-        settings["temperature"] = 0
+        settings |= {} if has_beams(given) else {"temperature": 0}
 
     stop_tokens = _within(vocab, ids_in(given.get("eos_token_id")))
     length_key = "min_new_tokens" if "min_new_tokens" in given else "min_length"
@@ -143,7 +150,7 @@ def settings_from_config(
     reads_stops = settings["min_tokens"] or settings.get("stop_decay_factor", 1) != 1
     singles, longer = _biases(given.get("sequence_bias", []))
     translated = {
-        "stop_tokens": stop_tokens if reads_stops else None,
+        "stop_tokens": stop_tokens if reads_stops or has_beams(given) else None,
         "source_ngram_size": given.get("encoder_no_repeat_ngram_size"),
         "banned_sequences": _bad_words(given.get("bad_words_ids", []), stop_tokens),
         "bias": singles | dict.fromkeys(suppressed, -math.inf),
@@ -167,17 +174,39 @@ def _within(vocab: int | None, ids: Iterable[Any]) -> list[Any]:
     return [each for each in ids if not (vocab and type(each) is int) or 0 <= each < vocab]
 
 
-def _refuse_unless_supported(key: str, value: Any) -> None:
-    if key in PARAMETERS or key in TRANSLATED or key in _NOT_SAMPLING:
-        return
-    if value is False or (isinstance(value, list) and not value):
-        return
-    if key in _OFF and value == _OFF[key]:
-        return
-    advice = _INSTEAD.get(key, "remove it, or set it to None")
-    if key not in _INSTEAD and (question := nearest(key, [*PARAMETERS, *TRANSLATED])):
-        advice += f", or {question}"
-    raise UnsupportedError(f"logitkit does not support the setting {key}={value!r}; {advice}")
+def has_beams(config: Mapping[str, Any]) -> bool:
+    beams = config.get("num_beams")
+    return beams is not None and whole("num_beams", beams, 1) > 1
+
+
+def unsupported(config: Mapping[str, Any], prompt_length: int = 2) -> Refusals:
+    """What we lack among these settings."""
+    given = {key: _plain(value) for key, value in entries(config).items()}
+    reasons = {
+        key: _INSTEAD.get(key) or nearest(key, [*PARAMETERS, *TRANSLATED])
+        for key, value in given.items()
+        if not (key in PARAMETERS or key in TRANSLATED or key in _NOT_SAMPLING)
+        and not (value is False or value == [] or value == _OFF.get(key))
+    }
+    sampling = given.get("do_sample") is True
+    if sampling and has_beams(given):
+        reasons["num_beams"] = "beams need do_sample=False"
+    if (sampling or has_beams(given)) and len(ids_in(given.get("forced_eos_token_id"))) > 1:
+        reasons["forced_eos_token_id"] = "only greedy decoding takes several"
+    if given.get("begin_suppress_tokens") and "forced_bos_token_id" in given and prompt_length <= 1:
+        reasons["begin_suppress_tokens"] = "they cannot follow a forced_bos_token_id"
+    return {key: (given[key], reason) for key, reason in reasons.items()}
+
+
+def refuse(found: Refusals) -> None:
+    """Names them all in one error."""
+    if found:
+        settings = ", ".join(
+            f"{key}={reprlib.repr(value)}" + (f" ({reason})" if reason else "")
+            for key, (value, reason) in found.items()
+        )
+        off = ", ".join(f"{key}=None" for key in found)
+        raise UnsupportedError(f"logitkit does not support {settings}; to go without, set {off}")
 
 
 def _bad_words(sequences: Any, stop_tokens: list[int]) -> list[Any]:
@@ -218,14 +247,10 @@ def _forced(given: Mapping[str, Any], prompt_length: int) -> dict[str, Any]:
     """transformers forces its first token only after a prompt of one, such as a decoder's start."""
     forced: dict[str, Any] = {}
     if "forced_bos_token_id" in given and prompt_length <= 1:
-        if given.get("begin_suppress_tokens"):
-            raise UnsupportedError("begin_suppress_tokens cannot follow a forced_bos_token_id")
         forced["forced_tokens"] = [whole("forced_bos_token_id", given["forced_bos_token_id"])]
     if last := {
         whole("forced_eos_token_id", each) for each in ids_in(given.get("forced_eos_token_id"))
     }:
-        if len(last) > 1 and given.get("do_sample"):
-            raise UnsupportedError("with do_sample, forced_eos_token_id must be one token")
         forced["last_tokens"] = [min(last)]  # greedy takes the lowest of equals
         if "max_new_tokens" in given:
             forced["length_limit"] = whole("max_new_tokens", given["max_new_tokens"])

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._errors import listed
-from ._generation_config import NEED_SAMPLING, TRANSLATED, settings_from_config
+from ._generation_config import NEED_SAMPLING, TRANSLATED, has_beams, settings_from_config
 from ._library import PARAMETERS
 from ._sampler import Sampler
 from ._settings import SETTINGS
+
+OUR_LISTS = SETTINGS.keys() - PARAMETERS - set(TRANSLATED)  # no generation config has these
 
 
 class Request:
@@ -21,8 +23,7 @@ class Request:
             [preset] if isinstance(preset, str) else listed("preset", preset or (), "names")
         )
         self._numbers = [key for key in keywords if key in PARAMETERS]
-        only_ours = SETTINGS.keys() - PARAMETERS - set(TRANSLATED)
-        self._lists = {key: value for key, value in keywords.items() if key in only_ours}
+        self._lists = {key: value for key, value in keywords.items() if key in OUR_LISTS}
         self.config = config | {key: keywords[key] for key in keywords if key not in self._lists}
         if keywords.get("top_k", 0) is None:
             self.config["top_k"] = 0  # left unset, it would be 50
@@ -44,7 +45,8 @@ class Request:
             sampler.preset(name)
         sampler.set(**{key: settings.get(key) for key in self._numbers})
         if not config.get("do_sample"):
-            sampler.set(**dict.fromkeys(NEED_SAMPLING) | {"temperature": 0})
+            sampler.set(**dict.fromkeys(NEED_SAMPLING))
+            sampler.temperature = 1 if has_beams(config) else 0
 
         sampler.set(**self._lists)
         sampler.stop_tokens = settings.get("stop_tokens")  # the caller's are among them

@@ -10,15 +10,26 @@ import warnings
 from typing import Any
 
 import transformers
-from transformers import GenerationConfig, LogitsProcessorList, StopStringCriteria
+from transformers import GenerationConfig, LogitsProcessorList, Pipeline, StopStringCriteria
 
-from ._decoding import Decoding, Tripwire
-from ._errors import UnsupportedError, whole
-from ._generation_config import WARPERS, entries, governs_sampling, ids_in
-from ._request import Request
+from ._decoding import STOCK_KEYS, Decoding, Tripwire, sets_its_own_sampling
+from ._errors import UnsupportedError, unknown, whole
+from ._generation_config import (
+    WARPERS,
+    entries,
+    governs_sampling,
+    has_beams,
+    ids_in,
+    refuse,
+    unsupported,
+)
+from ._request import OUR_LISTS, Request
+from ._sampler import Sampler
 from ._settings import SETTINGS
 
-__all__ = ["generate", "generate_arguments"]
+__all__ = ["disable", "enable", "generate", "generate_arguments"]
+
+_KEYS = STOCK_KEYS | SETTINGS.keys()
 
 
 def generate(model: Any, inputs: Any = None, generation_config: Any = None, **kwargs: Any) -> Any:
@@ -40,59 +51,134 @@ def generate_arguments(
 
     The result serves any number of calls. Keywords override `preset`, then `generation_config`,
     then the model's own. Any of a Sampler's settings may be among them. Row i draws from stream i
-    of `seed`, which by default each call takes from torch's generator. A setting that we lack
-    raises UnsupportedError.
+    of `seed`, which by default each call takes from torch's generator. Settings that we lack
+    raise one UnsupportedError.
 
     With `head`, tokens are drawn straight from the hidden state wherever that is quicker. The
     first such call on a model takes some seconds to build its index.
     """
     if not isinstance(head, bool):
         raise TypeError(f"head must be True or False, not {head!r}")
-    _refuse_other_loops(kwargs)
-    own, given = entries(model.generation_config), entries(generation_config or {})
-    keys = {*vars(GenerationConfig()), *vars(model.generation_config), *given, *SETTINGS}
-    keywords = {key: kwargs.pop(key) for key in [*kwargs] if key in keys}
-    request = Request(own | given, preset, keywords)
-    config, asked = request.config, given | keywords
-    if config.get("cache_implementation") == "paged":
-        raise UnsupportedError("logitkit cannot sample with cache_implementation='paged'")
-    if unused := request.ignored(asked):
-        warnings.warn(f"without do_sample=True, greedy decoding ignores {unused}", stacklevel=2)
-
-    arguments = kwargs | {key: value for key, value in asked.items() if not governs_sampling(key)}
-    arguments.pop("transformers_version", None)
-    arguments |= _stock_sampling_off(own, config.get("num_return_sequences") or 1)
-    if inputs is not None:
-        arguments["inputs"] = inputs
-    if stop_tokens := ids_in(keywords.get("stop_tokens")):
-        arguments["eos_token_id"] = ids_in(config.get("eos_token_id")) + stop_tokens
-    criteria = []
-    if config.get("stop_strings") is not None and kwargs.get("tokenizer") is not None:
-        # Beside a custom_generate, generate loses its tokenizer before it makes this criterion.
-        criteria.append(StopStringCriteria(kwargs["tokenizer"], config["stop_strings"]))
-        arguments["stop_strings"] = None
-    processors = LogitsProcessorList([*(kwargs.get("logits_processor") or ()), Tripwire()])
-    decoding = Decoding(request, seed, head, criteria)
-    return arguments | {"logits_processor": processors, "custom_generate": decoding}
-
-
-def _refuse_other_loops(kwargs: dict[str, Any]) -> None:
     # Before 5, a GenerationConfig cannot tell a value that was set from a default.
     if int(transformers.__version__.partition(".")[0]) < 5:
         raise UnsupportedError(
             f"logitkit needs transformers 5 or later, not {transformers.__version__}"
         )
-    for name in ("assistant_model", "custom_generate"):
-        if kwargs.get(name) is not None:
-            raise UnsupportedError(f"logitkit cannot sample inside a generate that has {name}")
+    own, given = entries(model.generation_config), entries(generation_config or {})
+    keywords = {key: kwargs.pop(key) for key in [*kwargs] if key in _KEYS}
+    # The other entries of a config are for the model's own code.
+    if others := {key: given.pop(key) for key in [*given] if key not in _KEYS}:
+        kwargs["generation_config"] = GenerationConfig(**others)
+    own = {key: value for key, value in own.items() if key in _KEYS}
+    config, asked = own | given | keywords, given | keywords
+    asked.pop("transformers_version", None)
+
+    if is_whisper := sets_its_own_sampling(model):
+        # Its rules for timestamps must follow the bans and penalties, so stock applies those.
+        arguments = kwargs | {key: asked[key] for key in asked if key in STOCK_KEYS}
+        config["do_sample"] = None  # it goes by the temperature alone
+        _refuse(config, kwargs)
+        ours = {key: value for key, value in (own | given).items() if key not in STOCK_KEYS}
+        off = {key: None for key in keywords if key in STOCK_KEYS} | {"temperature": None}
+        request = Request(ours, preset, keywords | off)
+    else:
+        arguments = kwargs | {key: asked[key] for key in asked if not governs_sampling(key)}
+        arguments |= _stock_sampling_off(own, config)
+        _refuse(config, kwargs)
+        request = Request(own | given, preset, keywords)
+    samples = is_whisper and asked.get("temperature")
+    if not samples and (unused := request.ignored(asked)):
+        switch = "a temperature" if is_whisper else "do_sample=True"
+        warnings.warn(f"without {switch}, greedy decoding ignores {unused}", stacklevel=2)
+
+    if inputs is not None:
+        arguments["input_features" if is_whisper else "inputs"] = inputs
+    if stop_tokens := ids_in(keywords.get("stop_tokens")):
+        arguments["eos_token_id"] = ids_in(config.get("eos_token_id")) + stop_tokens
+    tokenizers = entries({key: kwargs.get(key) for key in ("tokenizer", "assistant_tokenizer")})
+    criteria = []
+    if config.get("stop_strings") is not None and "tokenizer" in tokenizers:
+        criteria.append(StopStringCriteria(tokenizers["tokenizer"], config["stop_strings"]))
+        arguments["stop_strings"] = None
+    processors = LogitsProcessorList([*(kwargs.get("logits_processor") or ()), Tripwire()])
+    decoding = Decoding(request, seed, head, criteria, tokenizers)
+    return arguments | {"logits_processor": processors, "custom_generate": decoding}
 
 
-def _stock_sampling_off(own: dict[str, Any], sequences: int) -> dict[str, Any]:
+def _refuse(config: dict[str, Any], kwargs: dict[str, Any]) -> None:
+    found = unsupported({key: config[key] for key in config if key not in OUR_LISTS})
+    if config.get("cache_implementation") == "paged":
+        found["cache_implementation"] = "paged", ""
+    if kwargs.get("custom_generate") is not None:
+        found["custom_generate"] = kwargs["custom_generate"], ""
+    if has_beams(config):
+        for key in "stop_strings", "max_time", "stopping_criteria":
+            if value := (config | kwargs).get(key):
+                found[key] = value, "beams stop only at a stop token or a length"
+    refuse(found)
+
+
+def _stock_sampling_off(own: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
     """The keywords under which generate makes none of its own processors."""
+    sequences = whole("num_return_sequences", config.get("num_return_sequences") or 1, 1)
     return {
         **dict.fromkeys([*WARPERS, *filter(governs_sampling, own)]),
         **({"min_length": 0} if "min_length" in own else {}),  # generate subtracts from it
-        "num_beams": 1,
-        "num_return_sequences": whole("num_return_sequences", sequences, 1),
-        "do_sample": sequences > 1,  # or generate would refuse to repeat the rows
+        "renormalize_logits": config.get("renormalize_logits"),  # the loop reads it
+        "num_beams": config.get("num_beams") or 1,
+        "num_return_sequences": sequences,
+        # Without it, generate would refuse to repeat the rows.
+        "do_sample": sequences > 1 and not has_beams(config),
     }
+
+
+def enable(target: Any, **settings: Any) -> None:
+    """Makes every later `generate` of a model, or of a pipeline's model, use our sampler.
+
+    `settings` are keywords of `generate_arguments`, which hold unless a call gives others. Those
+    that transformers knows also go into the model's generation_config, until `disable`.
+    """
+    model = target.model if isinstance(target, Pipeline) else target
+    for key in settings.keys() - _KEYS - {"seed", "preset", "head"}:
+        raise TypeError(unknown("setting", key, _KEYS))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a call may yet turn sampling on
+        generate_arguments(model, **settings)
+    disable(model)
+    model.generate = _Enabled(model, settings)
+
+
+def disable(target: Any) -> None:
+    """Undoes `enable`, if it was called."""
+    model = target.model if isinstance(target, Pipeline) else target
+    if isinstance(enabled := vars(model).get("generate"), _Enabled):
+        enabled.remove()
+
+
+class _Enabled:
+    """Stands in for one model's `generate`. Unlike a closure, it follows a copy or a pickle."""
+
+    def __init__(self, model: Any, settings: dict[str, Any]) -> None:
+        self._model, self._settings = model, settings
+        self._own = vars(model).get("generate")  # some models load one with their weights
+        # A pipeline passes its own defaults as keywords, for all that the model's config lacks.
+        shown = Sampler(1, preset=settings.get("preset")).settings | settings
+        config = model.generation_config
+        self._before = {key: getattr(config, key) for key in shown if key in STOCK_KEYS}
+        vars(config).update({key: shown[key] for key in self._before})
+
+    def remove(self) -> None:
+        vars(self._model.generation_config).update(self._before)
+        del self._model.generate
+        if self._own:
+            self._model.generate = self._own
+
+    def __call__(self, inputs: Any = None, generation_config: Any = None, **kwargs: Any) -> Any:
+        stock = self._own or type(self._model).generate.__get__(self._model)
+        given = entries(generation_config or {})
+        if isinstance(kwargs.get("custom_generate"), Decoding) or given.get("is_assistant"):
+            kwargs |= entries({"generation_config": generation_config})
+        else:
+            settings = {key: value for key, value in self._settings.items() if key not in given}
+            kwargs = generate_arguments(self._model, None, generation_config, **settings | kwargs)
+        return stock(**kwargs) if inputs is None else stock(inputs, **kwargs)

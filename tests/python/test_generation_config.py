@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -75,7 +76,7 @@ def test_a_malformed_length_penalty_is_named(value):
 @pytest.mark.parametrize(
     "config",
     [
-        {"num_beams": 4},
+        {"num_beams": 4, "do_sample": True},
         {"forced_eos_token_id": [0, 1], "do_sample": True},
         {"begin_suppress_tokens": [1], "forced_bos_token_id": 0},
         {"a_future_sampler": 1},
@@ -85,6 +86,23 @@ def test_a_malformed_length_penalty_is_named(value):
 def test_a_setting_that_we_lack_is_an_error(config):
     with pytest.raises(lk.UnsupportedError, match=next(iter(config))):
         settings_from_config(config)
+
+
+def test_one_error_names_all_that_we_lack_and_its_advice_works():
+    config = {"guidance_scale": 2.0, "remove_invalid_values": True, "repetition_penalty": 1.1}
+    with pytest.raises(lk.UnsupportedError) as error:
+        settings_from_config(config)
+    advice = dict.fromkeys(re.findall(r"(\w+)=None", str(error.value)))
+    assert settings_from_config(config | advice) == {"temperature": 0, "repetition_penalty": 1.1}
+
+
+def test_a_config_with_beams_gives_a_search_what_it_needs():
+    config = {"num_beams": 2, "eos_token_id": 2, "temperature": 0.5, "top_k": 1}
+    sampler = lk.Sampler(3, **settings_from_config(config))
+    search = lk.BeamSearch(sampler, width=2, max_tokens=5)
+    _, tokens = search.advance(np.log([[0.3, 0.2, 0.5]], dtype=np.float32))
+    assert tokens.tolist() == [0, 1]
+    assert [(each.tokens, each.stopped) for each in search.finished] == [([2], True)]
 
 
 def test_without_do_sample_no_stage_of_ours_makes_it_random():

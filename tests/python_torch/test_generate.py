@@ -168,10 +168,8 @@ def test_embeddings_may_stand_for_the_prompt():
 @pytest.mark.parametrize(
     "settings",
     [
-        {"num_beams": 2},
+        {"num_beams": 2, "do_sample": True},
         {"guidance_scale": 1.5},
-        {"output_scores": True},
-        {"assistant_model": 1},
         {"cache_implementation": "paged"},
     ],
     ids=lambda settings: next(iter(settings)),
@@ -313,8 +311,8 @@ def test_arguments_that_were_taken_apart_are_an_error():
     arguments = generate_arguments(model, **ids(464), max_new_tokens=1)
     with pytest.raises(lk.UnsupportedError, match="all of generate_arguments"):
         model.generate(**arguments | {"custom_generate": None})
-    with pytest.raises(lk.UnsupportedError, match="output_scores"):
-        model.generate(**arguments, output_scores=True, return_dict_in_generate=True)
+    with pytest.raises(lk.UnsupportedError, match="guidance_scale"):
+        model.generate(**arguments, guidance_scale=1.5)
 
 
 @pytest.mark.parametrize(

@@ -215,3 +215,15 @@ def test_settings_that_need_whole_rows_get_the_dense_product(calls):
     expected = generate(model, **SHORT, **wide).tolist()
     assert generate(model, **SHORT, **wide, head=True).tolist() == expected
     assert 0 < len(calls["rows"]) < 12
+
+
+@pytest.mark.parametrize("head", [False, True])
+@pytest.mark.parametrize("kind", ["stages", "dense_bias"])
+def test_a_stage_or_a_dense_bias_does_what_a_processor_would(kind, head):
+    model, _, inputs = load(SMALL)
+    inputs = inputs | {"max_new_tokens": 6}
+    bias = 8 * torch.rand(model.config.vocab_size, generator=torch.Generator().manual_seed(0))
+    stage = lk.Stage("noise", lambda each: each.logits + bias.numpy()[each.ids], top_k=500)
+    ours = generate(model, **inputs, **{kind: stage if kind == "stages" else bias}, head=head)
+    stock = model.generate(**inputs, logits_processor=[lambda _, scores: scores + bias])
+    assert ours.tolist() == stock.tolist() != model.generate(**inputs).tolist()

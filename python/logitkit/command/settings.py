@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import PARAMETERS, PRESETS, ArgumentError, Error, Sampler, settings_from_config
 from .._engines import ENGINES, settings_from_request
+from .._generation_config import has_beams, refuse
 from .._request import needing_sampling, summed
 from .._settings import SETTINGS
 from . import values
@@ -94,6 +95,8 @@ def make_sampler(
             sampler.set(**requested)
         if config is not None:
             with _blaming(f"{arguments.config}: "):
+                if has_beams(config):
+                    refuse({"num_beams": (config["num_beams"], "the command draws single tokens")})
                 sampler.set(**settings_from_config(config, prompt_length, vocab=vocab))
         with _blaming(""):
             for presets, settings in layers:

@@ -7,7 +7,7 @@ from pathlib import Path
 from .. import pytests, snippets, venvs, wheel
 from ..outcomes import Outcome
 
-PACKAGES = wheel.PACKAGES
+PACKAGES = (*wheel.PACKAGES, "espeak-ng")
 
 
 def check() -> Iterator[Outcome]:

@@ -1,0 +1,110 @@
+"""Our samplers as the last processor of transformers' greedy loop.
+
+It leaves that loop one token to choose, which is the one that we drew.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import LogitsProcessorList, StoppingCriteriaList
+
+from ._deferred import states_behind
+from ._head import Head
+from ._sampler import Sampler
+
+MakeSamplers = Callable[[int], list[Sampler]]  # one for each row, from the vocabulary's size
+
+# The dense product wins when a step's rows together score more than this share of the vocabulary.
+_SHARE_THAT_GAINS = 0.75
+
+
+def choosing(tokens: list[int], like: torch.Tensor, width: int = 0) -> torch.Tensor:
+    """Rows whose argmax is these tokens, on the device of `like`.
+
+    An argmax is quicker the sooner the row ends. NumPy builds it because torch's calls cost more,
+    once the model has pushed them out of the caches.
+    """
+    chosen = np.zeros((len(tokens), width or max(tokens) + 1), np.float32)
+    for index, token in enumerate(tokens):
+        chosen[index, token] = 1
+    result = torch.from_numpy(chosen)
+    return result if like.is_cpu else result.to(like.device)
+
+
+def processed(sampler: Sampler, row: Any) -> Any:
+    """A row of `output_scores`: its logits as the draw sees them, and -inf for a dropped token."""
+    edited = np.nan_to_num(sampler.edited(row), posinf=0, neginf=-np.inf)  # a forced token has 0
+    if not sampler.temperature:
+        return edited
+    with np.errstate(divide="ignore"):
+        logprobs = np.log(sampler.distribution(row))
+    best = logprobs.argmax()
+    return logprobs + (edited[best] / np.float32(sampler.temperature) - logprobs[best])
+
+
+class Only(LogitsProcessorList):
+    """A list of one processor. Stock's would inspect its signature at every step."""
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> Any:
+        return self[0](input_ids, scores)
+
+
+class Draw:
+    """Runs the caller's processors, and draws. The first step tells the size of the vocabulary."""
+
+    def __init__(
+        self, others: list[Any], make_samplers: MakeSamplers, config: Any, head: Head | None = None
+    ) -> None:
+        self._others = LogitsProcessorList(others)
+        self.padded: set[int] = set()  # rows to which the loop appends padding, whatever is drawn
+        self.scores: tuple[torch.Tensor, ...] | None = () if config.output_scores else None
+        self._make_samplers, self._head = make_samplers, head
+        self._renormalize = config.renormalize_logits
+        self._samplers: list[Sampler] = []
+        self._credit = 1.0  # in whole rows: how much more the head may score before it gives way
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        return choosing(self.tokens(input_ids, scores), input_ids)
+
+    def tokens(self, input_ids: torch.Tensor, scores: torch.Tensor) -> list[int]:
+        if self._head and self._credit >= 0 and (states := states_behind(scores)) is not None:
+            screened = [self._head.row(state) for state in states]
+            tokens = self._draw(screened)
+            scored = sum(row.scored for row in screened)
+            self._credit += _SHARE_THAT_GAINS - scored / self._head.vocab
+            return tokens
+        if self._others:
+            scores = self._others(input_ids, scores).float()
+        rows = scores.numpy(force=True)
+        if self.scores is not None:
+            shown = torch.from_numpy(np.stack(self._each(rows, processed, lambda row: row)))
+            self.scores += ((shown.log_softmax(1) if self._renormalize else shown).to(scores),)
+        return self._draw(rows)
+
+    def _draw(self, rows: Any) -> list[int]:
+        return self._each(rows, lambda sampler, row: sampler.sample(row, accept=True), lambda _: 0)
+
+    def _each(self, rows: Any, live: Callable[..., Any], padded: Callable[..., Any]) -> list[Any]:
+        self._samplers = self._samplers or self._make_samplers(len(rows[0]))
+        return [
+            padded(rows[index]) if index in self.padded else live(sampler, rows[index])
+            for index, sampler in enumerate(self._samplers)
+        ]
+
+
+class Criteria(StoppingCriteriaList):
+    """Tells a Draw which rows have finished, and shows the criteria its scores."""
+
+    def __init__(self, criteria: list[Any], draw: Draw) -> None:
+        super().__init__(criteria)
+        self._draw = draw
+        # With no stop token, the loop has nothing to pad with, and lets finished rows go on.
+        self._pads = any(hasattr(each, "eos_token_id") for each in criteria)
+
+    def __call__(self, input_ids: torch.Tensor, scores: Any, **keywords: Any) -> Any:
+        finished = super().__call__(input_ids, self._draw.scores, **keywords)
+        if self._pads:
+            self._draw.padded.update(row for row, done in enumerate(finished.tolist()) if done)
+        return finished
