@@ -1,13 +1,16 @@
 """Tokens a second of transformers' generate: stock, with our sampler, and with our head too.
 
 Each time is of a whole call, prompt included. The three take turns, and each round has another
-prompt. The index is built beforehand, from the model's own text and not from these prompts.
+prompt. Speeds are medians, and so are the rounds' ratios, in which the machine's drift cancels.
+The index is built beforehand, from the model's own text and not from these prompts.
 
 usage: python bench/python_head.py MODEL..., with the package, torch and transformers installed
 """
 
 import argparse
 import functools
+import itertools
+import operator
 import statistics
 import time
 from typing import Any
@@ -32,7 +35,9 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def _speeds(model: Any, prompts: list[Any], settings: dict[str, Any], tokens: int) -> list[float]:
+def _speeds(
+    model: Any, prompts: list[Any], settings: dict[str, Any], tokens: int
+) -> list[list[float]]:
     lengths = {"min_new_tokens": tokens, "max_new_tokens": tokens}
     ways = [type(model).generate, generate, functools.partial(generate, head=True)]
     speeds: list[list[float]] = [[] for _ in ways]
@@ -47,7 +52,7 @@ def _speeds(model: Any, prompts: list[Any], settings: dict[str, Any], tokens: in
             measured.append(len(prompt) * tokens / (time.perf_counter() - start))
         if not torch.equal(outputs[1], outputs[2]):
             raise SystemExit("the head changed the text")
-    return [statistics.median(measured) for measured in speeds]
+    return speeds
 
 
 def main() -> None:
@@ -55,14 +60,17 @@ def main() -> None:
     parser.add_argument("models", nargs="+")
     parser.add_argument("--settings", nargs="+", choices=_SETTINGS, default=_SETTINGS)
     parser.add_argument("--rows", nargs="+", type=int, default=[1], help="sizes of a batch")
-    parser.add_argument("--tokens", type=int, default=64, help="of each row")
+    parser.add_argument("--tokens", type=int, default=32, help="of each row")
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
     _decoding._MOST_ROWS_FOR_HEAD = max(arguments.rows)  # to show where that limit belongs
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    print(f"{'tokens a second':16}{'rows':>5}{'stock':>8}{'sampler':>8}{'head':>8}{'times':>7}")
+    print(
+        f"{'tokens a second':16}{'rows':>5}{'stock':>8}{'sampler':>8}{'head':>8}{'/stock':>8}{'/sampler':>9}"
+    )
     for name in arguments.models:
         model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
         tokenizer = AutoTokenizer.from_pretrained(name)
@@ -72,11 +80,14 @@ def main() -> None:
         print(f"{name}: the first call took {time.perf_counter() - start:.1f} s")
         for rows in arguments.rows:
             batches = [prompt.repeat(rows, 1) for prompt in prompts]
+            batches = list(itertools.islice(itertools.cycle(batches), arguments.rounds))
             for settings in arguments.settings:
-                stock, ours, head = _speeds(model, batches, _SETTINGS[settings], arguments.tokens)
-                print(
-                    f"  {settings:14}{rows:5}{stock:8.1f}{ours:8.1f}{head:8.1f}{head / stock:7.2f}"
+                speeds = _speeds(model, batches, _SETTINGS[settings], arguments.tokens)
+                medians = "".join(f"{statistics.median(each):8.1f}" for each in speeds)
+                over_stock, over_sampler = (
+                    statistics.median(map(operator.truediv, speeds[2], each)) for each in speeds[:2]
                 )
+                print(f"  {settings:14}{rows:5}{medians}{over_stock:8.2f}{over_sampler:9.2f}")
 
 
 if __name__ == "__main__":
