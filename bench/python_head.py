@@ -68,9 +68,7 @@ def main() -> None:
     _decoding._MOST_ROWS_FOR_HEAD = max(arguments.rows)  # to show where that limit belongs
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    print(
-        f"{'tokens a second':16}{'rows':>5}{'stock':>8}{'sampler':>8}{'head':>8}{'/stock':>8}{'/sampler':>9}"
-    )
+    print("tokens a second  rows   stock sampler    head  /stock /sampler")
     for name in arguments.models:
         model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
         tokenizer = AutoTokenizer.from_pretrained(name)
