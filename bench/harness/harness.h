@@ -3,6 +3,7 @@
 #define BENCH_HARNESS_H
 
 #include "bench.h"
+#include "shim.h"
 
 /* run.c: the whole program. */
 int bench_main(int argc, char **argv);
@@ -29,23 +30,10 @@ void case_write_floats(size_t turn);
 /* drawable.c */
 void drawable_forget(void);
 
-/* measure.c */
-enum { MAX_CONTESTANTS = 12 };
-
-typedef struct {
-    const char *name;
-    size_t samples;
-    double median, p99; /* seconds */
-} timing;
-
-typedef struct {
-    timing timings[MAX_CONTESTANTS]; /* the subject, R, E, then the rivals */
-    size_t count;
-    size_t allocations; /* by the subject, for each timed call, rounded up */
-    char error[160];    /* empty unless an answer was wrong */
-} measurement;
-
-void measure(const bench_case *c, bool with_rivals, double seconds, measurement *out);
+/* measure.c: `measure` is one run of a benchmark on the open case. False for a wrong answer. */
+void measure_open(const bench_case *opened, bool with_rivals);
+bool measure(shim_report *report);
+void measure_close(void);
 
 /* memory.c: blocks belong to the owner that was set when they were allocated. */
 void memory_set_owner(const void *owner); /* NULL for nobody */

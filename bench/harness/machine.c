@@ -1,6 +1,5 @@
 /* Pinning the thread and describing the CPU, by hwloc. */
 #include "harness.h"
-#include "shim.h"
 
 #include <hwloc.h>
 #include <stdio.h>

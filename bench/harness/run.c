@@ -1,6 +1,5 @@
 /* The command line: each case that it names becomes a benchmark. ./dev bench chooses them. */
 #include "harness.h"
-#include "shim.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +16,7 @@ typedef struct {
 } request;
 
 static const char *real_folder = ".";
-static double seconds = 0.1;
+static const request *open_case;
 static size_t request_count;
 static bool any_wrong;
 
@@ -26,41 +25,29 @@ static const char *after(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) ? NULL : text + strlen(prefix);
 }
 
-static void report_timings(shim_report *report, const measurement *result)
+static void close_case(void)
 {
-    const timing *subject = &result->timings[0];
-    shim_time(report, subject->median);
-    shim_counter(report, "calls", (double)subject->samples);
-    shim_counter(report, "p99", subject->p99 * 1e6);
-    if (result->allocations)
-        shim_counter(report, "allocations", (double)result->allocations);
-    for (size_t i = 1; i < result->count; i++) {
-        const timing *other = &result->timings[i];
-        char name[64];
-        snprintf(name, sizeof name, "%s_p99", other->name);
-        shim_counter(report, other->name, other->median * 1e6);
-        shim_counter(report, name, other->p99 * 1e6);
+    if (open_case) {
+        measure_close();
+        case_close();
     }
 }
 
+/* A case stays open, as Google Benchmark calls this several times to find a count. */
 static void run_case(shim_report *report, const void *argument)
 {
     const request *asked = argument;
-    const bench_case *c = case_open(asked->name, real_folder);
-    machine_pin(!c->workload->threads);
-    measurement result;
-    measure(c, asked->with_rivals, seconds, &result);
-    case_close();
-
-    if (result.error[0]) {
-        any_wrong = true;
-        shim_error(report, result.error);
-        return;
+    if (asked != open_case) {
+        close_case();
+        const bench_case *c = case_open(asked->name, real_folder);
+        machine_pin(!c->workload->threads);
+        measure_open(c, asked->with_rivals);
+        open_case = asked;
     }
+    any_wrong |= !measure(report);
     char progress[48];
     snprintf(progress, sizeof progress, "[%zu/%zu]", asked->number, request_count);
     shim_label(report, progress);
-    report_timings(report, &result);
 }
 
 static void list(void)
@@ -75,12 +62,6 @@ static void list(void)
 
 int bench_main(int argc, char **argv)
 {
-    /* Google Benchmark keeps this flag's value to itself, and the timing loop is ours. */
-    for (int i = 1; i < argc; i++) {
-        const char *value = after(argv[i], "--benchmark_min_time=");
-        if (value)
-            seconds = strtod(value, NULL);
-    }
     shim_initialize(&argc, argv);
     if (argc == 2 && !strcmp(argv[1], "--list")) {
         list();
@@ -108,6 +89,7 @@ int bench_main(int argc, char **argv)
 
     machine_describe();
     size_t matched = shim_run();
+    close_case();
     free(requests);
     return any_wrong || !matched;
 }

@@ -22,9 +22,7 @@ void shim_register(const char *name, shim_function *function, const void *argume
         shim_report report{state};
         function(&report, argument);
     };
-    // One call is a whole measurement, so Google Benchmark must not search for a count.
-    benchmark::RegisterBenchmark(name, run)->Iterations(1)->UseManualTime()->Unit(
-        benchmark::kMicrosecond);
+    benchmark::RegisterBenchmark(name, run)->UseManualTime()->Unit(benchmark::kMicrosecond);
 }
 
 size_t shim_run(void)
@@ -34,10 +32,25 @@ size_t shim_run(void)
     return matched;
 }
 
-void shim_time(shim_report *report, double seconds)
+size_t shim_iterations(const shim_report *report)
 {
-    while (report->state.KeepRunning())
-        report->state.SetIterationTime(seconds);
+    return static_cast<size_t>(report->state.max_iterations);
+}
+
+bool shim_next(shim_report *report)
+{
+    return report->state.KeepRunning();
+}
+
+void shim_pause(shim_report *report, double seconds)
+{
+    report->state.PauseTiming();
+    report->state.SetIterationTime(seconds);
+}
+
+void shim_resume(shim_report *report)
+{
+    report->state.ResumeTiming();
 }
 
 void shim_error(shim_report *report, const char *message)

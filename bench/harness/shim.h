@@ -2,6 +2,7 @@
 #ifndef BENCH_SHIM_H
 #define BENCH_SHIM_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #ifdef __cplusplus
@@ -17,8 +18,12 @@ void shim_context(const char *key, const char *value);
 void shim_register(const char *name, shim_function *function, const void *argument);
 size_t shim_run(void); /* how many benchmarks matched the filter */
 
-/* A function does its own timing, and reports a time or an error. */
-void shim_time(shim_report *report, double seconds);
+/* An iteration gives its own time, and pauses the CPU clock for whatever else it does. */
+size_t shim_iterations(const shim_report *report);
+bool shim_next(shim_report *report);
+void shim_pause(shim_report *report, double seconds);
+void shim_resume(shim_report *report);
+
 void shim_error(shim_report *report, const char *message);
 void shim_counter(shim_report *report, const char *name, double value);
 void shim_label(shim_report *report, const char *label);

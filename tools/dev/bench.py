@@ -68,14 +68,14 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _plan(args: argparse.Namespace, catalogue: Catalogue) -> tuple[Plan, float]:
-    """The cases, and the least seconds for each."""
+    """The cases, and the least seconds of timed calls for each."""
     asked = {"rows": args.rows, "sizes": args.sizes, "dtype": args.types}
     asked |= {"cache": args.caches, "backend": args.backends}
     axes = {name: values for name, values in asked.items() if values}
     if not axes and not args.workloads:
         if args.quick:
-            return bench_plan.quick(catalogue), 0.03
-        return bench_plan.suite(catalogue, full=args.peers), 0.1
+            return bench_plan.quick(catalogue), 0.003
+        return bench_plan.suite(catalogue, full=args.peers), 0.008
 
     cases = [] if args.workloads else catalogue.targeted()
     for pattern in args.workloads:
@@ -83,7 +83,7 @@ def _plan(args: argparse.Namespace, catalogue: Catalogue) -> tuple[Plan, float]:
         if not names:
             raise shell.DevError(f"no workload matches {pattern!r}: see ./dev bench --list")
         cases += [case for name in names for case in catalogue.usual(name)]
-    return bench_plan.chosen(cases, **axes), 0.03 if args.quick else 0.15
+    return bench_plan.chosen(cases, **axes), 0.003 if args.quick else 0.015
 
 
 def main(argv: list[str]) -> int:

@@ -81,7 +81,8 @@ def _result(repetitions: list[dict[str, Any]]) -> Result:
 
     names = [key.removesuffix("_p99") for key in repetitions[0] if key.endswith("_p99")]
     others = {name: middle(name) for name in names}
-    return Result(middle("real_time"), middle("p99"), others, middle("allocations"))
+    median = "median" if "median" in repetitions[0] else "real_time"  # as 0.1.0 wrote it
+    return Result(middle(median), middle("p99"), others, middle("allocations"))
 
 
 def load(path: Path) -> Run:

@@ -33,7 +33,11 @@ def _smoke_run() -> Outcome:
     cases = _cases(Catalogue.parse(shell.output([program, "--list"])))
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "run.json")
-        flags = ["--benchmark_min_time=0", "--benchmark_repetitions=2", f"--benchmark_out={report}"]
+        flags = [
+            "--benchmark_min_time=1e-5",
+            "--benchmark_repetitions=2",
+            f"--benchmark_out={report}",
+        ]
         ran = succeeds(name, [program, *flags, *map(str, cases)])
         if ran.status != "passed":
             return ran
