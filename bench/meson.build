@@ -104,15 +104,19 @@ executable(
   kwargs: bench_link,
 )
 
-# The same program with llama.cpp, as a library. peers/host.py loads it and adds the Python peers.
+# The same program with llama.cpp and Highway, as a library. peers/host.py loads it and adds the
+# Python peers.
 bench_llama = get_option('bench_llama')
 if bench_llama != ''
+  highway = dependency('libhwy-contrib', version: '>=1.2')
   shared_library(
     'logitkit-bench-peers',
     'rivals/foreign.c',
+    'rivals/highway.cc',
     'rivals/llama.c',
-    c_args: ['-idirafter', bench_llama / 'include'],
-    dependencies: [bench_dependencies, cc.find_library('llama', dirs: bench_llama / 'lib')],
+    c_args: ['-march=native', '-idirafter', bench_llama / 'include'],
+    cpp_args: '-march=native',
+    dependencies: [bench_dependencies, highway, cc.find_library('llama', dirs: bench_llama / 'lib')],
     link_args: wrap_allocator,
     build_rpath: bench_llama / 'lib',
     kwargs: bench_link,

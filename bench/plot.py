@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, NullLoca
 
 from tools.dev.bench_cases import SIZES, USUAL_SIZE, Case, Run, load
 from tools.dev.bench_plan import PLOTTED
-from tools.dev.bench_targets import TARGETS, against_floor, against_peer
+from tools.dev.bench_targets import TARGETS, against_floor, against_rivals
 
 BEST_FIRST = ("avx512", "avx2", "neon", "portable", "scalar")
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -22,6 +22,8 @@ STYLES: dict[str, dict[str, Any]] = {
     "logitkit scalar": {"color": "#56B4E9", "marker": "o"},
     "baseline": {"color": "#009E73", "marker": "v"},
     "llama.cpp": {"color": "#D55E00", "marker": "s"},
+    "vllm": {"color": "#999999", "marker": "P"},
+    "highway": {"color": "#882255", "marker": "X"},
     "transformers": {"color": "#E69F00", "marker": "^"},
     "torch": {"color": "#CC79A7", "marker": "D"},
     "floor R": {"color": "black", "linestyle": ":"},
@@ -84,23 +86,20 @@ def speedups(run: Run) -> Figure | None:
     for target in TARGETS:
         for case, result in run.results.items():
             usual = Case(target.workload, target.nucleus or case.rows, backend=_best_backend(run))
-            if case == usual and (verdict := against_peer(case, result)):
-                peer = verdict.of.replace("|", " or ").replace("+", " + ")
-                bars[f"{case.workload}, {case.rows} rows, against {peer}"] = verdict.ratio, target
+            if case == usual and (rivals := against_rivals(case, result)):
+                bars[f"{target.title}, against {rivals[0].of}"] = rivals[0].ratio
     if not bars:
         return None
     figure = Figure((9, 1.5 + 0.3 * len(bars)), layout="constrained")
     axes = figure.add_subplot(xscale="log")
-    ratios, targets = zip(*bars.values(), strict=True)
+    ratios = list(bars.values())
     axes.barh(list(bars), [ratio - 1 for ratio in ratios], left=1, color="#56B4E9")
-    axes.plot([t.times for t in targets], list(bars), "k|", ms=14, mew=2, label="target")
-    for place, (ratio, target) in enumerate(bars.values()):
-        axes.text(1.1 * max(ratio, target.times), place, f"{ratio:.1f}×", va="center")
-    axes.set(xlabel="times faster", ylim=(len(bars) - 0.4, -0.6))
-    axes.set_xlim(min(1, *ratios), 3 * max(*ratios, *(t.times for t in targets)))
+    for place, ratio in enumerate(ratios):
+        axes.text(1.1 * ratio, place, f"{ratio:.1f}×", va="center")
+    axes.set(xlabel="times faster than the fastest peer", ylim=(len(bars) - 0.4, -0.6))
+    axes.set_xlim(min(1, *ratios), 3 * max(ratios))
     axes.set_title(f"{_best_backend(run)}, V = {USUAL_SIZE:,}, float32, warm")
     _log_axis(axes.xaxis)
-    axes.legend(loc="upper right")
     return figure
 
 

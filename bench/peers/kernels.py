@@ -11,7 +11,7 @@ from xgrammar.kernels.apply_token_bitmask_inplace_cpu import apply_token_bitmask
 from .host import Call, Calls, Case
 
 
-def _are_best(row: Any, ids: Any) -> bool:
+def are_best(row: Any, ids: Any) -> bool:
     """Whether these ids are the row's best, in order."""
     logits = row[np.asarray(ids).reshape(-1)]
     return bool((np.diff(logits) <= 0).all() and (row > logits[-1]).sum() < len(logits))
@@ -26,7 +26,7 @@ def _log_mass(row: Any) -> float:
 
 
 def _selecting(case: Case, run: Callable[[], Any]) -> Call:
-    return Call(run, lambda _turn, ids: _are_best(case.row, ids))
+    return Call(run, lambda _turn, ids: are_best(case.row, ids))
 
 
 def _numpy_max(case: Case) -> Call:

@@ -13,21 +13,28 @@ typedef struct {
     int32_t *text, next_in_text, token;
 } llama_rival;
 
+/* Version 1.0.0 gave the penalties a size of vocabulary, and took the size of context from DRY. */
+#ifdef LLAMA_DRY_MAX_SEQ_BREAKERS
+#define PENALTIES(vocab, ...) llama_sampler_init_penalties(vocab, __VA_ARGS__)
+#define DRY(context, ...) llama_sampler_init_dry(NULL, __VA_ARGS__)
+#else
+#define PENALTIES(vocab, ...) llama_sampler_init_penalties(__VA_ARGS__)
+#define DRY(context, ...) llama_sampler_init_dry(NULL, context, __VA_ARGS__)
+#endif
+
 static void add_edits(const bench_case *c, struct llama_sampler *chain)
 {
     int32_t history = (int32_t)c->workload->history;
     float repetition = (float)bench_setting(c, LK_REPETITION_PENALTY);
     float dry = (float)bench_setting(c, LK_DRY_MULTIPLIER);
     if (repetition != 1)
-        llama_sampler_chain_add(
-            chain, llama_sampler_init_penalties(history, repetition,
-                                                (float)bench_setting(c, LK_FREQUENCY_PENALTY),
-                                                (float)bench_setting(c, LK_PRESENCE_PENALTY)));
+        llama_sampler_chain_add(chain, PENALTIES((int32_t)c->vocab, history, repetition,
+                                                 (float)bench_setting(c, LK_FREQUENCY_PENALTY),
+                                                 (float)bench_setting(c, LK_PRESENCE_PENALTY)));
     if (dry > 0) /* it needs a vocabulary only to spell breakers */
-        llama_sampler_chain_add(
-            chain, llama_sampler_init_dry(NULL, history, dry, (float)bench_setting(c, LK_DRY_BASE),
-                                          (int32_t)bench_setting(c, LK_DRY_ALLOWED_LENGTH), history,
-                                          NULL, 0));
+        llama_sampler_chain_add(chain, DRY(history, dry, (float)bench_setting(c, LK_DRY_BASE),
+                                           (int32_t)bench_setting(c, LK_DRY_ALLOWED_LENGTH),
+                                           history, NULL, 0));
 }
 
 static void add_stages(const bench_case *c, struct llama_sampler *chain)

@@ -251,13 +251,13 @@ static const bench_contestant subject = {"logitkit",  open_step, prepare_step, r
 
 /* clang-format off */
 static const bench_workload steps[] = {
-    {"greedy", "medium", "temperature=0", "baseline " ENGINES, AS(sample)},
-    {"chat", "medium", BENCH_CHAT, "baseline " ENGINES, AS(sample)},
-    {"draw", "broad", "", ENGINES, AS(sample)},
+    {"greedy", "medium", "temperature=0", "baseline vllm " ENGINES, AS(sample)},
+    {"chat", "medium", BENCH_CHAT, "baseline vllm highway " ENGINES, AS(sample)},
+    {"draw", "broad", "", "vllm " ENGINES, AS(sample)},
 
     /* Stages, each alone. */
-    {"top_k", "medium", "top_k=40", "baseline " ENGINES, AS(sample)},
-    {"top_p", "broad", "top_p=0.9", ENGINES, AS(sample)},
+    {"top_k", "medium", "top_k=40", "baseline vllm highway " ENGINES, AS(sample)},
+    {"top_p", "broad", "top_p=0.9", "vllm " ENGINES, AS(sample)},
     {"top_p_joint", "broad", "top_k=40 top_p=0.9 top_p_joint=1", AS(sample)},
     {"min_p", "medium", "min_p=0.05", ENGINES, AS(sample)},
     {"typical", "broad", "typical_p=0.9", ENGINES, AS(sample)},

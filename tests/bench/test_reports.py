@@ -5,12 +5,13 @@ import io
 import json
 import tempfile
 import unittest
+from dataclasses import replace
 from pathlib import Path
 
 from tools.dev import bench_compare
-from tools.dev.bench_cases import Case, Result, Run, load
+from tools.dev.bench_cases import Case, Result, Run, load, summarise
 from tools.dev.bench_report import markdown
-from tools.dev.bench_targets import against_floor, against_other_cases, against_peer
+from tools.dev.bench_targets import against_floor, against_other_cases, against_rivals
 from tools.dev.shell import DevError
 
 CHAT = Case("chat", "medium", backend="avx2")
@@ -23,8 +24,8 @@ def result(median, read=10, exp=50, **rivals):
 
 def entry(case, median, read=10, exp=50, **more):
     floors = {"R": read, "R_p99": read, "E": exp, "E_p99": exp}
-    name = f"{case}/iterations:1/manual_time"
-    return {"run_name": name, "real_time": median, "p99": median, **floors, **more}
+    name = f"{case}/manual_time"
+    return {"run_name": name, "median": median, "p99": median, **floors, **more}
 
 
 class WithFiles(unittest.TestCase):
@@ -33,9 +34,9 @@ class WithFiles(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
 
-    def write(self, name, entries):
+    def write(self, name, entries, **context):
         path = self.folder / name
-        path.write_text(json.dumps({"context": {}, "benchmarks": entries}))
+        path.write_text(json.dumps({"context": context, "benchmarks": entries}))
         return path
 
 
@@ -44,6 +45,19 @@ class Reading(WithFiles):
         entries = [entry(CHAT, time) for time in (10, 90, 20)]
         entries += [entry(CHAT, 40, aggregate_name=name) for name in ("mean", "stddev", "cv")]
         self.assertEqual(load(self.write("run", entries)).results[CHAT].median, 20)
+
+    def test_a_run_of_the_first_release_has_its_median_as_the_time(self):
+        old = entry(CHAT, 0, real_time=20)
+        del old["median"]
+        self.assertEqual(load(self.write("run", [old])).results[CHAT].median, 20)
+
+    def test_the_summary_holds_the_results_and_not_the_host(self):
+        wrong = entry(DRAW, 0, error_occurred=True, error_message="a wrong answer")
+        whole = self.write(
+            "run", [entry(CHAT, 20.5, torch=9, torch_p99=10), wrong], host_name="mine"
+        )
+        summarise(whole, self.folder / "summary")
+        self.assertEqual(load(self.folder / "summary"), replace(load(whole), context={}))
 
     def test_a_file_that_is_no_run_is_refused(self):
         for text in ("", "[]", "{}", '{"context": {}, "benchmarks": [{"run_name": "BM_x"}]}'):
@@ -103,33 +117,36 @@ class Targets(unittest.TestCase):
         return against_floor(CHAT._replace(**fields), result(20)).limit
 
     def test_the_limit_itself_is_met(self):
-        self.assertFalse(against_floor(CHAT, result(20)).missed)
-        self.assertTrue(against_floor(CHAT, result(20.1)).missed)
+        self.assertFalse(against_floor(CHAT, result(15)).missed)
+        self.assertTrue(against_floor(CHAT, result(15.1)).missed)
 
     def test_the_limit_follows_backend_and_size(self):
-        self.assertEqual(self.limit(backend="avx512"), 2.75)
-        self.assertEqual(self.limit(vocab=32_000), 4)
-        self.assertEqual(self.limit(cache="cold"), 2)
+        self.assertEqual(self.limit(backend="avx512"), 2.25)
+        self.assertEqual(self.limit(backend="neon"), 1.5)
+        self.assertEqual(self.limit(vocab=32_000), 3)
+        self.assertEqual(self.limit(cache="cold"), 1.5)
         for fields in ({"backend": "scalar"}, {"vocab": 50_257}, {"rows": "ascending"}):
             self.assertIsNone(self.limit(**fields))
 
     def test_real_rows_get_the_target_of_a_like_nucleus(self):
-        limits = {"m:1-9": 3.5, "m:10-99": 1.7, "m:1000-": 2.5, "m": None, "flat-low": 3.5}
+        limits = {"m:1-9": 3, "m:10-99": 1.4, "m:1000-": 2.2, "m": None, "flat-low": 2.7}
         for rows, limit in limits.items():
             self.assertEqual(self.limit(workload="top_p", rows=rows), limit)
 
     def test_peers_that_share_the_work_add_up(self):
         timed = result(20, xgrammar=50, **{"llama.cpp": 130})
-        verdict = against_peer(CHAT._replace(workload="bitmask_1"), timed)
+        [verdict] = against_rivals(CHAT._replace(workload="bitmask_1"), timed)
         self.assertEqual((verdict.ratio, verdict.missed), (9, True))
 
-    def test_the_faster_of_two_peers_counts(self):
-        timed = result(20, torch=400, numpy=100)
-        verdict = against_peer(CHAT._replace(workload="lk_top_k_1000"), timed)
-        self.assertEqual((verdict.ratio, verdict.missed), (5, False))
+    def test_no_peer_may_be_faster_and_the_engines_must_be_ten_times_slower(self):
+        timed = result(20, vllm=100, highway=19, baseline=21)
+        for workload, vllm_missed in (("chat", True), ("greedy", False)):
+            verdicts = against_rivals(CHAT._replace(workload=workload), timed)
+            wanted = [("highway", True), ("baseline", False), ("vllm", vllm_missed)]
+            self.assertEqual([(verdict.of, verdict.missed) for verdict in verdicts], wanted)
 
     def test_a_peer_that_did_not_run_gives_no_verdict(self):
-        self.assertIsNone(against_peer(CHAT, result(20)))
+        self.assertEqual(against_rivals(CHAT, result(20)), [])
 
     def test_hostile_rows_are_held_against_the_slowest_ordinary_ones(self):
         flat, equal = CHAT._replace(rows="flat"), CHAT._replace(rows="equal")
@@ -145,5 +162,5 @@ class Targets(unittest.TestCase):
 
     def test_the_table_marks_and_counts_misses(self):
         text = markdown(Run({CHAT: result(30), DRAW: result(60)}))
-        self.assertRegex(text, r"chat .* 3.00 R +\| ≤ 2 MISS")
+        self.assertRegex(text, r"chat .* 3.00 R +\| ≤ 1.5 MISS")
         self.assertIn("Targets: 1 met, 1 missed", text)

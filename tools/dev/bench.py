@@ -9,18 +9,21 @@ With no workload and no choice of cases it runs the whole suite. Flags that star
 
 import argparse
 import fnmatch
+import os
 from pathlib import Path
 
 from . import apt, bench_plan, llama, meson, rows, shell, venvs
-from .bench_cases import USUAL_SIZE, load
+from .bench_cases import USUAL_SIZE, load, summarise
 from .bench_plan import Catalogue, Plan
 from .bench_report import markdown, table
+from .conformance import vllm
 from .paths import BUILD
 
 PACKAGES = (*apt.LIBRARY, "g++", "libbenchmark-dev", "libhwloc-dev")
 _PEERS = ("numpy", "torch", "transformers", "xgrammar", "matplotlib")
 _PROGRAM = "bench/logitkit-bench"
 _PEERS_LIBRARY = "bench/liblogitkit-bench-peers.so"
+_HIGHWAY = "1.4.0"
 _ENOUGH_MODELS = 4
 
 
@@ -30,10 +33,20 @@ def build() -> Path:
 
 
 def _peers_command(llama_folder: Path | None) -> list[str | Path]:
-    prefix = llama.prefix(llama_folder)
-    options = {"bench": "true", "bench_llama": str(prefix)}
+    venvs.peers(*_PEERS)
+    vllm.install()
+    prefix = (
+        llama.prefix(llama_folder)
+        if llama_folder or "LOGITKIT_LLAMA" in os.environ
+        else llama.native()
+    )
+    highway = venvs.conda("highway", f"libhwy={_HIGHWAY}") / "lib/pkgconfig"
+    options = {"bench": "true", "bench_llama": str(prefix), "pkg_config_path": str(highway)}
     library = meson.build("bench-peers", options, targets=[_PEERS_LIBRARY]) / _PEERS_LIBRARY
-    context = f"--benchmark_context=llama.cpp={llama.version(prefix)}"
+    versions = (
+        f"llama.cpp={llama.version(prefix).replace(',', '')},vllm={vllm.VERSION},highway={_HIGHWAY}"
+    )
+    context = f"--benchmark_context={versions}"
     return [venvs.peers(*_PEERS), "-m", "bench.peers", library, context]
 
 
@@ -119,6 +132,7 @@ def main(argv: list[str]) -> int:
     if not whole or given.get("--benchmark_out_format", "json") != "json":
         return int(status != 0)
     text = markdown(load(report))
+    summarise(report, out / "results.json")
     (out / "table.md").write_text(text + "\n")
     if given.get("--benchmark_format", "console") == "console":
         print(f"\n{text}")
@@ -126,5 +140,5 @@ def main(argv: list[str]) -> int:
         shell.run([venvs.peers(*_PEERS), "-m", "bench.plot", report, out])
     if not rows.saved():
         shell.say("No real rows were timed. ./dev rows fetches them.")
-    shell.say(f"Wrote {report} and {out / 'table.md'}")
+    shell.say(f"Wrote {report}, and in {out}: table.md, and results.json to send us")
     return status

@@ -14,6 +14,11 @@ SIZES = (32_000, 50_257, 128_256, 151_936, 201_088, 262_144)
 USUAL_SIZE = 128_256
 TENFOLD_SIZE = 10 * SIZES[-1]
 
+FACTS = (
+    *("date", "cpu", "cpu_family", "cpu_model", "cpu_caches", "compiler", "logitkit"),
+    *("llama.cpp", "vllm", "highway", "transformers", "torch", "numpy", "xgrammar"),
+)
+
 NUCLEI = ("narrow", "medium", "broad", "flat")
 ORDINARY = (*NUCLEI, *(f"{nucleus}-low" for nucleus in NUCLEI))
 HOSTILE = ("ascending", "descending", "equal", "two-values", "one-block", "tail")
@@ -103,3 +108,18 @@ def load(path: Path) -> Run:
     except (ValueError, KeyError, TypeError) as error:
         raise DevError(f"{path} is not the JSON of a ./dev bench run") from error
     return run
+
+
+def summarise(report: Path, path: Path) -> None:
+    """Writes what `load` reads of a report, a case to a line. It names no host and no path."""
+    whole = json.loads(report.read_text(), parse_float=lambda text: float(f"{float(text):.4g}"))
+    kept = {"run_name", "aggregate_name", "error_occurred", "error_message"}
+    kept |= {"median", "p99", "allocations"}
+    lines = [
+        json.dumps(
+            {k: v for k, v in entry.items() if k in kept or "_p99" in k or f"{k}_p99" in entry}
+        )
+        for entry in whole["benchmarks"]
+    ]
+    facts = json.dumps({key: value for key, value in whole["context"].items() if key in FACTS})
+    path.write_text(f'{{"context": {facts}, "benchmarks": [\n' + ",\n".join(lines) + "\n]}\n")

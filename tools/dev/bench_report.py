@@ -1,15 +1,17 @@
 """A run as Markdown tables, which also read well on a terminal."""
 
-import re
 from collections.abc import Sequence
 
-from .bench_cases import Case, Result, Run
-from .bench_targets import TARGETS, Verdict, against_floor, against_other_cases, against_peer
-
-_FACTS = (
-    *("cpu", "cpu_family", "cpu_model", "cpu_caches", "compiler", "logitkit"),
-    *("llama.cpp", "transformers", "torch", "numpy", "xgrammar"),
+from .bench_cases import FACTS, Case, Result, Run
+from .bench_targets import (
+    TARGETS,
+    Verdict,
+    against_floor,
+    against_other_cases,
+    against_rivals,
+    verdicts,
 )
+
 _CASE_HEADINGS = ("workload", "rows", "V", "type", "cache", "backend")
 
 
@@ -50,22 +52,17 @@ def _order(case: Case) -> tuple[object, ...]:
 
 
 def _row(case: Case, result: Result) -> list[str]:
-    floor, peer = against_floor(case, result), against_peer(case, result)
-    shown = {"R", "E", *(re.split(r"[+|]", peer.of) if peer else ())}
-    others = (
-        f"{number(time / result.median)}× {name}"
-        for name, time in result.others.items()
-        if name not in shown
+    floor = against_floor(case, result)
+    rivals = (
+        f"{number(rival.ratio)}× {rival.of}{f' ({_limit(rival)})' * rival.missed}"
+        for rival in against_rivals(case, result)
     )
-    peer_name = peer.of.replace("|", " or ").replace("+", " + ") if peer else ""
     return [
         *_case_cells(case),
         *(number(t) for t in (result.median, result.p99, result.others["R"], result.others["E"])),
         f"{number(floor.ratio)} {floor.of}",
         _limit(floor),
-        f"{number(peer.ratio)}× {peer_name}" if peer else "",
-        _limit(peer),
-        ", ".join(others),
+        ", ".join(rivals),
         f"{result.allocations:g}" if result.allocations else "",
     ]
 
@@ -73,7 +70,7 @@ def _row(case: Case, result: Result) -> list[str]:
 def _cases_table(run: Run) -> str:
     headings = (
         *(*_CASE_HEADINGS, "µs", "p99", "R µs", "E µs", "over floor", "target"),
-        *("faster than", "target", "and than", "allocations"),
+        *("faster than", "allocations"),
     )
     return table(headings, [_row(c, run.results[c]) for c in sorted(run.results, key=_order)])
 
@@ -86,21 +83,13 @@ def _pairs_table(pairs: list[tuple[Case, Verdict]]) -> str:
     return table((*_CASE_HEADINGS, "ratio", "to the same with", "target"), rows)
 
 
-def _verdicts(run: Run) -> list[Verdict]:
-    verdicts = [verdict for _, verdict in against_other_cases(run)]
-    for case, result in run.results.items():
-        verdicts += filter(None, (against_floor(case, result), against_peer(case, result)))
-    return [verdict for verdict in verdicts if verdict.limit is not None]
-
-
 def markdown(run: Run) -> str:
-    parts = ["; ".join(f"{key}: {run.context[key]}" for key in _FACTS if key in run.context)]
+    parts = ["; ".join(f"{key}: {run.context[key]}" for key in FACTS if key in run.context)]
     if run.results:
         parts.append(_cases_table(run))
     if pairs := against_other_cases(run):
         parts.append(_pairs_table(pairs))
     parts += [f"FAILED {case}: {error}" for case, error in run.errors.items()]
-    verdicts = _verdicts(run)
-    missed = sum(verdict.missed for verdict in verdicts)
-    parts.append(f"Targets: {len(verdicts) - missed} met, {missed} missed")
+    missed = [verdict.missed for _, verdict in verdicts(run)]
+    parts.append(f"Targets: {missed.count(False)} met, {missed.count(True)} missed")
     return "\n\n".join(parts)

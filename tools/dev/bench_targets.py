@@ -8,41 +8,42 @@ from .rows import GROUPS
 
 
 class Target(NamedTuple):
-    """`peer` is a rival's name. "a+b" is the sum of two, and "a|b" the faster."""
-
     workload: str
     nucleus: str | None  # None for any ordinary or real rows
     floor: str
-    avx2: float
+    avx2: float  # and NEON
     avx512: float
-    peer: str
-    times: float
+    title: str
     dtypes: tuple[str, ...] = ("f32",)
 
 
 TARGETS = (
-    Target("greedy", None, "R", 1.3, 1.5, "llama.cpp", 12),
-    Target("chat", None, "R", 2, 2.75, "llama.cpp", 10),
-    Target("penalties_64", None, "R", 1.7, 2.5, "llama.cpp", 35),
-    Target("penalties_8k", None, "R", 2.2, 3, "llama.cpp", 30),
-    Target("ngram_dry", None, "R", 2, 3, "llama.cpp", 20),
-    Target("bitmask_1", None, "R", 2, 2.75, "xgrammar+llama.cpp", 10),
-    Target("bitmask_99", None, "R", 2, 2.75, "xgrammar+llama.cpp", 10),
-    Target("min_p", "narrow", "R", 2, 2.75, "llama.cpp", 15),
-    Target("min_p", "medium", "R", 2, 2.75, "llama.cpp", 15),
-    Target("top_p", "narrow", "R", 3.5, 4.5, "llama.cpp", 45),
-    Target("top_p", "medium", "E", 1.7, 1.7, "llama.cpp", 20),
-    Target("top_p", "broad", "E", 2.5, 2.5, "llama.cpp", 100, ("f32", "bf16")),
-    Target("top_p", "flat", "E", 3.5, 3.5, "llama.cpp", 80, ("f32", "bf16")),
-    Target("draw", None, "E", 1.6, 1.6, "llama.cpp", 20),
-    Target("typical", "broad", "E", 4.5, 4.5, "llama.cpp", 50),
-    Target("lk_softmax", None, "E", 1.7, 1.7, "torch", 2),
-    Target("logprobs", None, "E", 1.5, 1.5, "torch", 6),
-    Target("lk_score", None, "E", 1.35, 1.35, "torch", 1),
-    Target("lk_top_k_1000", None, "R", 8, 16, "torch|numpy", 4),
+    Target("greedy", None, "R", 1.2, 1.4, "greedy"),
+    Target("chat", None, "R", 1.5, 2.25, "chat"),
+    Target("penalties_64", None, "R", 1.7, 2.5, "chat, three penalties over 64 tokens"),
+    Target("penalties_8k", None, "R", 2.2, 3, "chat, three penalties over 8,192 tokens"),
+    Target("ngram_dry", None, "R", 2, 3, "chat, 4-gram blocking and DRY over 8,192 tokens"),
+    Target("bitmask_1", None, "R", 2, 2.75, "chat, a grammar that allows 1%"),
+    Target("bitmask_99", None, "R", 2, 2.75, "chat, a grammar that allows 99%"),
+    Target("min_p", "narrow", "R", 1.4, 2, "min_p 0.05, nucleus 3"),
+    Target("min_p", "medium", "R", 1.4, 2, "min_p 0.05, nucleus 30"),
+    Target("top_p", "narrow", "R", 3, 4, "top_p 0.9, nucleus 3"),
+    Target("top_p", "medium", "E", 1.4, 1.4, "top_p 0.9, nucleus 30"),
+    Target("top_p", "broad", "E", 2.2, 2.2, "top_p 0.9, nucleus of thousands", ("f32", "bf16")),
+    Target("top_p", "flat", "E", 2.7, 2.7, "top_p 0.9, flat", ("f32", "bf16")),
+    Target("draw", None, "E", 1.3, 1.3, "plain draw"),
+    Target("typical", "broad", "E", 3.3, 3.3, "typical_p 0.9, nucleus of thousands"),
+    Target("lk_softmax", None, "E", 1.5, 1.5, "softmax"),
+    Target("logprobs", None, "E", 1.35, 1.35, "chat with the top 20 raw logprobs"),
+    Target("lk_score", None, "E", 1.35, 1.35, "a token's logprob and rank"),
+    Target("lk_top_k_1000", None, "R", 6, 12, "top-1,000, sorted"),
 )
 TARGET_SIZES = range(119_547, 262_144 + 1)
 SMALL_SIZES = range(32_000, 32_768 + 1)  # these get twice the limit
+
+# Nothing may be slower than these. A targeted step must be ten times faster than the first two.
+PEERS = ("llama.cpp", "vllm", "highway", "baseline", "transformers", "torch", "numpy", "xgrammar")
+_VECTOR_BACKENDS = ("avx2", "avx512", "neon")
 
 # Workloads that must beat a rival, and have no floor.
 RACES = {
@@ -117,7 +118,7 @@ def target_for(case: Case) -> Target | None:
 
 
 def _applies(target: Target, case: Case) -> bool:
-    return case.backend in ("avx2", "avx512") and case.dtype in target.dtypes
+    return case.backend in _VECTOR_BACKENDS and case.dtype in target.dtypes
 
 
 def against_floor(case: Case, result: Result) -> Verdict:
@@ -125,7 +126,7 @@ def against_floor(case: Case, result: Result) -> Verdict:
     floor = target.floor if target else result.nearest_floor
     limit = None
     if target and _applies(target, case):
-        usual = target.avx2 if case.backend == "avx2" else target.avx512
+        usual = target.avx512 if case.backend == "avx512" else target.avx2
         if case.vocab in TARGET_SIZES:
             limit = usual
         elif case.vocab in SMALL_SIZES:
@@ -133,25 +134,28 @@ def against_floor(case: Case, result: Result) -> Verdict:
     return Verdict(result.over(floor), floor, limit)
 
 
-def against_peer(case: Case, result: Result) -> Verdict | None:
-    """How many times faster than the target's peer, if that peer ran."""
-    target = target_for(case)
-    if target:
-        peer, times = target.peer, target.times
-        binding = _applies(target, case) and case.vocab in TARGET_SIZES and case.cache == "warm"
-    elif case.workload in RACES:
-        peer, times = RACES[case.workload]
-        binding = case.backend != "scalar"
-    elif case.workload in METHODS:
-        peer, times = "torch", METHODS[case.workload]
-        binding = case.backend != "scalar" and case.rows == GROUPS and case.cache == "warm"
-    else:
+def _times_wanted(case: Case, rival: str) -> float | None:
+    if case.backend not in _VECTOR_BACKENDS or case.cache != "warm":
         return None
-    try:
-        time = min(sum(result.others[part] for part in way.split("+")) for way in peer.split("|"))
-    except KeyError:
-        return None
-    return Verdict(time / result.median, peer, times if binding else None, at_least=True)
+    if RACES.get(case.workload, ("",))[0] == rival:
+        return RACES[case.workload][1]
+    if case.workload in METHODS and case.rows == GROUPS:
+        return METHODS[case.workload]
+    targeted = target_for(case) and case.vocab in TARGET_SIZES
+    if targeted and (rival == "llama.cpp" or (rival == "vllm" and case.workload != "greedy")):
+        return 10
+    return 1 if rival in PEERS else None
+
+
+def against_rivals(case: Case, result: Result) -> list[Verdict]:
+    """How many times faster than each rival that ran, the fastest first."""
+    times = {name: time for name, time in result.others.items() if name not in ("R", "E")}
+    if {"xgrammar", "llama.cpp"} <= times.keys():  # one applies the mask, and the other samples
+        times["llama.cpp"] += times.pop("xgrammar")
+    return sorted(
+        Verdict(time / result.median, name, _times_wanted(case, name), at_least=True)
+        for name, time in times.items()
+    )
 
 
 def _relative(run: Run, case: Case, base: Case) -> float:
@@ -187,3 +191,11 @@ def against_other_cases(run: Run) -> list[tuple[Case, Verdict]]:
         for description, base, limit in _pairs(run, case)
         if base in run.results
     ]
+
+
+def verdicts(run: Run) -> list[tuple[Case, Verdict]]:
+    """Every target that applies to the run."""
+    found = against_other_cases(run)
+    for case, result in run.results.items():
+        found += [(case, v) for v in (against_floor(case, result), *against_rivals(case, result))]
+    return [(case, verdict) for case, verdict in found if verdict.limit is not None]

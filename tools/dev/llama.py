@@ -22,14 +22,14 @@ def add_option(parser: argparse.ArgumentParser) -> None:
         "--llama",
         type=Path,
         metavar="PREFIX",
-        help=f"where llama.cpp is installed (default: ${_VARIABLE}, or conda-forge's build)",
+        help=f"where llama.cpp is installed (default: ${_VARIABLE}, or one of ours)",
     )
 
 
 def prefix(folder: Path | None = None) -> Path:
     """A folder with include/llama.h and lib/libllama.so, installed first if none is named."""
     named = folder or os.environ.get(_VARIABLE)
-    found = Path(named).resolve() if named else _from_conda_forge()
+    found = Path(named).resolve() if named else venvs.conda("llama", _PACKAGE)
     if not _complete(found):
         raise shell.DevError(f"{found} lacks include/llama.h or lib/libllama.so: {_ADVICE}")
     return found
@@ -60,19 +60,6 @@ def version(folder: Path) -> str:
 
 def _complete(folder: Path) -> bool:
     return (folder / "include/llama.h").exists() and (folder / "lib/libllama.so").exists()
-
-
-def _from_conda_forge() -> Path:
-    folder = CACHE / "llama"
-    with shell.locked(folder):
-        if not _complete(folder):
-            client = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
-            if client is None:
-                raise shell.DevError(f"install micromamba, mamba or conda, or {_ADVICE}")
-            shell.say(f"Installing with {client} into {folder}: {_PACKAGE}")
-            channel = ["--override-channels", "--channel", "conda-forge"]
-            shell.output([client, "create", "--yes", "--prefix", folder, *channel, _PACKAGE])
-    return folder
 
 
 def _sources(work: Path) -> Path:

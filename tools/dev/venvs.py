@@ -1,6 +1,7 @@
-"""Python environments in the cache folder, made and filled on first use."""
+"""Python and conda environments in the cache folder, made and filled on first use."""
 
 import importlib.util
+import shutil
 import sys
 from pathlib import Path
 
@@ -38,3 +39,17 @@ def ensure(name: str, *requirements: str) -> Path:
             shell.output([python, "-m", "pip", "install", *needed])
             record.write_text("\n".join([*installed, *needed]))
     return python
+
+
+def conda(name: str, package: str) -> Path:
+    """The prefix of a package from conda-forge."""
+    folder = CACHE / name
+    with shell.locked(folder):
+        if not (folder / "include").exists():
+            client = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+            if client is None:
+                raise shell.DevError(f"install micromamba, mamba or conda, to get {package}")
+            shell.say(f"Installing with {client} into {folder}: {package}")
+            channel = ["--override-channels", "--channel", "conda-forge"]
+            shell.output([client, "create", "--yes", "--prefix", folder, *channel, package])
+    return folder

@@ -1,15 +1,14 @@
 """Fetches vLLM's source package, and builds the kernels of its CPU sampler."""
 
-import platform
 import shutil
 from pathlib import Path
 
 from .. import apt, shell, venvs
 from ..paths import CACHE, ROOT
 
-_VERSION = "0.35.0"  # pinned, because the differences that the docs list are those of this release
+VERSION = "0.35.0"  # pinned, because the differences that the docs list are those of this release
 _FOLDER = CACHE / "vllm"
-SOURCE = _FOLDER / f"vllm-{_VERSION}"
+SOURCE = _FOLDER / f"vllm-{VERSION}"
 KERNELS = SOURCE / "sampling_kernels.so"
 
 # What its setup.py and its sampler import, of the hundreds of packages that the engine needs.
@@ -18,8 +17,7 @@ _IMPORTS = (
     *("msgspec", "pillow", "psutil", "py-cpuinfo", "pybase64", "pydantic", "pyzmq", "requests"),
     "uvloop",
 )
-_FLAGS = ("-std=c++20", "-O2", "-shared", "-fPIC", "-fopenmp", "-DVLLM_CPU_EXTENSION")
-_X86_FLAGS = ("-mavx2", "-mfma", "-mf16c")
+_FLAGS = ["-std=c++20", "-O3", "-march=native", "-shared", "-fPIC", "-fopenmp", "-DVLLM_CPU_EXTENSION"]
 
 
 def install() -> None:
@@ -33,12 +31,12 @@ def install() -> None:
 
 
 def _download(python: Path) -> None:
-    shell.say(f"Fetching the source of vLLM {_VERSION} into {_FOLDER}")
+    shell.say(f"Fetching the source of vLLM {VERSION} into {_FOLDER}")
     options = ["--no-deps", "--no-binary", "vllm", "--no-build-isolation", "--dest", str(_FOLDER)]
-    command = [str(python), "-m", "pip", "download", *options, f"vllm=={_VERSION}"]
+    command = [str(python), "-m", "pip", "download", *options, f"vllm=={VERSION}"]
     # pip runs its setup.py, which would look for a GPU and add the device to the version.
-    shell.output(command, env={"VLLM_TARGET_DEVICE": "empty", "VLLM_VERSION_OVERRIDE": _VERSION})
-    shutil.unpack_archive(_FOLDER / f"vllm-{_VERSION}.tar.gz", _FOLDER)
+    shell.output(command, env={"VLLM_TARGET_DEVICE": "empty", "VLLM_VERSION_OVERRIDE": VERSION})
+    shutil.unpack_archive(_FOLDER / f"vllm-{VERSION}.tar.gz", _FOLDER)
 
 
 def _build(python: Path) -> None:
@@ -47,8 +45,7 @@ def _build(python: Path) -> None:
     torch = Path(shell.output([python, "-c", "import torch; print(*torch.__path__)"]).strip())
     headers = [SOURCE / "csrc", SOURCE / "csrc/cpu", torch / "include"]
     headers += [torch / "include/torch/csrc/api/include"]
-    flags = [*_FLAGS, *(_X86_FLAGS if platform.machine() == "x86_64" else ())]
-    flags += [f"-I{folder}" for folder in headers]
+    flags = [*_FLAGS, *(f"-I{folder}" for folder in headers)]
     libraries = [f"-L{torch / 'lib'}", "-ltorch_cpu", "-lc10"]
     shell.output(
         ["g++", *flags, ROOT / "tests/conform/vllm_kernels.cpp", *libraries, "-o", KERNELS]
