@@ -25,7 +25,6 @@ typedef __m256 vmask;
 static inline vf32 vf32_splat(float x) { return _mm256_set1_ps(x); }
 static inline vf32 vf32_load(const float *p) { return _mm256_loadu_ps(p); }
 static inline void vf32_store(float *p, vf32 v) { _mm256_storeu_ps(p, v); }
-static inline void vf32_store_halves(float *low, float *high, vf32 v) { _mm256_storeu2_m128(high, low, v); }
 static inline vf32 vf32_add(vf32 a, vf32 b) { return _mm256_add_ps(a, b); }
 static inline vf32 vf32_sub(vf32 a, vf32 b) { return _mm256_sub_ps(a, b); }
 static inline vf32 vf32_mul(vf32 a, vf32 b) { return _mm256_mul_ps(a, b); }

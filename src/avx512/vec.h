@@ -73,12 +73,6 @@ static inline vi32 vi32_iota(void)
     return _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
 }
 
-static inline void vf32_store_halves(float *low, float *high, vf32 v)
-{
-    _mm256_storeu_ps(low, _mm512_castps512_ps256(v));
-    _mm256_storeu_ps(high, _mm512_extractf32x8_ps(v, 1));
-}
-
 static inline vf32 vf32_from_f64(vf64 low, vf64 high)
 {
     return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high),

@@ -130,6 +130,7 @@ lk_refuse_inexact_flags(float a, float b, float c)
  * UNROLLED_4      before a long loop with a short body
  * LK_MAY_ALIAS    for a type through which memory of another type is used
  * LK_BARRIER      no load or store moves across it
+ * LK_HIDE         the optimiser forgets how a pointer was made
  * LK_PREFETCH     starts loading a cache line, and never faults */
 #if defined(LK_GNU_C)
 #define SPECIALIZED static inline __attribute__((always_inline))
@@ -141,11 +142,13 @@ lk_refuse_inexact_flags(float a, float b, float c)
 #define UNROLLED_4 _Pragma("GCC unroll 4")
 #define LK_MAY_ALIAS __attribute__((may_alias))
 #define LK_BARRIER() __asm__ volatile("" ::: "memory")
+#define LK_HIDE(pointer) __asm__("" : "+r"(pointer))
 #define LK_PREFETCH(address) __builtin_prefetch(address)
 #else
 #define UNROLLED
 #define UNROLLED_4
 #define LK_MAY_ALIAS
+#define LK_HIDE(pointer) (void)0
 #if defined(LK_MSVC)
 #define SPECIALIZED static __forceinline
 #define LK_BARRIER() _ReadWriteBarrier()

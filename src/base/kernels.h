@@ -14,6 +14,10 @@
 /* Float sums go by index into this many lanes, which no vector width changes. */
 #define LK_LANES 32
 
+/* A scan reads this many parts of a row side by side. A core fetches faster from several streams
+ * than from one, from its second cache as well as from memory. */
+#define LK_STREAMS ((size_t)4)
+
 /* Values, each with a 32-bit tag: a token's id, or the bits of its e. Without an array of tags,
  * item i has the tag first + i. */
 typedef struct {

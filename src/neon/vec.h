@@ -75,12 +75,6 @@ static inline nan_watch nan_watch_start(void) { return 0; }
 static inline bool nan_watch_end(nan_watch watch) { return watch != 0; }
 /* clang-format on */
 
-static inline void vf32_store_halves(float *low, float *high, vf32 v)
-{
-    vst1_f32(low, vget_low_f32(v));
-    vst1_f32(high, vget_high_f32(v));
-}
-
 static inline vmask vf32_either_nan(vf32 a, vf32 b)
 {
     vf32 maximum = vmaxq_f32(a, b);

@@ -66,16 +66,18 @@ static double heaviest_tail(const lk_run *run, const lk_leaders *leaders)
     return LK_BLOCK * (low_blocks + high_blocks) / LK_ROUGH_LEAST;
 }
 
-/* From the ends of the scan's two streams backwards, to begin with what the cache still holds. */
+/* From the ends of the scan's streams backwards, to begin with what the cache still holds. */
 static double rough_row(const lk_run *run, lk_scratch scratch)
 {
     float *buffer = lk_take_chunk(&scratch, run);
     const float floor = lk_run_weightless(run);
-    const size_t chunks = lk_run_chunks(run);
+    const size_t chunks = lk_run_chunks(run), apart = lk_div_up(chunks, LK_STREAMS);
     double sum = 0;
-    for (size_t i = chunks; i-- > 0;) {
-        lk_span span = lk_run_read(run, i / 2 + i % 2 * lk_div_up(chunks, 2), floor, buffer);
-        sum += run->kernels->rough(span.values, span.n, &run->scale);
+    for (size_t i = apart; i-- > 0;) {
+        for (size_t chunk = i; chunk < chunks; chunk += apart) {
+            lk_span span = lk_run_read(run, chunk, floor, buffer);
+            sum += run->kernels->rough(span.values, span.n, &run->scale);
+        }
     }
     return sum * LK_WEIGHT_ONE;
 }

@@ -83,18 +83,25 @@ SPECIALIZED vf32 block_maximum(const void *logits, lk_dtype dtype, bool masked,
     return greatest;
 }
 
-/* Half a group from each of two places, their blocks taken in turn. Two streams keep twice as
- * many cache misses in flight, which makes a cold scan a third quicker. */
+/* A group's blocks come in turn from LK_STREAMS places, `apart` tokens from each other. */
+#define RUN (GROUP / LK_STREAMS) /* its tokens at each place */
+
 SPECIALIZED vf32 group_maxima(const void *logits, lk_dtype dtype, bool masked,
                               const uint32_t *shown, size_t apart)
 {
-    const void *second = lk_advance(logits, dtype, apart);
-    const uint32_t *second_shown = masked ? shown + apart / WORD_BITS : NULL;
+    const void *runs[LK_STREAMS];
+    UNROLLED
+    for (size_t stream = 0; stream < LK_STREAMS; stream++) {
+        runs[stream] = lk_advance(logits, dtype, stream * apart);
+        LK_HIDE(runs[stream]); /* or gcc keeps an offset for each load, and runs out of registers */
+    }
     vf32 blocks[WIDTH];
     UNROLLED_NATIVELY
-    for (size_t i = 0; i < WIDTH / 2; i++) {
-        blocks[i] = block_maximum(logits, dtype, masked, shown, i * LK_BLOCK);
-        blocks[WIDTH / 2 + i] = block_maximum(second, dtype, masked, second_shown, i * LK_BLOCK);
+    for (size_t i = 0; i < WIDTH; i++) {
+        const size_t stream = i % LK_STREAMS, block = i / LK_STREAMS;
+        blocks[stream * (WIDTH / LK_STREAMS) + block] =
+            block_maximum(runs[stream], dtype, masked,
+                          masked ? shown + stream * (apart / WORD_BITS) : NULL, block * LK_BLOCK);
         LK_BARRIER(); /* or the compiler reads one stream after the other */
     }
     return vf32_add(vf32_max_of_each(blocks), vf32_splat(0)); /* -0 becomes +0 */
@@ -105,12 +112,19 @@ SPECIALIZED vf32 shown_maxima(const void *logits, lk_dtype dtype, const uint32_t
                               size_t apart)
 {
     if (shown) {
-        vi32 a = vi32_load(shown), b = vi32_load(shown + apart / WORD_BITS);
-        if (vmask_count(vi32_eq(vi32_and(a, b), vi32_splat(UINT32_MAX))) < WIDTH) {
-            if (vmask_count(vi32_eq(vi32_or(a, b), vi32_splat(0))) == WIDTH)
-                return ALL_OUT;
-            return group_maxima(logits, dtype, true, shown, apart);
+        uint64_t all = UINT64_MAX, any = 0;
+        UNROLLED
+        for (size_t i = 0; i < WIDTH; i++) {
+            uint64_t block;
+            memcpy(&block,
+                   shown + i % LK_STREAMS * (apart / WORD_BITS) +
+                       i / LK_STREAMS * (LK_BLOCK / WORD_BITS),
+                   sizeof block);
+            all &= block;
+            any |= block;
         }
+        if (all != UINT64_MAX)
+            return any ? group_maxima(logits, dtype, true, shown, apart) : ALL_OUT;
     }
     return group_maxima(logits, dtype, false, NULL, apart);
 }
@@ -118,12 +132,17 @@ SPECIALIZED vf32 shown_maxima(const void *logits, lk_dtype dtype, const uint32_t
 SPECIALIZED float scan_groups(const void *logits, lk_dtype dtype, const uint32_t *shown, size_t n,
                               float *maxima)
 {
-    const size_t half = n / 2;
+    const size_t apart = n / LK_STREAMS;
     vf32 best = ALL_OUT;
-    for (size_t i = 0; i < half; i += GROUP / 2) {
+    for (size_t i = 0; i < apart; i += RUN) {
         const uint32_t *words = shown ? shown + i / WORD_BITS : NULL;
-        vf32 group = shown_maxima(lk_advance(logits, dtype, i), dtype, words, half);
-        vf32_store_halves(maxima + i / LK_BLOCK, maxima + (half + i) / LK_BLOCK, group);
+        const vf32 group = shown_maxima(lk_advance(logits, dtype, i), dtype, words, apart);
+        float lanes[WIDTH];
+        vf32_store(lanes, group);
+        UNROLLED
+        for (size_t stream = 0; stream < LK_STREAMS; stream++)
+            memcpy(maxima + (stream * apart + i) / LK_BLOCK, lanes + stream * (WIDTH / LK_STREAMS),
+                   sizeof lanes / LK_STREAMS);
         best = vf32_max(best, group);
     }
     return vf32_max_of_lanes(best);

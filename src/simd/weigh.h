@@ -93,8 +93,11 @@ static uint64_t weigh(const float *logits, size_t n, const lk_scale *scale, floa
         logits = e;
         scales.shift = vf32_splat(0);
     }
-    size_t done = 0;
-    for (; done + ABREAST * WIDTH <= n; done += ABREAST * WIDTH) {
+    /* The sum runs a turn behind the exps. Its additions then wait for nothing, and fill the
+     * gaps in their chains. */
+    vweights sum = weights_for(n);
+    size_t done = 0, summed = 0;
+    for (; done + ABREAST * WIDTH <= n; summed = done, done += ABREAST * WIDTH) {
         vf32 v[ABREAST];
         UNROLLED
         for (size_t i = 0; i < ABREAST; i++)
@@ -103,15 +106,16 @@ static uint64_t weigh(const float *logits, size_t n, const lk_scale *scale, floa
         UNROLLED
         for (size_t i = 0; i < ABREAST; i++)
             vf32_store(e + done + i * WIDTH, v[i]);
+        if (done > 0) {
+            UNROLLED
+            for (size_t i = 0; i < ABREAST; i++)
+                add_weights(&sum, vf32_load(e + done - (ABREAST - i) * WIDTH));
+        }
     }
     for (; done < n; done += WIDTH)
         vf32_store(e + done, scaled_exp(&scales, vf32_load_padded(logits, done, n)));
-
-    /* A loop of its own, as the exps need every register. */
-    vweights sum = weights_for(n);
-    UNROLLED_4
-    for (size_t i = 0; i < n; i += WIDTH)
-        add_weights(&sum, vf32_load(e + i));
+    for (; summed < n; summed += WIDTH)
+        add_weights(&sum, vf32_load(e + summed));
     return total_of(sum);
 }
 

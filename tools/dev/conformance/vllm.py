@@ -17,7 +17,15 @@ _IMPORTS = (
     *("msgspec", "pillow", "psutil", "py-cpuinfo", "pybase64", "pydantic", "pyzmq", "requests"),
     "uvloop",
 )
-_FLAGS = ["-std=c++20", "-O3", "-march=native", "-shared", "-fPIC", "-fopenmp", "-DVLLM_CPU_EXTENSION"]
+_FLAGS = [
+    "-std=c++20",
+    "-O3",
+    "-march=native",
+    "-shared",
+    "-fPIC",
+    "-fopenmp",
+    "-DVLLM_CPU_EXTENSION",
+]
 
 
 def install() -> None:
