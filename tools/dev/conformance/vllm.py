@@ -10,6 +10,7 @@ VERSION = "0.35.0"  # pinned, because the differences that the docs list are tho
 _FOLDER = CACHE / "vllm"
 SOURCE = _FOLDER / f"vllm-{VERSION}"
 KERNELS = SOURCE / "sampling_kernels.so"
+_BINDINGS = ROOT / "tests/conform/vllm_kernels.cpp"
 
 # What its setup.py and its sampler import, of the hundreds of packages that the engine needs.
 _IMPORTS = (
@@ -17,15 +18,7 @@ _IMPORTS = (
     *("msgspec", "pillow", "psutil", "py-cpuinfo", "pybase64", "pydantic", "pyzmq", "requests"),
     "uvloop",
 )
-_FLAGS = [
-    "-std=c++20",
-    "-O3",
-    "-march=native",
-    "-shared",
-    "-fPIC",
-    "-fopenmp",
-    "-DVLLM_CPU_EXTENSION",
-]
+_FLAGS = ["-std=c++20", "-O3", "-march=native", "-shared", "-fPIC", "-fopenmp"]
 
 
 def install() -> None:
@@ -34,7 +27,7 @@ def install() -> None:
     with shell.locked(_FOLDER):
         if not SOURCE.exists():
             _download(python)
-        if not KERNELS.exists():
+        if not KERNELS.exists() or KERNELS.stat().st_mtime < _BINDINGS.stat().st_mtime:
             _build(python)
 
 
@@ -53,8 +46,6 @@ def _build(python: Path) -> None:
     torch = Path(shell.output([python, "-c", "import torch; print(*torch.__path__)"]).strip())
     headers = [SOURCE / "csrc", SOURCE / "csrc/cpu", torch / "include"]
     headers += [torch / "include/torch/csrc/api/include"]
-    flags = [*_FLAGS, *(f"-I{folder}" for folder in headers)]
+    flags = [*_FLAGS, "-DVLLM_CPU_EXTENSION", *(f"-I{folder}" for folder in headers)]
     libraries = [f"-L{torch / 'lib'}", "-ltorch_cpu", "-lc10"]
-    shell.output(
-        ["g++", *flags, ROOT / "tests/conform/vllm_kernels.cpp", *libraries, "-o", KERNELS]
-    )
+    shell.output(["g++", *flags, _BINDINGS, *libraries, "-o", KERNELS])
