@@ -96,8 +96,12 @@ lk_status lk_chain_follow(lk_sampler *s, const lk_field *samplers, const char **
             }
             latest = each;
         }
-        if (!listed[each - links] && each->stage >= 0)
+        if (!listed[each - links] && each->stage >= 0) {
             order[ordered++] = (lk_stage)each->stage;
+            if (each->stage ==
+                LK_STAGE_TOP_K) /* llama.cpp has no top-h, and its preset has it here */
+                order[ordered++] = LK_STAGE_TOP_H;
+        }
         listed[each - links] = true;
     }
     for (size_t i = 0; i < COUNT(links); i++)
