@@ -1,7 +1,7 @@
 """vLLM's CPU kernels, called directly: its cuts in place, and then its Gumbel draw.
 
-It is not charged for its Python, nor for chat's min_p and temperature. The draw is the faster of the
-two kernels in its source, though its engine calls the other on x86.
+It is not charged for its Python, nor for chat's min_p and temperature. The draw is the faster of
+the two kernels in its source, though its engine calls the other on x86.
 """
 
 from collections.abc import Callable

@@ -52,12 +52,6 @@ static inline vf64 vf64_mul(vf64 a, vf64 b) { return a * b; }
 static inline vf64 vf64_high(vf32 v) { return vf64_low(SHUFFLE(v, v, 2, 3, 2, 3)); }
 /* clang-format on */
 
-static inline void vf32_store_halves(float *low, float *high, vf32 v)
-{
-    memcpy(low, &v, sizeof v / 2);
-    memcpy(high, (const char *)&v + sizeof v / 2, sizeof v / 2);
-}
-
 /* lk_from_f16, with no subnormal float on the way, which a host may be flushing to zero. */
 static inline vf32 vf32_load_f16(const void *p)
 {
