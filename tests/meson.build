@@ -8,7 +8,7 @@ test_base_deps = [
 ]
 if get_option('fuzz')
   # The fuzzer should steer by the library's branches, not by the oracle's.
-  test_base_deps += declare_dependency(compile_args: '-fno-sanitize=fuzzer-no-link')
+  test_base_deps += declare_dependency(compile_args: '-fno-sanitize-coverage=inline-8bit-counters,pc-table')
 endif
 
 # A test program adds logitkit_dep or logitkit_internal_dep to this.

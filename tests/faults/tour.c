@@ -215,7 +215,8 @@ static void visit_kernels(tour *t, const lk_row *row)
 
 void tour_run(tour *t)
 {
-    tour_run_methods(t);
+    for (size_t method = 0; method < TOUR_METHODS; method++)
+        tour_run_method(t, method);
     for (size_t step = 0; step < TOUR_STEPS; step++)
         visit_step(t, &t->rows[step].row);
     visit_kernels(t, &t->rows[0].row);

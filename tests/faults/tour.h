@@ -7,7 +7,7 @@
 
 #include "oracle/choices.h"
 
-enum { TOUR_ROWS = 4, TOUR_STEPS = 3 };
+enum { TOUR_ROWS = 4, TOUR_STEPS = 3, TOUR_METHODS = 7 };
 
 typedef struct {
     uint64_t plain;
@@ -45,7 +45,7 @@ tour *tour_create(rng r, size_t vocab, bool wild);
 
 /* A tour changes its samplers, so two are alike only on their first run. */
 void tour_run(tour *t);
-void tour_run_methods(tour *t);
+void tour_run_method(tour *t, size_t method);
 
 /* Fails the test if a promise was broken. */
 tour_digest tour_finish(tour *t);

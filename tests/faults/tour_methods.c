@@ -87,8 +87,9 @@ static void visit_diversity(tour *t, const lk_row *row)
         tour_ok(t, lk_sampler_set_diversity(t->sampler, &diversity));
 }
 
-static void visit_picks(tour *t)
+static void visit_picks(tour *t, const lk_row *rows)
 {
+    (void)rows;
     rng *r = &t->choices;
     lk_vectors candidates = t->embeddings, context = t->embeddings;
     candidates.count = rng_between(r, 1, t->vocab);
@@ -206,16 +207,14 @@ static void visit_scores(tour *t, const lk_row *row)
     digest_floats(&t->digest.plain, top_logprobs, scores.top_n);
 }
 
-void tour_run_methods(tour *t)
+void tour_run_method(tour *t, size_t method)
 {
+    static void (*const visits[TOUR_METHODS])(tour *, const lk_row *) = {
+        visit_contrasts, visit_diversity,   visit_picks,  visit_beam_step,
+        visit_search,    visit_speculation, visit_scores,
+    };
     lk_row rows[TOUR_ROWS];
     for (size_t i = 0; i < TOUR_ROWS; i++)
         rows[i] = t->rows[i].row;
-    visit_contrasts(t, rows);
-    visit_diversity(t, rows);
-    visit_picks(t);
-    visit_beam_step(t, rows);
-    visit_search(t, rows);
-    visit_speculation(t, rows);
-    visit_scores(t, rows);
+    visits[method](t, rows);
 }

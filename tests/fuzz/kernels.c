@@ -8,7 +8,8 @@
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     rng r = rng_from_bytes(bytes, size);
-    size_t count = rng_one_in(&r, 8) ? rng_between(&r, 2040, 6000) : rng_below(&r, 160);
+    bool long_row = rng_one_in(&r, 8) && size > SMALL_INPUT;
+    size_t count = long_row ? rng_between(&r, 2040, 6000) : rng_below(&r, 160);
     test_row row = row_random(&r, count);
     row_scribble(&r, &row);
     uint64_t scalar = 0;

@@ -7,12 +7,16 @@
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     rng r = rng_from_bytes(bytes, size);
-    size_t vocab = rng_one_in(&r, 16) ? rng_between(&r, 2040, 4200) : rng_between(&r, 1, 160);
+    bool long_rows = rng_one_in(&r, 16) && size > SMALL_INPUT;
+    size_t vocab =
+        long_rows ? rng_between(&r, 2040, 4200) : rng_between(&r, 1, size > SMALL_INPUT ? 160 : 40);
     tour_digest scalar = {0};
     for (size_t i = 0; lk_backend_available(i); i++) {
         OK(lk_backend_select(lk_backend_available(i)));
         tour *t = tour_create(r, vocab, true);
-        tour_run_methods(t);
+        for (size_t method = 0; method < TOUR_METHODS; method++)
+            if (size > SMALL_INPUT || method == size % TOUR_METHODS)
+                tour_run_method(t, method);
         tour_digest digest = tour_finish(t);
         if (i == 0)
             scalar = digest;

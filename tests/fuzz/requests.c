@@ -46,7 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     lk_sampler *s, *expected;
     OK(lk_sampler_create(8, 0, &s));
     OK(lk_sampler_create(8, 0, &expected));
-    for (int round = 0; round < 40; round++) {
+    for (int round = 0; round == 0 || r.bytes_left > 0; round++) {
         const char *words[MOST][MOST];
         lk_field fields[MOST];
         lk_request request = {sizeof request, lk_engine_name(rng_below(&r, 4)), .fields = fields};

@@ -6,6 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* An input up to this size makes few calls on short rows, so thousands of them run each second. */
+enum { SMALL_INPUT = 128 };
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 #endif

@@ -1,8 +1,10 @@
 """Fuzz the kernels, the sampler, the methods and the readers of saved bytes, under sanitizers."""
 
 import argparse
+import math
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from . import apt, cmocka, meson, shell
@@ -12,7 +14,13 @@ from .paths import BUILD, ROOT
 TARGETS = ("calls", "control", "index", "kernels", "marks", "methods", "requests", "saved")
 _CORPUS = ROOT / "tests" / "fuzz" / "corpus"
 _FINDINGS = BUILD / "fuzz-findings"
-_LONGEST_INPUT = 1024
+# The longest input, and its share of the time. The first is SMALL_INPUT of tests/fuzz/target.h.
+_PHASES = ((128, 2 / 3), (1024, 1 / 3))
+# Freed memory comes back sooner, which spares page faults.
+_ENVIRONMENT = {
+    "ASAN_OPTIONS": "quarantine_size_mb=8:malloc_context_size=0",
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+}
 
 _EPILOG = """The targets run side by side, and each run goes on from the inputs that earlier
 runs left in build/fuzz-findings/. Once a failure is fixed, copy its input to
@@ -31,9 +39,11 @@ def main(argv: list[str]) -> int:
 
     folder = _build()
     shell.say(f"Fuzzing for {arguments.minutes:g} min: {' '.join(targets)}")
-    seconds = round(arguments.minutes * 60)
-    with ThreadPoolExecutor(len(targets)) as pool:
-        passed = list(pool.map(lambda target: _fuzz(folder, target, seconds), targets))
+    passed: list[bool] = []
+    for longest, share in _PHASES:
+        seconds = math.ceil(arguments.minutes * 60 * share)
+        with ThreadPoolExecutor(len(targets)) as pool:
+            passed += pool.map(partial(_fuzz, folder, longest, seconds), targets)
     return int(not all(passed))
 
 
@@ -44,28 +54,32 @@ def _program(target: str) -> str:
 def _build() -> Path:
     apt.install(*sanitizers.PACKAGES)
     options = {**cmocka.OPTIONS, **sanitizers.OPTIONS, "fuzz": "true"}
-    options["c_args"] += " -fsanitize=fuzzer-no-link"
+    # The targets make choices from their bytes, so tracing comparisons would only cost time.
+    options["c_args"] += " -fsanitize-coverage=inline-8bit-counters,pc-table"
     programs = [_program(target) for target in TARGETS]
     return meson.build("fuzz", options, targets=programs, env={"CC": "clang"})
 
 
-def _fuzz(folder: Path, target: str, seconds: int) -> bool:
-    grown = _FINDINGS / target
+def _fuzz(folder: Path, longest: int, seconds: int, target: str) -> bool:
+    grown = _FINDINGS / f"{target}-{longest}"
     grown.mkdir(parents=True, exist_ok=True)
     command: shell.Command = [
         folder / _program(target),
         f"-max_total_time={seconds}",
-        f"-max_len={_LONGEST_INPUT}",
+        f"-max_len={longest}",
         "-len_control=0",  # a short input makes only a few calls
+        "-entropic=0",  # its book-keeping costs more than a small input
         f"-artifact_prefix={grown}-",
         "-timeout=60",
         grown,
         _CORPUS / target,
     ]
-    done = shell.attempt(command, env={"UBSAN_OPTIONS": "print_stacktrace=1"}, merge=True)
+    done = shell.attempt(command, env=_ENVIRONMENT, merge=True)
     totals = re.search(r"^#(\d+)\s+DONE\s+cov: (\d+)", done.stdout, re.MULTILINE)
     if done.returncode == 0 and totals:
-        print(f"{target}: {totals[1]} inputs, {totals[2]} edges covered, no failure")
+        print(
+            f"{target}: {totals[1]} inputs of up to {longest} bytes, {totals[2]} edges, no failure"
+        )
         return True
     report = re.split(r"^#\d+\s.*\n", done.stdout, flags=re.MULTILINE)[-1]
     print(f"{target}: FAILED\n{report}")

@@ -1,4 +1,4 @@
-"""Thirty minutes of fuzzing: ten for each target, one after another."""
+"""Thirty minutes of fuzzing, shared by the targets one after another."""
 
 from collections.abc import Iterator
 
