@@ -13,6 +13,9 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/sources.txt)
 if(LOGITKIT_SHARED)
   add_library(logitkit SHARED ${sources})
   target_compile_definitions(logitkit PRIVATE LK_BUILD_DLL)
+  if(WIN32 AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    target_link_options(logitkit PRIVATE -static-libgcc) # or it needs a DLL of gcc's beside it
+  endif()
 else()
   add_library(logitkit STATIC ${sources})
 endif()
@@ -34,7 +37,6 @@ set_target_properties(logitkit PROPERTIES
 set(optimised "$<NOT:$<OR:$<CONFIG:Debug>,$<CONFIG:MinSizeRel>>>")
 if(MSVC)
   target_compile_options(logitkit PRIVATE "$<${optimised}:/O2>" /std:c11 /fp:precise)
-  target_compile_definitions(logitkit PRIVATE _CRT_SECURE_NO_WARNINGS)
 elseif(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang|IntelLLVM")
   # The last is for s390x, where gcc's strict C11 would compute floats as doubles.
   target_compile_options(logitkit PRIVATE "$<${optimised}:-O3>"

@@ -1,4 +1,7 @@
-cmocka_dep = dependency('cmocka')
+cmocka_dep = dependency('cmocka', required: not meson.is_cross_build())
+if not cmocka_dep.found()
+  cmocka_dep = declare_dependency(include_directories: 'cross')
+endif
 test_include = include_directories('.')
 test_base_deps = [
   cmocka_dep,
@@ -41,7 +44,9 @@ endif
 subdir('faults')
 subdir('head')
 subdir('watermark')
-subdir('fuzz')
+if host_machine.system() != 'windows' # which has no glob()
+  subdir('fuzz')
+endif
 subdir('conform')
 if get_option('llama') != ''
   subdir('llama')

@@ -28,10 +28,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(__GNUC__)
-#define LK_API __attribute__((visibility("default")))
-#else
+/* For builds of the library: LK_BUILD_DLL exports it from a Windows DLL, and LK_HIDDEN keeps it out
+ * of the exports of a shared library that holds it. Callers need neither. */
+#if defined(_WIN32) && defined(LK_BUILD_DLL)
+#define LK_API __declspec(dllexport)
+#elif defined(_WIN32) || defined(__CYGWIN__) || !defined(__GNUC__)
 #define LK_API
+#elif defined(LK_HIDDEN)
+#define LK_API __attribute__((visibility("hidden")))
+#else
+#define LK_API __attribute__((visibility("default")))
 #endif
 
 #ifdef __cplusplus

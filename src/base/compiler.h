@@ -3,6 +3,14 @@
 #ifndef LK_BASE_COMPILER_H
 #define LK_BASE_COMPILER_H
 
+/* Microsoft's C library: without these, NAN may not be a constant, and getenv gives a warning. */
+#if defined(_MSC_VER) && !defined(_UCRT_NOISY_NAN)
+#define _UCRT_NOISY_NAN
+#endif
+#if defined(_MSC_VER) && !defined(_CRT_SECURE_NO_WARNINGS)
+#define _CRT_SECURE_NO_WARNINGS
+#endif
+
 #include <float.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -22,12 +30,17 @@
 #if defined(__clang__) ? __clang_major__ < 11 : defined(__GNUC__) && __GNUC__ < 10
 #error "logitkit needs gcc 10 or clang 11, or later"
 #endif
+#if !defined(__STDC_VERSION__) || __STDC_VERSION__ < 199901L
+#error "logitkit is C11: with MSVC, use /std:c11"
+#endif
 
 #if defined(LK_SCALAR_ONLY)
 #elif (defined(__aarch64__) && !defined(__AARCH64EB__)) || defined(_M_ARM64) || defined(_M_ARM64EC)
 #define LK_BUILD_NEON
 #elif defined(__x86_64__) || defined(_M_X64)
 #define LK_BUILD_X86
+#elif defined(LK_MSVC)
+#error "with MSVC, logitkit's vector backends need 64 bits: define LK_SCALAR_ONLY to go without"
 #endif
 
 /* Generic vectors serve every other CPU, but for those known to have no IEEE float vectors under
@@ -114,6 +127,40 @@ lk_refuse_inexact_flags(float a, float b, float c)
 #else
 #define LK_TARGET_BEGIN(names)
 #define LK_TARGET_END
+#endif
+
+/* clang-cl's <immintrin.h> may hold only what the flags of the whole file allow. */
+#if defined(LK_BUILD_X86) && defined(__clang__) && defined(_MSC_VER)
+/* clang-format off */
+#include <immintrin.h>
+#include <smmintrin.h>
+#include <avxintrin.h>
+#include <avx2intrin.h>
+#include <f16cintrin.h>
+#include <fmaintrin.h>
+#include <avx512fintrin.h>
+#include <avx512vlintrin.h>
+#include <avx512bwintrin.h>
+#include <avx512dqintrin.h>
+#include <avx512vlbwintrin.h>
+#include <avx512vldqintrin.h>
+/* clang-format on */
+#endif
+
+/* Windows aligns the stack to 16 bytes, yet gcc spills wider vectors there with moves that fault
+ * unless aligned. These make the assembler write the unaligned ones, which are as fast. */
+#if defined(LK_BUILD_X86) && defined(__SEH__) && !defined(__clang__)
+#define LK_ASSEMBLE_AS(written, meant) ".macro " written " all:vararg\n" meant " \\all\n.endm\n"
+/* clang-format off */
+__asm__(".ifndef .Llk_moves_are_unaligned\n"
+        ".set .Llk_moves_are_unaligned, 1\n"
+        LK_ASSEMBLE_AS("vmovaps", "vmovups")
+        LK_ASSEMBLE_AS("vmovapd", "vmovupd")
+        LK_ASSEMBLE_AS("vmovdqa", "vmovdqu")
+        LK_ASSEMBLE_AS("vmovdqa32", "vmovdqu32")
+        LK_ASSEMBLE_AS("vmovdqa64", "vmovdqu64")
+        ".endif");
+/* clang-format on */
 #endif
 
 #define LK_TARGET_AVX2 "avx2,fma,f16c,popcnt"

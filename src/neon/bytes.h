@@ -18,7 +18,7 @@ static inline vf32 vf32_load_i8(const void *p)
 {
     uint32_t four;
     memcpy(&four, p, sizeof four);
-    const vi32 tops = {0x00ffffff, 0x01ffffff, 0x02ffffff, 0x03ffffff};
+    const vi32 tops = vi32_of(0x00ffffff, 0x01ffffff, 0x02ffffff, 0x03ffffff);
     int8x16_t bytes =
         vqtbl1q_s8(vreinterpretq_s8_u32(vi32_splat(four)), vreinterpretq_u8_u32(tops));
     return vcvtq_n_f32_s32(vreinterpretq_s32_s8(bytes), 24);
@@ -32,7 +32,8 @@ static inline vi32 vu8_look_up(const void *table, vi32 v)
 static inline vi32 vu8_bits(const void *word, size_t part)
 {
     const uint8x8_t bytes = vld1_u8(word);
-    const int64x2_t shifts = {-2 * (int64_t)part, -2 * (int64_t)part - 1};
+    const int64x2_t shifts =
+        vcombine_s64(vdup_n_s64(-2 * (int64_t)part), vdup_n_s64(-2 * (int64_t)part - 1));
     uint64x2_t words = vshlq_u64(vreinterpretq_u64_u8(vcombine_u8(bytes, bytes)), shifts);
     return vi32_and(vreinterpretq_u32_u64(words), vi32_splat(0x01010101));
 }

@@ -20,6 +20,9 @@ typedef float64x2_t vf64;
 typedef uint32x4_t vi32;
 typedef uint32x4_t vmask;
 
+/* Braces cannot make a vector everywhere: MSVC's are unions. */
+#define vi32_of(a, b, c, d) vld1q_u32(((const uint32_t[]){a, b, c, d}))
+
 /* clang-format off */
 static inline vf32 vf32_splat(float x) { return vdupq_n_f32(x); }
 static inline vf32 vf32_load(const float *p) { return vld1q_f32(p); }
@@ -43,7 +46,7 @@ static inline vf32 vf32_load_f16(const void *p) { return vcvt_f32_f16(vreinterpr
 static inline vf32 vf32_load_bf16(const void *p) { return vf32_from_bits(vshll_n_u16(vld1_u16(p), 16)); }
 
 static inline vi32 vi32_splat(uint32_t x) { return vdupq_n_u32(x); }
-static inline vi32 vi32_iota(void) { return (vi32){0, 1, 2, 3}; }
+static inline vi32 vi32_iota(void) { return vi32_of(0, 1, 2, 3); }
 static inline vi32 vi32_load(const void *p) { return vreinterpretq_u32_u8(vld1q_u8(p)); }
 static inline void vi32_store(void *p, vi32 v) { vst1q_u8(p, vreinterpretq_u8_u32(v)); }
 static inline vi32 vi32_add(vi32 a, vi32 b) { return vaddq_u32(a, b); }
@@ -83,7 +86,7 @@ static inline vmask vf32_either_nan(vf32 a, vf32 b)
 
 static inline vf32 vf32_show(vf32 v, uint32_t word, unsigned first_bit)
 {
-    vi32 bits = {1U << first_bit, 2U << first_bit, 4U << first_bit, 8U << first_bit};
+    vi32 bits = vi32_of(1U << first_bit, 2U << first_bit, 4U << first_bit, 8U << first_bit);
     return vf32_select(vtstq_u32(vi32_splat(word), bits), v, vf32_splat(-INFINITY));
 }
 
@@ -110,7 +113,7 @@ static inline uint32_t vmask_word(const vmask m[8])
 /* The mask's bits in the low four, and their number above them: one reduction gives both. */
 static inline unsigned summary_of(vmask m)
 {
-    return vaddvq_u32(vandq_u32(m, (vi32){0x11, 0x12, 0x14, 0x18}));
+    return vaddvq_u32(vandq_u32(m, vi32_of(0x11, 0x12, 0x14, 0x18)));
 }
 
 static inline size_t vmask_count(vmask m)

@@ -1,6 +1,8 @@
 /* The one table of other engines' names. A test holds docs/requests.md to it. */
 #include "request/fields.h"
 
+#include "base/compiler.h"
+
 #include <math.h>
 #include <string.h>
 

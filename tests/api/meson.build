@@ -35,6 +35,16 @@ foreach name : [
   test('api/' + name, program, timeout: 600)
 endforeach
 
+if host_machine.system() == 'windows' # where api/digest has the DLL
+  program = executable(
+    'digest_static',
+    'digest.c',
+    link_with: api_helpers,
+    dependencies: [oracle_dep, logitkit_internal_dep],
+  )
+  test('api/digest_static', program, timeout: 600)
+endif
+
 request = executable(
   'request',
   'request.c',

@@ -19,7 +19,7 @@ static const char *page(void)
     return text;
 }
 
-static void __attribute__((format(printf, 1, 2))) expect_on_page(const char *format, ...)
+static void __attribute__((format(PRINTF_FORMAT, 1, 2))) expect_on_page(const char *format, ...)
 {
     char line[LINE];
     va_list arguments;

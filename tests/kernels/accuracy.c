@@ -78,6 +78,12 @@ TEST(a_multiply_and_add_in_double_rounds_as_one_fused)
     expect_fused(-0x1.000002p-24f, 0x1.fffffcp-1f, 0x1.000002p0f, 0x1.000002p0f);
     expect_fused(0x1p-24f, 1, 0x1.000002p0f, 0x1.000004p0f);
     expect_fused(0x1p-24f, 1, 1, 1);
+    /* Just over a halfway point, which MinGW's fmaf misses. */
+    expect_fused(0x1.001p0f, 0x1.001p0f, 0x1p-80f, 0x1.002002p0f);
+#if defined(__MINGW32__)
+    print_message("this C library's fmaf is no reference for the other cases\n");
+    skip();
+#endif
     uint32_t bits = 1;
     for (int i = 0; i < 200000; i++) {
         float x[3];

@@ -2,8 +2,12 @@
 #include "kernels/guarded.h"
 
 #include <string.h>
+#if defined(_WIN32)
+#include <windows.h>
+#else
 #include <sys/mman.h>
 #include <unistd.h>
+#endif
 
 #include "support/runner.h"
 
@@ -23,10 +27,17 @@ static size_t used;
 
 static uint8_t *room_between_guards(void)
 {
+#if defined(_WIN32)
+    size_t page = 4096;
+    uint8_t *all = VirtualAlloc(NULL, ROOM + 2 * page, MEM_RESERVE, PAGE_NOACCESS);
+    EXPECT(all && VirtualAlloc(all + page, ROOM, MEM_COMMIT, PAGE_READWRITE),
+           "cannot map guard pages");
+#else
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     uint8_t *all = mmap(NULL, ROOM + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     EXPECT(all != MAP_FAILED && mprotect(all + page, ROOM, PROT_READ | PROT_WRITE) == 0,
            "cannot map guard pages");
+#endif
     return all + page;
 }
 

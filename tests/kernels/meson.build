@@ -22,13 +22,14 @@ foreach name : ['public', 'table', 'accuracy', 'cpu']
   test('kernels/' + name, program, timeout: 600)
 endforeach
 
-# For ./dev sweep and ./dev test dispatch.
-foreach name : ['sweep', 'probe']
-  executable(
-    name,
-    name + '.c',
-    link_with: kernel_test_support,
-    dependencies: kernel_test_deps,
-    build_by_default: false,
-  )
-endforeach
+# For ./dev sweep.
+executable(
+  'sweep',
+  'sweep.c',
+  link_with: kernel_test_support,
+  dependencies: kernel_test_deps,
+  build_by_default: false,
+)
+
+# For the tests of dispatch.
+executable('probe', 'probe.c', dependencies: logitkit_dep, build_by_default: false)

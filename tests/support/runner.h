@@ -35,9 +35,15 @@ rng seeded_round(size_t index);
 /* Zeroed memory for free(). Running out fails the test. */
 void *allocate(size_t count, size_t size);
 
+#if defined(__MINGW32__) && !defined(__clang__) /* where printf means Microsoft's, without %zu */
+#define PRINTF_FORMAT gnu_printf
+#else
+#define PRINTF_FORMAT printf
+#endif
+
 /* Fails the test with a printf message. Outside a test it ends the program. */
 _Noreturn void fail_at(const char *file, int line, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+    __attribute__((format(PRINTF_FORMAT, 3, 4)));
 
 void expect_status_at(const char *file, int line, lk_status got, lk_status want);
 void expect_near_at(const char *file, int line, double got, double want, double tolerance);
