@@ -30,7 +30,7 @@ package = {
   'batch_private_libs': kinds == 'static' ? '' : batch_libs,
   'sleef': sleef.found() ? 'sleef' : '',
   'cmake_includedir': cmake_prefix / get_option('includedir'),
-  'shared_suffix': host_machine.system() == 'darwin' ? '.0.dylib' : '.so.0',
+  'shared_suffix': {'darwin': '.0.dylib', 'windows': '.dll.a'}.get(host_machine.system(), '.so.0'),
   'with_shared': (kinds != 'static').to_int(),
   'with_static': (kinds != 'shared').to_int(),
   'with_batch': with_batch.to_int(),
@@ -44,6 +44,12 @@ installed = {
 }
 if with_batch
   installed += {'logitkit-batch.pc': 'pkgconfig'}
+endif
+
+# A release holds the single file, so that using it takes no Python.
+shell = find_program('sh', required: false, native: true)
+if shell.found() and not meson.is_subproject()
+  meson.add_dist_script(shell, '-c', 'cd "$MESON_DIST_ROOT" && python3 -B dev single-file single-file')
 endif
 
 foreach name, folder : installed

@@ -4,18 +4,24 @@ libm = cc.find_library('m', required: false)
 sleef = dependency('sleef', version: ['>=3.5', '<4'], required: get_option('sleef'))
 
 # A contracted multiply and add rounds once, not twice, and so differs between CPUs.
-library_args = cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno')
+float_args = cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno')
+library_args = []
 if get_option('tests')
   library_args += '-DLK_BUILD_ASSERTS'
 endif
 if sleef.found()
   library_args += '-DLK_BUILD_SLEEF'
 endif
+dll_args = []
+if host_machine.system() == 'windows' and get_option('default_library') != 'static'
+  library_args += '-DLK_BUILD_DLL'
+  dll_args = cc.get_id() == 'gcc' ? ['-static-libgcc'] : [] # or it needs a DLL of gcc's beside it
+endif
 
 # CMake and the single file read this list too. No file needs a flag: a backend names its own
 # instruction sets, and is empty on another architecture.
 sources = import('fs').read('sources.txt').split()
-parts = {'core': [sources, []]}
+parts = {'core': [sources, float_args]}
 
 if get_option('simde')
   library_args += '-DLK_BUILD_SIMDE'
@@ -28,10 +34,17 @@ if get_option('simde')
       native_sources += source
     endif
   endforeach
-  simde_args = ['-I' + meson.project_source_root() / 'tests/simde', '-Wno-psabi']
+  simde_args = float_args + ['-I' + meson.project_source_root() / 'tests/simde', '-Wno-psabi']
   simde_args += ['-mavx2', '-mfma', '-mf16c', '-mpopcnt']
   simde_args += '-O1' # gcc takes minutes over the unrolled emulation at -O3
-  parts = {'core': [native_sources, []], 'emulated': [emulated_sources, simde_args]}
+  parts = {'core': [native_sources, float_args], 'emulated': [emulated_sources, simde_args]}
+elif get_option('single_file')
+  single_file = custom_target(
+    output: ['logitkit.c', 'logitkit.h'],
+    command: [find_program('../dev'), 'single-file', '@OUTDIR@'],
+    build_always_stale: true,
+  )
+  parts = {'core': [single_file, ['-O2', '-std=gnu17']]} # as `cc -O2` builds it
 endif
 
 archives = []
@@ -53,6 +66,7 @@ logitkit = library(
   'logitkit',
   objects: objects,
   dependencies: [libm, sleef],
+  link_args: dll_args,
   version: meson.project_version(),
   soversion: 0,
   install: true,
@@ -64,7 +78,7 @@ meson.override_dependency('logitkit', logitkit_dep)
 # For tests, which reach the hidden functions too.
 logitkit_internal_dep = declare_dependency(
   link_with: archives,
-  compile_args: library_args,
+  compile_args: library_args + float_args,
   include_directories: [public_include, private_include],
   dependencies: [libm, sleef],
 )

@@ -2,7 +2,13 @@
 #include "base/kernels.h"
 
 #if defined(LK_BUILD_SLEEF)
+#if defined(LK_BUILD_X86) /* in the single file, <sleef.h> would clash with simd/sleef.h's lines \
+                           */
+float Sleef_cinz_expf1_u10purec(float), Sleef_cinz_logf1_u10purec(float),
+    Sleef_cinz_logf1_u35purec(float);
+#else
 #include <sleef.h>
+#endif
 
 /* CPUs disagree on the sign and payload of a NaN. */
 static float plain_nan(float x)

@@ -4,7 +4,7 @@
 
 #include "simd/vector.h"
 
-#if defined(LK_BUILD_X86) && !defined(__AVX512F__) && !defined(LK_BUILD_SIMDE)
+#if defined(LK_BUILD_X86) && !defined(LK_BUILD_SIMDE)
 /* <sleef.h> declares a width only if the flags of the whole file allow it. */
 vf32 vf32_sleef_exp(vf32), vf32_sleef_log(vf32), vf32_sleef_quick_log(vf32);
 #else

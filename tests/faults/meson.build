@@ -20,6 +20,7 @@ fault_deps = [
 fault_args = [
   '-D_GNU_SOURCE',
   '-DWITH_BATCH=@0@'.format(with_batch.to_int()),
+  '-DWITH_SINGLE_FILE=@0@'.format(get_option('single_file').to_int()),
   '-DWITH_TRUE_FRAMES=@0@'.format(
     (get_option('b_sanitize') == 'none' and not get_option('simde')).to_int(),
   ),

@@ -21,6 +21,7 @@ _SIGNS = {
     "g++": "c++",
     "gcc-aarch64-linux-gnu": "aarch64-linux-gnu-gcc",
     "gcc-arm-linux-gnueabihf": "arm-linux-gnueabihf-gcc",
+    "gcc-mingw-w64-x86-64-win32": "x86_64-w64-mingw32-gcc",
     "gcc-s390x-linux-gnu": "s390x-linux-gnu-gcc",
     "libbenchmark-dev": "benchmark/export.h",
     "libc6-dev": "stdio.h",
@@ -38,6 +39,7 @@ _SIGNS = {
     "python3-dev": "python3",
     "python3-venv": "python3",
     "qemu-user": "qemu-aarch64",
+    "wine64": "wine",
 }
 
 

@@ -64,6 +64,13 @@ def snippets_compile(page: str, *includes: Path) -> Outcome:
         return succeeds(f"the C in docs/{page} compiles", ["cc", "-fsyntax-only", *flags, *files])
 
 
+def symbols(library: Path, *flags: str) -> set[str]:
+    listed = shell.output(
+        ["nm", "--defined-only", "--extern-only", "--portability", *flags, library]
+    )
+    return set(re.findall(r"^(\S+) [A-Za-z] ", listed, re.MULTILINE))
+
+
 def repository(folder: Path) -> Path:
     """A git repository whose one commit is the checkout as it is now, with its unsaved work."""
     git = ["git", "-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false"]

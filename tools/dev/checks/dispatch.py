@@ -8,7 +8,7 @@ from ..outcomes import Outcome, expect, skipped
 
 PACKAGES = (*cmocka.PACKAGES, "qemu-user")
 
-_PROBE = "tests/kernels/probe"
+PROBE = "tests/kernels/probe"
 # These run all parts of the library, so an instruction that leaked out of its backend faults.
 # One CPU for each vector backend is enough: the oldest that runs it.
 _WORKLOAD = [
@@ -41,8 +41,8 @@ _OLDER = (
 
 
 def check() -> Iterator[Outcome]:
-    probe = meson.build("native", cmocka.OPTIONS, targets=[_PROBE]) / _PROBE
-    yield from _choices(_this_cpu(), [probe])
+    probe = meson.build("native", cmocka.OPTIONS, targets=[PROBE]) / PROBE
+    yield from choices_on_this_cpu([probe])
     if not host.X86_64:
         yield skipped("older x86 CPUs", "this machine's build is for another architecture")
         return
@@ -55,6 +55,10 @@ def check() -> Iterator[Outcome]:
         env = {"LOGITKIT_TEST_BACKEND": cpu.backends[-1], "LOGITKIT_TEST_SCALE": "0.01"}
         for outcome in cmocka.run(programs, env=env, emulator=emulator):
             yield replace(outcome, name=f"{cpu.name}: {outcome.name}")
+
+
+def choices_on_this_cpu(probe: shell.Command) -> Iterator[Outcome]:
+    return _choices(_this_cpu(), probe)
 
 
 def _this_cpu() -> Cpu:

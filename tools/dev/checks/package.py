@@ -20,6 +20,10 @@ def check() -> Iterator[Outcome]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         source = _release(folder)
+        yield succeeds(
+            "the tarball holds the single file",
+            ["cc", "-fsyntax-only", source / "single-file" / "logitkit.c"],
+        )
 
         prefix = _install(source, folder / "gcc", GCC, "--libdir=lib")
         yield from _exports(prefix)
@@ -64,22 +68,17 @@ def _install(source: Path, folder: Path, compiler: Compiler, *options: str) -> P
     return prefix.rename(folder / "moved")
 
 
-def _symbols(library: Path, *flags: str) -> set[str]:
-    listed = shell.output(
-        ["nm", "--defined-only", "--extern-only", "--portability", *flags, library]
-    )
-    return set(re.findall(r"^(\S+) [A-Za-z] ", listed, re.MULTILINE))
-
-
 def _exports(prefix: Path) -> Iterator[Outcome]:
     libraries = prefix / "lib"
     for archive in sorted(libraries.glob("*.a")):
-        foreign = sorted(name for name in _symbols(archive) if not name.startswith("lk_"))
+        foreign = sorted(name for name in engine.symbols(archive) if not name.startswith("lk_"))
         yield expect(f"{archive.name} defines only lk_ names", not foreign, " ".join(foreign))
 
     headers = "".join(header.read_text() for header in prefix.glob("include/logitkit/*.h"))
     declared = set(re.findall(r"^LK_API [^(;]*\b(lk_\w+)\(", headers, re.MULTILINE))
-    exported = {name for library in libraries.glob("*.so") for name in _symbols(library, "-D")}
+    exported = {
+        name for library in libraries.glob("*.so") for name in engine.symbols(library, "-D")
+    }
     yield expect(
         "the shared libraries export what the headers declare, and no more",
         "lk_sample" in declared and exported == declared,
