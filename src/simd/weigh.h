@@ -84,6 +84,20 @@ static inline uint64_t total_of(vweights sum)
     return (high << 18) + (uint64_t)vi32_sum_of_lanes(sum.low);
 }
 
+#define TURN (ABREAST * WIDTH)
+
+SPECIALIZED void exps_of_turn(const vscale *scale, const float *logits, float *e)
+{
+    vf32 v[ABREAST];
+    UNROLLED
+    for (size_t i = 0; i < ABREAST; i++)
+        v[i] = vf32_load(logits + i * WIDTH);
+    scaled_exps(scale, v, ABREAST);
+    UNROLLED
+    for (size_t i = 0; i < ABREAST; i++)
+        vf32_store(e + i * WIDTH, v[i]);
+}
+
 static uint64_t weigh(const float *logits, size_t n, const lk_scale *scale, float *e)
 {
     vscale scales = vscale_splat(scale);
@@ -96,21 +110,14 @@ static uint64_t weigh(const float *logits, size_t n, const lk_scale *scale, floa
     /* The sum runs a turn behind the exps. Its additions then wait for nothing, and fill the
      * gaps in their chains. */
     vweights sum = weights_for(n);
-    size_t done = 0, summed = 0;
-    for (; done + ABREAST * WIDTH <= n; summed = done, done += ABREAST * WIDTH) {
-        vf32 v[ABREAST];
+    size_t done = n >= TURN ? TURN : 0, summed = 0;
+    if (done)
+        exps_of_turn(&scales, logits, e);
+    for (; done + TURN <= n; done += TURN, summed += TURN) {
+        exps_of_turn(&scales, logits + done, e + done);
         UNROLLED
-        for (size_t i = 0; i < ABREAST; i++)
-            v[i] = vf32_load(logits + done + i * WIDTH);
-        scaled_exps(&scales, v, ABREAST);
-        UNROLLED
-        for (size_t i = 0; i < ABREAST; i++)
-            vf32_store(e + done + i * WIDTH, v[i]);
-        if (done > 0) {
-            UNROLLED
-            for (size_t i = 0; i < ABREAST; i++)
-                add_weights(&sum, vf32_load(e + done - (ABREAST - i) * WIDTH));
-        }
+        for (size_t i = 0; i < TURN; i += WIDTH)
+            add_weights(&sum, vf32_load(e + summed + i));
     }
     for (; done < n; done += WIDTH)
         vf32_store(e + done, scaled_exp(&scales, vf32_load_padded(logits, done, n)));
