@@ -216,6 +216,7 @@ static const bench_workload requests[] = {
     {"request_dry_32k", "medium", DRY(1), NULL, 32768, AS(one_token_text, .call = call_step)},
     {"request_dry_320k", "medium", DRY(1), NULL, 327680, AS(one_token_text, .call = call_step)},
     {"request_breakers", "medium", DRY(1), NULL, 32768, AS(one_token_text, set_short_breakers, call_step, 1000)},
+    {"request_dry_rising", "medium", DRY(1.0001), NULL, 32768, AS(one_token_text, .call = call_step)},
     {"request_long_breakers", "medium", DRY(1.0001), NULL, 32768, AS(one_token_text, set_long_breakers, call_step, 100)},
     {"request_sequences", "medium", BENCH_CHAT, NULL, 64, AS(random_text, set_sequences, call_step, 100000)},
     {"request_set_sequences_10k", "medium", "", NULL, 0, AS(random_text, NULL, call_set_sequences, 10000)},

@@ -88,7 +88,7 @@ def _plan(args: argparse.Namespace, catalogue: Catalogue) -> tuple[Plan, float]:
     if not axes and not args.workloads:
         if args.quick:
             return bench_plan.quick(catalogue), 0.003
-        return bench_plan.suite(catalogue, full=args.peers), 0.008
+        return bench_plan.suite(catalogue, full=args.peers), 0.004
 
     cases = [] if args.workloads else catalogue.targeted()
     for pattern in args.workloads:

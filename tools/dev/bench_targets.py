@@ -88,7 +88,7 @@ WORST_REQUESTS = (
     ("request_long_ngrams", "request_random", 5),
     ("request_false_starts", "request_random_128k", 5),
     ("request_breakers", "request_dry_32k", 3),
-    ("request_long_breakers", "request_dry_32k", 10),
+    ("request_long_breakers", "request_dry_rising", 10),
     ("request_sequences", "chat", 1.5),
     ("request_set_sequences_100k", "request_set_sequences_10k", 30),  # it outgrows the caches
     ("request_set_bias_32k", "request_set_bias_3k", 15),
