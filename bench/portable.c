@@ -184,6 +184,8 @@ static void measure(const struct step *step, size_t turns, lk_workspace *ws)
         require(take_step(reference, rows[turn % ROWS], ws) == tokens[turn], "scalar's token");
     lk_sampler_destroy(reference);
     lk_sampler_destroy(sampler);
+    if (turns == 1)
+        return;
 
     qsort(ours, turns, sizeof *ours, ascending);
     qsort(theirs, turns, sizeof *theirs, ascending);

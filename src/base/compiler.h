@@ -177,7 +177,7 @@ __asm__(".ifndef .Llk_moves_are_unaligned\n"
  * UNROLLED_4      before a long loop with a short body
  * LK_MAY_ALIAS    for a type through which memory of another type is used
  * LK_BARRIER      no load or store moves across it
- * LK_HIDE         the optimiser forgets how a pointer was made
+ * LK_HIDE         the optimiser forgets how a value was made
  * LK_PREFETCH     starts loading a cache line, and never faults */
 #if defined(LK_GNU_C)
 #define SPECIALIZED static inline __attribute__((always_inline))
@@ -189,13 +189,13 @@ __asm__(".ifndef .Llk_moves_are_unaligned\n"
 #define UNROLLED_4 _Pragma("GCC unroll 4")
 #define LK_MAY_ALIAS __attribute__((may_alias))
 #define LK_BARRIER() __asm__ volatile("" ::: "memory")
-#define LK_HIDE(pointer) __asm__("" : "+r"(pointer))
+#define LK_HIDE(value) __asm__("" : "+r"(value))
 #define LK_PREFETCH(address) __builtin_prefetch(address)
 #else
 #define UNROLLED
 #define UNROLLED_4
 #define LK_MAY_ALIAS
-#define LK_HIDE(pointer) (void)0
+#define LK_HIDE(value) (void)0
 #if defined(LK_MSVC)
 #define SPECIALIZED static __forceinline
 #define LK_BARRIER() _ReadWriteBarrier()
@@ -211,12 +211,20 @@ __asm__(".ifndef .Llk_moves_are_unaligned\n"
 #endif
 #endif
 
-/* UNROLLED, for a body so long that a WebAssembly engine would spill its copies' loads. */
+/* A loop from 0 to n that is UNROLLED, but not in WebAssembly, whose engines would spill the loads
+ * of its copies. There the counter is hidden, since clang can lose a pragma against unrolling. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): i is a name to declare */
 #if defined(__wasm__)
-#define UNROLLED_NATIVELY _Pragma("clang loop unroll(disable)")
+static inline size_t lk_hidden(size_t value)
+{
+    LK_HIDE(value);
+    return value;
+}
+#define FOR_UNROLLED_NATIVELY(i, n) for (size_t i = 0; i < (n); i = lk_hidden(i + 1))
 #else
-#define UNROLLED_NATIVELY UNROLLED
+#define FOR_UNROLLED_NATIVELY(i, n) UNROLLED for (size_t i = 0; i < (n); i++)
 #endif
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* What malloc aligns to. MSVC's C has no max_align_t. */
 #if defined(_MSC_VER)

@@ -56,9 +56,15 @@ static inline vf32 vf32_max(vf32 a, vf32 b) { return (vf32)wasm_f32x4_pmax((v128
 static inline vf32 vf32_min(vf32 a, vf32 b) { return (vf32)wasm_f32x4_pmin((v128_t)a, (v128_t)b); }
 static inline vf64 vf64_low(vf32 v) { return (vf64)wasm_f64x2_promote_low_f32x4((v128_t)v); }
 static inline vf32 vf32_from_f64(vf64 low, vf64 high) { return (vf32)wasm_i64x2_shuffle(wasm_f32x4_demote_f64x2_zero((v128_t)low), wasm_f32x4_demote_f64x2_zero((v128_t)high), 0, 2); }
-static inline vi32 vi32_load_u16(const void *p) { return (vi32)wasm_u32x4_load16x4(p); }
 static inline unsigned vmask_bits(vmask m) { return (unsigned)wasm_i32x4_bitmask(m); }
 static inline vi32 vu8_shuffle(vi32 bytes, vi32 v) { return (vi32)wasm_i8x16_swizzle((v128_t)bytes, (v128_t)v); }
+
+static inline vi32 vi32_load_u16(const void *p)
+{
+    vi32 v = (vi32)wasm_u32x4_load16x4(p);
+    LK_HIDE(v); /* or clang compares in 16 bits, and widens each result with shuffles */
+    return v;
+}
 
 #else
 

@@ -96,8 +96,7 @@ SPECIALIZED vf32 group_maxima(const void *logits, lk_dtype dtype, bool masked,
         LK_HIDE(runs[stream]); /* or gcc keeps an offset for each load, and runs out of registers */
     }
     vf32 blocks[WIDTH];
-    UNROLLED_NATIVELY
-    for (size_t i = 0; i < WIDTH; i++) {
+    FOR_UNROLLED_NATIVELY (i, WIDTH) {
         const size_t stream = i % LK_STREAMS, block = i / LK_STREAMS;
         blocks[stream * (WIDTH / LK_STREAMS) + block] =
             block_maximum(runs[stream], dtype, masked,

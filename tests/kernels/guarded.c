@@ -4,6 +4,8 @@
 #include <string.h>
 #if defined(_WIN32)
 #include <windows.h>
+#elif defined(__wasi__)
+#include <stdlib.h>
 #else
 #include <sys/mman.h>
 #include <unistd.h>
@@ -32,6 +34,10 @@ static uint8_t *room_between_guards(void)
     uint8_t *all = VirtualAlloc(NULL, ROOM + 2 * page, MEM_RESERVE, PAGE_NOACCESS);
     EXPECT(all && VirtualAlloc(all + page, ROOM, MEM_COMMIT, PAGE_READWRITE),
            "cannot map guard pages");
+#elif defined(__wasi__) /* which cannot protect a page, so only the margins tell */
+    size_t page = 4096;
+    uint8_t *all = aligned_alloc(page, ROOM + 2 * page);
+    EXPECT(all, "out of memory");
 #else
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     uint8_t *all = mmap(NULL, ROOM + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

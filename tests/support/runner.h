@@ -9,7 +9,9 @@
 #define TESTS_SUPPORT_RUNNER_H
 
 /* cmocka.h needs these first. */
+#if !defined(__wasi__) /* which has no longjmp, and so has the stand-in */
 #include <setjmp.h>
+#endif
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>

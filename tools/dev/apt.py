@@ -10,7 +10,7 @@ BUILD_TOOLS = ("gcc", "libc6-dev", "meson", "ninja-build", "pkg-config")
 LIBRARY = (*BUILD_TOOLS, "libsleef-dev")
 
 # Older releases, such as Ubuntu 22.04, lack these and ship their files with clang.
-_SPLIT_OFF = ("libclang-rt-dev",)
+_SPLIT_OFF = ("libclang-rt-dev", "libclang-rt-dev-wasm32")
 
 # How to recognise a package on a system without apt: a header or a program that it brings.
 # Any other package is looked for as a program of its own name.
@@ -29,6 +29,7 @@ _SIGNS = {
     "libc6-dev-armhf-cross": "arm-linux-gnueabihf-gcc",
     "libc6-dev-s390x-cross": "s390x-linux-gnu-gcc",
     "libclang-rt-dev": "clang",
+    "libclang-rt-dev-wasm32": "wasm-ld",
     "libcmocka-dev": "cmocka.h",
     "libhwloc-dev": "hwloc.h",
     "libomp-dev": "omp.h",
@@ -36,9 +37,11 @@ _SIGNS = {
     "libsleef-dev": "sleef.h",
     "llvm": "llvm-ar",
     "ninja-build": "ninja",
+    "nodejs": "node",
     "python3-dev": "python3",
     "python3-venv": "python3",
     "qemu-user": "qemu-aarch64",
+    "wasi-libc": "wasm-ld",
     "wine64": "wine",
 }
 

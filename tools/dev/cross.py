@@ -10,7 +10,7 @@ from .paths import CACHE
 
 _CROSS_FILE = """\
 [binaries]
-c = '{triplet}-gcc'
+c = {compiler}
 ar = '{triplet}-ar'
 strip = '{triplet}-strip'
 pkgconfig = 'pkg-config'
@@ -43,6 +43,7 @@ class Target:
     triplet: str
     endian: str = "little"
     libraries: tuple[str, ...] = ("libcmocka",)
+    flags: tuple[str, ...] = ()
 
     @property
     def packages(self) -> tuple[str, ...]:
@@ -65,6 +66,7 @@ class Target:
         """Meson's cross file, with the sysroot that it names in place."""
         path = self._sysroot / "cross.ini"
         text = _CROSS_FILE.format(
+            compiler=[f"{self.triplet}-gcc", *self.flags],
             triplet=self.triplet,
             sysroot=self._sysroot,
             libraries=self._library_folder,
@@ -108,4 +110,5 @@ class Target:
 
 ARM64 = Target("arm64", "aarch64", "aarch64-linux-gnu", libraries=("libcmocka", "libsleef"))
 ARM32 = Target("armhf", "arm", "arm-linux-gnueabihf")
-S390X = Target("s390x", "s390x", "s390x-linux-gnu", endian="big")
+# The first with float vectors, so that the portable backend runs in its generic form.
+S390X = Target("s390x", "s390x", "s390x-linux-gnu", endian="big", flags=("-march=z14",))

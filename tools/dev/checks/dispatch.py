@@ -49,7 +49,7 @@ def check() -> Iterator[Outcome]:
     programs = cmocka.build("native", only=_WORKLOAD)
     for cpu in _OLDER:
         emulator = ["qemu-x86_64", "-cpu", cpu.name]
-        yield from _choices(cpu, [*emulator, probe])
+        yield from choices(cpu, [*emulator, probe])
         if not cpu.runs_workload:
             continue
         env = {"LOGITKIT_TEST_BACKEND": cpu.backends[-1], "LOGITKIT_TEST_SCALE": "0.01"}
@@ -58,7 +58,7 @@ def check() -> Iterator[Outcome]:
 
 
 def choices_on_this_cpu(probe: shell.Command) -> Iterator[Outcome]:
-    return _choices(_this_cpu(), probe)
+    return choices(_this_cpu(), probe)
 
 
 def _this_cpu() -> Cpu:
@@ -76,7 +76,7 @@ def _this_cpu() -> Cpu:
     )
 
 
-def _choices(cpu: Cpu, probe: shell.Command) -> Iterator[Outcome]:
+def choices(cpu: Cpu, probe: shell.Command) -> Iterator[Outcome]:
     """LOGITKIT_BACKEND wins if the CPU can run what it names, and the best backend otherwise."""
     for override in (None, "", "auto", "scalar", "portable", "avx2", "avx512", "neon", "AVX2"):
         setting = "-uLOGITKIT_BACKEND" if override is None else f"LOGITKIT_BACKEND={override}"

@@ -19,7 +19,7 @@ PACKAGES = (
 _DIGESTS = "tests/faults/digests"
 _TESTS = ("api/digest", "faults/flags", "faults/hosts")
 # Byte order and the width of size_t matter well beyond the digests.
-_FOREIGN_TESTS = (*_TESTS, "api/arguments", "api/step", "faults/allocation")
+_FOREIGN_TESTS = (*_TESTS, "api/arguments", "api/step", "faults/allocation", "kernels/table")
 
 
 @dataclass(frozen=True)
