@@ -17,6 +17,9 @@ if with_batch
   modules += {'_batch': {'link_whole': [batch_core], 'needs': batch_needs}}
 endif
 
+# pyproject.toml's oldest Python.
+stable_abi = meson.version().version_compare('>=1.3') ? {'limited_api': '3.10'} : {}
+
 foreach name, module : modules
   source = custom_target(
     output: name + '.c',
@@ -35,6 +38,7 @@ foreach name, module : modules
     install_dir: package,
     install_rpath: '$ORIGIN',
     install_tag: 'python-runtime',
+    kwargs: stable_abi,
   )
 endforeach
 

@@ -1,6 +1,6 @@
 """Build the Python package's wheel, with SLEEF and hwloc inside it.
 
-It is for the Python that runs this command, and goes to build/wheel/.
+It serves every supported Python, by the stable ABI, and goes to build/wheel/.
 """
 
 import argparse
@@ -21,27 +21,35 @@ PACKAGES = (*apt.LIBRARY, "libhwloc-dev", *(() if _HAS_HEADERS else ("python3-de
 
 _FOLDER = BUILD / "wheel"
 _VERSION = sysconfig.get_python_version()
-_TOOLS = ("meson-python>=0.18", "cffi", "setuptools", "build", "auditwheel", "patchelf")
+_TOOLS = ("meson-python>=0.18", "cffi", "setuptools", "build", "auditwheel", "patchelf", "wheel")
+OLDEST_TAG = "cp310"
 
 # A private libgomp would be a second runtime beside PyTorch's, spinning on the same cores. hwloc's
 # libudev is under the LGPL, so whoever passed the wheel on would owe its source.
 _LEFT_TO_THE_SYSTEM = ("libgomp.so.1", "libudev.so.1")
 
 
-def build() -> Path:
-    """Builds the wheel and returns its path."""
+def tool(*command: str | Path) -> None:
+    """Runs one of the packaging tools' modules."""
     apt.install(*PACKAGES)
     python = venvs.ensure(f"wheel-venv-{_VERSION}", *_TOOLS)
-    env = {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
+    path = f"{python.parent}{os.pathsep}{os.environ['PATH']}"
+    shell.output([python, "-m", *command], env={"PATH": path})
+
+
+def build() -> Path:
+    """Builds the wheel and returns its path."""
     with shell.locked(_FOLDER), tempfile.TemporaryDirectory() as scratch:
         shutil.rmtree(_FOLDER, ignore_errors=True)
         options = [f"-Cbuild-dir={BUILD / f'python-{_VERSION}'}"]
         options += [f"-Csetup-args=-D{feature}=enabled" for feature in ("sleef", "batch")]
-        flags = ["--wheel", "--no-isolation", "--outdir", scratch]
-        shell.output([python, "-m", "build", *flags, *options, ROOT], env=env)
+        options += ["-Csetup-args=-Dpython.allow_limited_api=true"]
+        tool("build", "--wheel", "--no-isolation", "--outdir", scratch, *options, ROOT)
+        # meson-python names the Python that runs it, whatever the limited API's version.
+        tool("wheel", "tags", "--remove", f"--python-tag={OLDEST_TAG}", *Path(scratch).iterdir())
         repair = ["repair", f"--wheel-dir={scratch}/repaired"]
         repair += [f"--exclude={library}" for library in _LEFT_TO_THE_SYSTEM]
-        shell.output([python, "-m", "auditwheel", *repair, *Path(scratch).glob("*.whl")], env=env)
+        tool("auditwheel", *repair, *Path(scratch).iterdir())
         (repaired,) = Path(scratch, "repaired").glob("*.whl")
         if unlicensed := [name for name, has in bundled(repaired).items() if not has]:
             raise shell.DevError(f"packaging/licenses/ has no text for: {' '.join(unlicensed)}")
@@ -66,10 +74,10 @@ def install(wheel: Path, python: Path, folder: Path) -> shell.Environment:
     return {"PYTHONPATH": str(folder)}
 
 
-def clean_environment(folder: Path, *requirements: str | Path) -> Path:
+def clean_environment(folder: Path, *requirements: str | Path, base: str = sys.executable) -> Path:
     """The Python of a new environment that has only these and what they require."""
     pip = venvs.ensure(f"wheel-venv-{_VERSION}", "pip>=22.3")  # the first with --python
-    shell.output([sys.executable, "-m", "venv", "--without-pip", folder])
+    shell.output([base, "-m", "venv", "--without-pip", folder])
     python = folder / "bin" / "python"
     install = [pip, "-m", "pip", "--python", python, "install", "--no-compile", *requirements]
     shell.output(install, cwd=folder)

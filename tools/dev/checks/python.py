@@ -16,6 +16,8 @@ def check() -> Iterator[Outcome]:
     with zipfile.ZipFile(built) as archive:
         names = "\n".join(archive.namelist())
     yield expect("the wheel is typed", "py.typed" in names, names)
+    stable = f"-{wheel.OLDEST_TAG}-abi3-manylinux" in built.name and ".cpython-" not in names
+    yield expect("the wheel is for manylinux and the stable ABI", stable, f"{built}\n{names}")
     licensed = wheel.bundled(built) == {"sleef": True, "hwloc": True}
     yield expect("the wheel bundles SLEEF and hwloc alone, with their licences", licensed, names)
 
