@@ -38,9 +38,10 @@ set(optimised "$<NOT:$<OR:$<CONFIG:Debug>,$<CONFIG:MinSizeRel>>>")
 if(MSVC)
   target_compile_options(logitkit PRIVATE "$<${optimised}:/O2>" /std:c11 /fp:precise)
 elseif(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang|IntelLLVM")
+  # Without the first -ffp-contract, clang warns of undoing the parent's.
   # The last is for s390x, where gcc's strict C11 would compute floats as doubles.
   target_compile_options(logitkit PRIVATE "$<${optimised}:-O3>"
-    -fno-fast-math -ffp-contract=off -fno-math-errno
+    "SHELL:-ffp-contract=off -fno-fast-math -ffp-contract=off" -fno-math-errno
     "$<$<C_COMPILER_ID:GNU>:-fexcess-precision=fast>")
 endif()
 
