@@ -77,7 +77,7 @@ typedef struct {
  * fails its row with LK_ERR_ARGUMENT, and that row is not read.
  *
  * LK_ERR_ARGUMENT means that no row was touched: a pointer is missing, a field is out
- * of range, or a sampler is in the batch twice.
+ * of range, or a sampler or a head's query is in the batch twice.
  *
  * The call stays on the calling thread when the work is too small to gain, and inside
  * the caller's own OpenMP region. It pins no thread, and leaves the caller's affinity as

@@ -29,4 +29,11 @@ struct lk_source {
     size_t deciding;
 };
 
+/* A source has one state and serves one thread. Two rows of it in a call would both stand for the
+ * state that it was given last, so calls that take several rows refuse that. */
+static inline bool lk_rows_share_source(const lk_row *a, const lk_row *b)
+{
+    return a->dtype == LK_SOURCE && b->dtype == LK_SOURCE && a->logits == b->logits;
+}
+
 #endif

@@ -2,6 +2,7 @@
 #include "base/floats.h"
 #include "base/scores.h"
 #include "base/sizes.h"
+#include "base/source.h"
 #include "batch/distinct.h"
 #include "batch/pool.h"
 #include "batch/system.h"
@@ -16,6 +17,25 @@ typedef struct {
     const lk_scores *scores; /* NULL to sample */
 } job;
 
+static bool is_idle(const lk_batch *batch, size_t index)
+{
+    return batch->samplers && !batch->samplers[index];
+}
+
+/* Comparing every pair costs little beside the steps of so many sources. */
+static bool sources_distinct(const lk_batch *batch)
+{
+    for (size_t i = 0; i < batch->rows; i++) {
+        if (is_idle(batch, i) || batch->each[i].dtype != LK_SOURCE)
+            continue;
+        for (size_t before = 0; before < i; before++)
+            if (!is_idle(batch, before) &&
+                lk_rows_share_source(&batch->each[before], &batch->each[i]))
+                return false;
+    }
+    return true;
+}
+
 static bool job_valid(const job *j)
 {
     const lk_batch *batch = j->batch;
@@ -25,7 +45,8 @@ static bool job_valid(const job *j)
         return true;
     return (j->scores ? !batch->logprobs && !batch->accept : batch->samplers && batch->tokens) &&
            batch->statuses &&
-           (batch->each ? !batch->logits && !batch->allowed : batch->logits != NULL) &&
+           (batch->each ? !batch->logits && !batch->allowed && sources_distinct(batch)
+                        : batch->logits != NULL) &&
            (batch->allowed || !batch->allowed_words) &&
            batch->stride <= PTRDIFF_MAX / lk_dtype_size(batch->dtype) / batch->rows &&
            (!batch->samplers || lk_samplers_distinct(batch->samplers, batch->rows));
@@ -41,11 +62,6 @@ static lk_row row_at(const lk_batch *batch, size_t index)
                     .dtype = batch->dtype,
                     .allowed = allowed,
                     .allowed_words = allowed ? batch->allowed_words : 0};
-}
-
-static bool is_idle(const lk_batch *batch, size_t index)
-{
-    return batch->samplers && !batch->samplers[index];
 }
 
 static lk_status score_row(const job *j, size_t index, lk_workspace *ws)

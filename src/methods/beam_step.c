@@ -97,6 +97,9 @@ lk_status lk_continue_beams(lk_sampler *const *samplers, const lk_row *rows, con
     for (size_t beam = 0; beam < beams; beam++) {
         if (scores[beam] == -INFINITY)
             continue;
+        for (size_t before = 0; rows[beam].dtype == LK_SOURCE && before < beam; before++)
+            if (scores[before] != -INFINITY && lk_rows_share_source(&rows[before], &rows[beam]))
+                return LK_ERR_ARGUMENT;
         offer o = {.beam = (int32_t)beam, .score = scores[beam]};
         lk_status status = make_offer(&o, samplers[beam], &rows[beam], ws, best->capacity);
         if (status == LK_ERR_EMPTY)

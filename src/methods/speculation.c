@@ -126,9 +126,13 @@ static lk_status walk(const verifier *v, size_t *accepted, int32_t *token)
 /* All are checked, so that a caller's mistake does not depend on a random number to show. */
 static bool rows_valid(const lk_row *rows, size_t n, size_t vocab)
 {
-    for (size_t i = 0; i < n; i++)
+    for (size_t i = 0; i < n; i++) {
         if (!rows || lk_row_check(&rows[i], vocab) != LK_OK)
             return false;
+        for (size_t before = 0; rows[i].dtype == LK_SOURCE && before < i; before++)
+            if (lk_rows_share_source(&rows[before], &rows[i]))
+                return false;
+    }
     return true;
 }
 

@@ -2,6 +2,8 @@
 #include "batch/fixture.h"
 #include "support/rows.h"
 
+#include <logitkit/head.h>
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -249,6 +251,39 @@ TEST(the_same_sampler_twice_is_refused)
     fixture_free(&f);
 }
 
+/* Its rows would stand for one state, and their threads would race on it. */
+TEST(the_same_query_twice_is_refused)
+{
+    enum { VOCAB = 3 };
+    static const float values[VOCAB] = {-1, 0, 1}, states[] = {50, -50};
+    const lk_head_weights weights = {sizeof weights, VOCAB, 1, values, .dtype = LK_F32};
+    fixture f = fixture_make(3, VOCAB);
+    lk_pool *pool = pool_make(VOCAB, 2);
+    lk_head *head;
+    lk_head_query *queries[2];
+    lk_row rows[3];
+    OK(lk_head_build(&weights, NULL, 0, 0, NULL, &head));
+    for (size_t i = 0; i < 2; i++) {
+        OK(lk_head_query_create(head, NULL, &queries[i]));
+        OK(lk_head_row(queries[i], &states[i], &rows[i]));
+    }
+    rows[2] = rows[0];
+    lk_batch batch = f.batch;
+    batch.logits = NULL;
+    batch.each = rows;
+    expect_refused_untouched(pool, &f, batch);
+
+    batch.samplers =
+        (lk_sampler *[]){NULL, f.samplers[1], f.samplers[2]}; /* an idle row is not read */
+    OK(lk_sample_batch(pool, &batch));
+    assert_true(batch.tokens[1] == 0 && batch.tokens[2] == 2);
+    for (size_t i = 0; i < 2; i++)
+        lk_head_query_destroy(queries[i]);
+    lk_head_destroy(head);
+    lk_pool_destroy(pool);
+    fixture_free(&f);
+}
+
 TEST(a_malformed_batch_is_refused)
 {
     fixture f = fixture_make(3, 10);
@@ -381,6 +416,7 @@ int main(void)
         cmocka_unit_test(a_row_fails_when_its_history_is_full),
         cmocka_unit_test(a_stride_of_0_gives_every_sampler_the_same_row),
         cmocka_unit_test(the_same_sampler_twice_is_refused),
+        cmocka_unit_test(the_same_query_twice_is_refused),
         cmocka_unit_test(a_malformed_batch_is_refused),
         cmocka_unit_test(a_batch_has_from_0_rows_to_the_limit),
         cmocka_unit_test(a_pool_checks_its_arguments),

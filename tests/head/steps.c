@@ -1,4 +1,6 @@
 /* A step from a hidden state gives what its whole row gives, and mostly without computing that. */
+#include <logitkit/methods.h>
+
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -189,6 +191,40 @@ TEST(an_engines_failure_fails_the_step)
     rig_destroy(&g);
 }
 
+/* Both rows would stand for the second state. */
+TEST(a_draft_and_beams_need_a_query_for_each_row)
+{
+    rig g = usual_rig(LK_HEAD_RISK);
+    lk_head_query *other = query_of(g.head);
+    lk_sampler *s = g.twin->sampler;
+    lk_workspace *draft_ws;
+    OK(lk_workspace_create(VOCAB, &draft_ws));
+    lk_row shared[2], own[2];
+    OK(lk_head_row(g.query, g.state, &shared[0]));
+    OK(lk_head_row(g.query, g.toy->samples + WIDTH, &shared[1]));
+    OK(lk_head_row(other, g.state, &own[0]));
+    own[1] = shared[1];
+
+    lk_sampler *const beams[] = {s, s};
+    lk_continuation best;
+    size_t count;
+    REFUSED(lk_beam_step(beams, shared, (double[]){0, 0}, 2, g.ws, 1, &best, &count));
+    OK(lk_beam_step(beams, shared, (double[]){-INFINITY, 0}, 2, g.ws, 1, &best, &count));
+    OK(lk_beam_step(beams, own, (double[]){0, 0}, 2, g.ws, 1, &best, &count));
+
+    const lk_row dense = {.logits = g.toy->values, .count = VOCAB}, three[] = {dense, dense, dense};
+    int32_t token;
+    lk_draft draft = {sizeof draft, (int32_t[]){5, 6}, 2, shared, .ws = draft_ws};
+    REFUSED(lk_verify_draft(s, three, g.ws, &draft, &count, &token));
+    draft.n = 1;
+    REFUSED(lk_verify_draft(s, shared, g.ws, &draft, &count, &token));
+    assert_int_equal(lk_sampler_length(s), 0);
+    OK(lk_verify_draft(s, own, g.ws, &draft, &count, &token));
+    lk_workspace_destroy(draft_ws);
+    lk_head_query_destroy(other);
+    rig_destroy(&g);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -199,6 +235,7 @@ int main(void)
         cmocka_unit_test(ties_among_duplicate_and_zero_rows_go_to_the_lower_id),
         cmocka_unit_test(a_breach_gives_the_token_of_the_weights_as_they_are),
         cmocka_unit_test(an_engines_failure_fails_the_step),
+        cmocka_unit_test(a_draft_and_beams_need_a_query_for_each_row),
     };
     return run_once("head steps", tests, COUNT(tests));
 }

@@ -136,6 +136,14 @@ static void call_trace(lk_sampler *s, const lk_row *row, const bench *b, result 
     }
 }
 
+typedef struct {
+    lk_source source;
+    const float *logits;
+    float *bounds; /* or NULL */
+    size_t trusted_calls;
+    bool computed;
+} mock_source;
+
 static void call_methods(lk_sampler *s, const lk_row *row, const bench *b, int call, result *out)
 {
     size_t count = 0;
@@ -146,7 +154,12 @@ static void call_methods(lk_sampler *s, const lk_row *row, const bench *b, int c
             digest_add(&out->exact, (uint64_t)best[i].token);
         return;
     }
-    const lk_row rows[] = {*row, *row};
+    lk_row rows[] = {*row, *row};
+    mock_source second;
+    if (row->dtype == LK_SOURCE) { /* each place needs its own */
+        second = *(const mock_source *)row->logits;
+        rows[1].logits = &second;
+    }
     const lk_draft draft = {sizeof draft, &b->drafted, 1, b->drafted % 2 ? rows : NULL,
                             .ws = b->draft_ws};
     int32_t token = 0;
@@ -264,14 +277,6 @@ static void compare_top(rng *r, const bench *b, const test_row *dense, const res
     }
     sparse_free(top);
 }
-
-typedef struct {
-    lk_source source;
-    const float *logits;
-    float *bounds; /* or NULL */
-    size_t trusted_calls;
-    bool computed;
-} mock_source;
 
 static const float *mock_bounds(lk_source *source)
 {
