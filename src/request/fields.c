@@ -42,6 +42,7 @@ static const lk_field_info fields[] = {
     SAME("dynatemp_exponent", LK_LLAMA_CPP, 1),
     FIELD("min_keep", LK_LLAMA_CPP, "min_keep", "number", 1, 0, ANY),
     CLAMPED("mirostat", LK_LLAMA_CPP, 0, 0, 2),
+    RENAMED("mirostat_mode", 0, "mirostat", 0), /* of llama-cpp-python's server */
     SAME("mirostat_tau", LK_LLAMA_CPP, 5),
     SAME("mirostat_eta", LK_LLAMA_CPP, 0.1),
     CLAMPED("adaptive_target", LK_LLAMA_CPP, -1, -1, 1),

@@ -4,6 +4,18 @@
 #include "request/fields.h"
 #include "sampler/sampler.h"
 
+/* Parameters that only tune a stage. Clients send every field, often as 0, and an engine does not
+ * look at these while that stage is off. */
+static const struct {
+    lk_param param, stage_switch;
+} tunings[] = {{LK_MIROSTAT_TAU, LK_MIROSTAT},
+               {LK_MIROSTAT_ETA, LK_MIROSTAT},
+               {LK_DRY_ALLOWED_LENGTH, LK_DRY_MULTIPLIER},
+               {LK_DRY_WINDOW, LK_DRY_MULTIPLIER},
+               {LK_DYNATEMP_EXPONENT, LK_DYNATEMP_RANGE},
+               {LK_REPETITION_PENALTY, LK_PENALTY_WINDOW}};
+#define TUNINGS (sizeof tunings / sizeof *tunings)
+
 typedef struct {
     lk_sampler *draft;
     uint32_t engine;
@@ -11,6 +23,7 @@ typedef struct {
     bool needs_period, has_period; /* of vLLM's loops */
     const lk_field *samplers;      /* or NULL */
     const char *rule;              /* that the last field was held to */
+    const char *doubted[TUNINGS];  /* the name of a field that is out of range, or NULL */
 } reading;
 
 static bool has_form(const lk_field_info *info, const char *form)
@@ -40,7 +53,28 @@ static lk_status read_number(reading *r, const lk_field_info *info, const char *
     if (lk_param_find(info ? info->setting : name, &param) != LK_OK)
         return LK_OK;
     r->rule = lk_param_describe(param)->range;
-    return lk_sampler_set(r->draft, param, info ? as_read(r, info, param, value) : value);
+    lk_status status =
+        lk_sampler_set(r->draft, param, info ? as_read(r, info, param, value) : value);
+    for (size_t i = 0; i < TUNINGS && isfinite(value) && status != LK_ERR_MEMORY; i++) {
+        if (tunings[i].param == param) {
+            r->doubted[i] = status == LK_OK ? NULL : name;
+            return LK_OK;
+        }
+    }
+    return status;
+}
+
+/* Once it is known which stages are on. */
+static lk_status refuse_doubted(reading *r, lk_request *request)
+{
+    for (size_t i = 0; i < TUNINGS; i++) {
+        if (r->doubted[i] && lk_param_of(r->draft, tunings[i].stage_switch) != 0) {
+            request->refused = r->doubted[i];
+            r->rule = lk_param_describe(tunings[i].param)->range;
+            return LK_ERR_ARGUMENT;
+        }
+    }
+    return LK_OK;
 }
 
 static lk_status read_seed(reading *r, const lk_field_info *info, double value)
@@ -118,7 +152,7 @@ static lk_status read_request(reading *r, lk_request *request)
         status = lk_chain_follow(r->draft, r->samplers, &r->rule);
         request->refused = r->samplers->name;
     }
-    return status;
+    return status == LK_OK ? refuse_doubted(r, request) : status;
 }
 
 static lk_status adopt(lk_sampler *s, const reading *r)
