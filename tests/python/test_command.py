@@ -224,6 +224,13 @@ def test_biases_add_up_and_lift_no_ban(run):
     assert settings["banned_sequences"] == [[4], [5]]
 
 
+def test_a_sequence_bias_joins_the_configs(run):
+    Path("config.json").write_text('{"sequence_bias": [[[0, 3], 40.0]]}')
+    flags = "--config=config.json", "--sequence-bias=0,3=50", "--sequence-bias=0,2=70"
+    assert run("sample", *NUMBERS, *flags, "--output-ids=0").split() == ["3"]
+    assert run("sample", *NUMBERS, *flags[1:], "--output-ids=0").split() == ["2"]
+
+
 def test_a_config_without_do_sample_warns_until_a_flag_turns_sampling_on(run):
     Path("config.json").write_text('{"temperature": 0.7, "top_p": 0.5, "eos_token_id": 0}')
     warning = run("sample", *NUMBERS, "--config=config.json", warns=True)

@@ -25,6 +25,7 @@ _LISTS = {
     "source": ("--source", "IDS", values.ids, "store"),
     "banned_sequences": ("--banned-sequence", "IDS", values.ids, "append"),
     "dry_breakers": ("--dry-breaker", "IDS", values.ids, "append"),
+    "sequence_bias": ("--sequence-bias", "IDS=NUMBER", values.sequence_bias, "append"),
     "exempt_tokens": ("--exempt-tokens", "IDS", values.ids, "store"),
     "begin_suppress_tokens": ("--begin-suppress-tokens", "IDS", values.ids, "store"),
     "forced_tokens": ("--forced-tokens", "IDS", values.ids, "store"),
@@ -149,7 +150,6 @@ def _apply(sampler: Sampler, presets: Iterable[str], settings: Mapping[str, Any]
     joined: dict[str, Any] = {}
     if "bias" in settings:
         joined["bias"] = summed([*(sampler.bias or {}).items(), *settings["bias"]])
-    if "banned_sequences" in settings:
-        held = sampler.banned_sequences or ()
-        joined["banned_sequences"] = [*held, *settings["banned_sequences"]]
+    for name in settings.keys() & {"banned_sequences", "sequence_bias"}:
+        joined[name] = [*(getattr(sampler, name) or ()), *settings[name]]
     sampler.set(**{**settings, **joined})

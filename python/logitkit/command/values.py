@@ -52,6 +52,12 @@ def bias(text: str) -> tuple[int, float]:
     return int(pair[1]), number(pair[2])
 
 
+def sequence_bias(text: str) -> tuple[list[int], float]:
+    if not (pair := re.fullmatch(r"([^=:]*\d[^=:]*)[=:](.+)", text)):
+        raise ArgumentTypeError(f"{text!r} is not IDS=NUMBER, as in 7,8=-1.5")
+    return ids(pair[1]), number(pair[2])
+
+
 def count(greatest: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not text.isdecimal() or not 1 <= int(text) <= greatest:
