@@ -104,6 +104,14 @@ executable(
   kwargs: bench_link,
 )
 
+executable(
+  'logitkit-bench-shards',
+  'shards/main.c',
+  c_args: '-D_GNU_SOURCE',
+  link_with: bench_core,
+  dependencies: bench_dependencies,
+)
+
 # The same program with llama.cpp and Highway, as a library. peers/host.py loads it and adds the
 # Python peers.
 bench_llama = get_option('bench_llama')

@@ -21,6 +21,7 @@ HEADERS = {
         "watermark.h",
         "save.h",
         "request.h",
+        "shard.h",
     ],
     "_batch": ["batch.h"],
 }
@@ -32,6 +33,7 @@ OWN = {
 int32_t sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, bool accept);
 lk_status score_row(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk_scores *all, size_t i);
 extern "Python" bool on_progress(void *context, double done);
+extern "Python" bool on_all_gather(void *context, const void *mine, void *all, size_t size);
 extern "Python" lk_status on_stage(void *context, lk_survivor_list *survivors);
 """,
         """

@@ -44,7 +44,8 @@ endif
 subdir('faults')
 subdir('head')
 subdir('watermark')
-if host_machine.system() != 'windows' # which has no glob()
+if host_machine.system() != 'windows' # which has no glob() and no pthreads
+  subdir('shard')
   subdir('fuzz')
 endif
 subdir('conform')

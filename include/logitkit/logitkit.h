@@ -68,8 +68,9 @@ typedef enum {
     LK_ERR_FORMAT,      /* saved bytes are not of the kind that the call reads */
     LK_ERR_VERSION,     /* saved bytes are in the format of a later release */
     LK_ERR_TRUNCATED,   /* saved bytes lack their end */
-    LK_ERR_DAMAGED,     /* saved bytes have changed */
-    LK_ERR_MISMATCH     /* saved bytes belong to other weights, or to another sampler */
+    LK_ERR_DAMAGED,     /* saved bytes, or those from another rank, have changed */
+    LK_ERR_MISMATCH,    /* saved bytes belong to other weights, or to another sampler */
+    LK_ERR_DISAGREE     /* the ranks that share a row were not given the same step */
 } lk_status;
 
 /* A static sentence for any value. */

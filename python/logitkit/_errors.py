@@ -49,6 +49,7 @@ _MEANINGS: dict[int, tuple[type[Exception], str]] = {
     lib.LK_ERR_TRUNCATED: (ArgumentError, ""),
     lib.LK_ERR_DAMAGED: (ArgumentError, ""),
     lib.LK_ERR_MISMATCH: (ArgumentError, ""),
+    lib.LK_ERR_DISAGREE: (ArgumentError, "; all need the same seed, settings and history"),
 }
 
 

@@ -34,10 +34,13 @@ const char *lk_status_string(lk_status status)
     case LK_ERR_TRUNCATED:
         return "the saved bytes are truncated";
     case LK_ERR_DAMAGED:
-        return "the saved bytes are damaged";
+        return "the bytes are damaged";
     case LK_ERR_MISMATCH:
         return "the saved bytes belong to other weights or another bias, or to another kind of "
                "sampler";
+    case LK_ERR_DISAGREE:
+        return "the ranks differ in their samplers or arguments, or their slices do not make one "
+               "row";
     }
     return "unknown status";
 }

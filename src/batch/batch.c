@@ -1,9 +1,9 @@
 /* Shares a batch's rows among threads. */
+#include "base/distinct.h"
 #include "base/floats.h"
 #include "base/scores.h"
 #include "base/sizes.h"
 #include "base/source.h"
-#include "batch/distinct.h"
 #include "batch/pool.h"
 #include "batch/system.h"
 

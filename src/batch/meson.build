@@ -1,7 +1,7 @@
 # A library of its own, so that the core never brings a second OpenMP runtime into an engine.
 batch_core = static_library(
   'batch_core',
-  files('affinity.c', 'batch.c', 'cores.c', 'distinct.c', 'fork.c', 'pool.c', 'quota.c'),
+  files('affinity.c', 'batch.c', 'cores.c', 'fork.c', 'pool.c', 'quota.c'),
   c_args: '-D_GNU_SOURCE',
   include_directories: [public_include, private_include],
   dependencies: batch_needs,

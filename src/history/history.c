@@ -206,6 +206,7 @@ void lk_history_rewind(lk_history *history, size_t n)
 {
     lk_text *text = &history->text;
     const size_t length = text->length - n;
+    lk_digest_truncate(&history->digest, text, length);
     history->prompt_length = lk_least(history->prompt_length, length);
     recount(history, length);
     empty_slots(history, length > text->seam ? length + text->gap : length);
@@ -222,6 +223,7 @@ void lk_history_forget(lk_history *history, size_t keep, size_t n)
     lk_text *text = &history->text;
     if (n == 0)
         return;
+    lk_digest_forget(&history->digest, text, keep, n);
     /* There is one gap, so these tokens must touch it. */
     if (text->seam < keep || text->seam > keep + n)
         lk_history_close_gap(history);

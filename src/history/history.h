@@ -4,6 +4,7 @@
 #define LK_HISTORY_HISTORY_H
 
 #include "history/counts.h"
+#include "history/digest.h"
 #include "history/ngrams.h"
 
 #include <logitkit/logitkit.h>
@@ -30,6 +31,7 @@ typedef struct {
      * as a placeholder: a negative number that no other slot has, so that it matches nothing. */
     lk_text text;
     lk_counts counts;
+    lk_text_digest digest;
 
     /* These have memory only once their setting has been on, and then keep it. */
     unsigned parts;

@@ -199,13 +199,6 @@ lk_status lk_score(lk_sampler *s, const lk_row *row, lk_workspace *ws, const lk_
     return status;
 }
 
-lk_status lk_logprobs_check(const lk_logprobs *logprobs)
-{
-    return LK_SIZED_CHECK(logprobs,
-                          lk_top_request_valid(logprobs->mode, logprobs->top_n, logprobs->top_ids,
-                                               logprobs->top_logprobs));
-}
-
 lk_status lk_score_chosen(lk_step *step, int32_t token, lk_logprobs *logprobs)
 {
     uint32_t rank = 0;

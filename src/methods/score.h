@@ -4,8 +4,6 @@
 
 #include "step/step.h"
 
-lk_status lk_logprobs_check(const lk_logprobs *logprobs);
-
 /* For a settled step, whose run is of no more use afterwards. */
 lk_status lk_score_chosen(lk_step *step, int32_t token, lk_logprobs *logprobs);
 

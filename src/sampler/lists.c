@@ -167,6 +167,7 @@ lk_status lk_stored_set(lk_stored_list *list, lk_list_name name, const lk_token_
                        : how == BIAS                 ? store_bias(list, given, vocab)
                                                      : store_as_given(list, how, given, total);
     list->raises = false;
+    list->digest = 0;
     for (size_t i = 0; i < list->values.size / sizeof(float); i++)
         list->raises |= ((const float *)list->values.data)[i] > 0;
     return status;
@@ -182,6 +183,7 @@ void lk_stored_clear(lk_stored_list *list)
 {
     list->n = list->tokens.size = list->lengths.size = list->values.size = list->index.size = 0;
     list->raises = false;
+    list->digest = 0;
 }
 
 void lk_stored_free(lk_stored_list *list)
@@ -209,4 +211,5 @@ void lk_stored_copy(lk_stored_list *to, const lk_stored_list *from)
         assign(ours[i], theirs[i]->data, from->n ? theirs[i]->size : 0);
     to->n = from->n;
     to->raises = from->raises;
+    to->digest = from->digest;
 }

@@ -19,6 +19,8 @@ typedef struct {
     size_t n;    /* tokens or sequences; 0 while the list is not set */
     bool raises; /* one of its values is above 0 */
 
+    uint64_t digest; /* 0 until lk_sampler_digest needs it */
+
     /* A set has each token once, and a bias has them ascending too. */
     lk_buffer tokens, lengths, values;
     lk_buffer index; /* a set's bitmap, or the trie of some sequences */

@@ -109,6 +109,10 @@ static inline size_t lk_probabilities_size(const lk_sampler *s)
 /* Adds, replaces or removes a stage that has been checked, to run after the stage `after`. */
 lk_status lk_store_custom(lk_sampler *s, const lk_custom_stage *given, int after);
 
+/* Of what lk_sampler_save writes that can change a step; the same in every process. It costs by
+ * what has changed since it was last asked for, not by the length of the history or the lists. */
+uint64_t lk_sampler_digest(lk_sampler *s);
+
 /* Each purpose has random numbers of its own. The values are part of every seed's tokens. */
 typedef enum {
     LK_FOR_DRAW,

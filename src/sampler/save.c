@@ -1,4 +1,5 @@
-/* Writing a sampler as bytes. restore.c reads them, and docs/saving.md lists the fields. */
+/* Writing a sampler as bytes, or as a digest of them. restore.c reads the bytes, and docs/saving.md
+ * lists the fields. */
 #include <logitkit/save.h>
 
 #include "sampler/saved.h"
@@ -6,6 +7,8 @@
 typedef struct {
     uint8_t *bytes; /* NULL only measures */
     uint64_t size;
+    bool digests;
+    uint64_t digest;
 } writer;
 
 static void put32(writer *w, uint64_t value)
@@ -13,6 +16,8 @@ static void put32(writer *w, uint64_t value)
     if (w->bytes)
         lk_put32(w->bytes + w->size, (uint32_t)value);
     w->size += 4;
+    if (w->digests)
+        w->digest += lk_mix(w->size << 32 | (uint32_t)value);
 }
 
 static void put64(writer *w, uint64_t value)
@@ -67,15 +72,21 @@ static void put_log(writer *w, const lk_history *history, int log)
         put_double(w, lk_logged_at(history, log, position));
 }
 
-static void put_history(writer *w, const lk_sampler *s)
+static void put_lengths(writer *w, const lk_sampler *s)
 {
     const lk_history *history = &s->history;
-    const lk_learnt *learnt = &s->state.learnt;
     put32(w, history->text.length);
     put32(w, history->prompt_length);
     put64(w, history->full_length);
     put64(w, history->full_prompt_length);
     put64(w, s->lists[LK_LIST_FORCED_TOKENS].n ? (uint64_t)s->state.forced_from : 0);
+}
+
+static void put_history(writer *w, const lk_sampler *s)
+{
+    const lk_history *history = &s->history;
+    const lk_learnt *learnt = &s->state.learnt;
+    put_lengths(w, s);
     for (size_t position = 0; position < history->text.length; position++)
         put_token(w, lk_token_at(&history->text, position));
     for (int log = 0; log < LK_LOGS; log++) {
@@ -87,9 +98,8 @@ static void put_history(writer *w, const lk_sampler *s)
     put_double(w, learnt->drawn < 0 ? 0 : learnt->outcome);
 }
 
-static void put_sampler(writer *w, const lk_sampler *s)
+static void put_settings(writer *w, const lk_sampler *s)
 {
-    w->size = LK_SEAL_SIZE;
     put32(w, s->vocab);
     put_outside(w, s);
     put64(w, s->state.seed);
@@ -103,6 +113,12 @@ static void put_sampler(writer *w, const lk_sampler *s)
     put32(w, LK_STAGES);
     for (int stage = 0; stage < LK_STAGES; stage++)
         put32(w, s->state.listed_place[stage]);
+}
+
+static void put_sampler(writer *w, const lk_sampler *s)
+{
+    w->size = LK_SEAL_SIZE;
+    put_settings(w, s);
     put32(w, LK_LISTS);
     for (int name = 0; name < LK_LISTS; name++)
         put_list(w, s, (lk_list_name)name);
@@ -128,4 +144,24 @@ lk_status lk_sampler_save(const lk_sampler *s, void *bytes, size_t capacity, siz
         lk_seal(&LK_SAMPLER_FORMAT, bytes, *size);
     }
     return LK_OK;
+}
+
+/* The logs are left out: they matter only after a rewind, which shows in the learnt values. */
+uint64_t lk_sampler_digest(lk_sampler *s)
+{
+    writer w = {.digests = true};
+    put_settings(&w, s);
+    for (int name = 0; name < LK_LISTS; name++) {
+        if (s->lists[name].digest == 0) {
+            writer list = {.digests = true};
+            put_list(&list, s, (lk_list_name)name);
+            s->lists[name].digest = list.digest;
+        }
+        put64(&w, s->lists[name].digest);
+    }
+    put_lengths(&w, s);
+    put64(&w, lk_digest_of(&s->history.digest, &s->history.text));
+    for (int log = 0; log < LK_LOGS; log++)
+        put_double(&w, s->state.learnt.values[log]);
+    return w.digest;
 }

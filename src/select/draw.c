@@ -23,8 +23,7 @@ static lk_span part_of(const lk_span *span, size_t start, size_t most)
                      span->first + (int32_t)start, lk_least(most, span->n - start)};
 }
 
-/* floor(u * total) from u's top 53 bits, exactly. */
-static uint64_t share_of(double u, uint64_t total)
+uint64_t lk_share_of(double u, uint64_t total)
 {
     uint64_t fraction = (uint64_t)(u * 0x1p53) << 11;
     uint64_t a = fraction >> 32, b = fraction & UINT32_MAX, c = total >> 32, d = total & UINT32_MAX;
@@ -59,7 +58,12 @@ int32_t lk_run_draw(lk_run *run, double u, lk_scratch scratch)
 {
     if (run->list.n == 1)
         return run->list.ids[0];
-    uint64_t ahead = share_of(u, lk_run_total(run, scratch));
+    return lk_run_draw_after(run, lk_share_of(u, lk_run_total(run, scratch)), scratch);
+}
+
+int32_t lk_run_draw_after(lk_run *run, uint64_t ahead, lk_scratch scratch)
+{
+    lk_run_total(run, scratch);
     return walk(&(weights){.run = run}, run->room.chunk_mass, ahead, scratch);
 }
 
@@ -74,5 +78,5 @@ int32_t lk_run_draw_reweighed(const lk_run *run, lk_reweigh *reweigh, const void
         chunk_mass[chunk] = weigh_span(&w, &span, e, scratch);
         total += chunk_mass[chunk];
     }
-    return total ? walk(&w, chunk_mass, share_of(u, total), scratch) : -1;
+    return total ? walk(&w, chunk_mass, lk_share_of(u, total), scratch) : -1;
 }

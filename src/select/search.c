@@ -54,9 +54,7 @@ lk_search lk_search_run(lk_run *run, const lk_walk *walk, lk_scratch *scratch)
         lk_run_gather(run, floor, k, &search.nearby, *scratch);
         search.crossing = lk_cross_list(run, walk, &search.nearby, k, *scratch);
     } else {
-        search.mass_before = lk_take_sums(scratch, lk_run_chunks(run));
-        search.nearby_end = lk_take(scratch, lk_run_chunks(run));
-        search.nearby = lk_take_list(scratch, run->view->count);
+        search = lk_take_search(run, scratch);
         search_row(run, walk, &search, *scratch);
     }
     return search;

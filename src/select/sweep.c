@@ -8,13 +8,9 @@
 #define TIGHT_DEVIATIONS 2
 #define WIDE_DEVIATIONS 6
 
-typedef struct {
-    uint64_t above, total;
-} swept;
-
 /* Each chunk is read once, and stays in L1 for its three kernels. */
-static swept sweep_row(const lk_run *run, const lk_walk *walk, lk_bracket bracket, bool wants_total,
-                       lk_search *search, lk_scratch scratch)
+lk_swept lk_sweep_row(const lk_run *run, const lk_walk *walk, lk_bracket bracket, bool wants_total,
+                      lk_search *search, lk_scratch scratch)
 {
     const lk_kernels *kernels = run->kernels;
     const bool open = bracket.high == INFINITY;
@@ -23,7 +19,7 @@ static swept sweep_row(const lk_run *run, const lk_walk *walk, lk_bracket bracke
     float *e = walk->weighed ? lk_take_chunk(&scratch, run) : NULL;
     float *buffer = lk_take_chunk(&scratch, run), *key_buffer = lk_take_chunk(&scratch, run);
     lk_list *nearby = &search->nearby;
-    swept sums = {0};
+    lk_swept sums = {0};
     nearby->n = 0;
     for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
         lk_span span = lk_run_read(run, chunk, floor, buffer);
@@ -58,7 +54,7 @@ void lk_search_by_sweeps(const lk_run *run, const lk_walk *walk, const lk_leader
     uint64_t total = run->weighed ? run->total : 0;
     for (int misses = 0; misses < 3; misses++) {
         bool wants_total = walk->weighed && !run->weighed && misses == 0;
-        swept sums = sweep_row(run, walk, bracket, wants_total, search, scratch);
+        lk_swept sums = lk_sweep_row(run, walk, bracket, wants_total, search, scratch);
         total = wants_total ? sums.total : total;
         uint64_t goal = walk->goal ? walk->goal : lk_goal_of(walk->share, total);
         if (goal > sums.above) {

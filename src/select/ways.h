@@ -38,6 +38,24 @@ lk_crossing lk_search_nucleus(lk_run *run, const lk_walk *walk, const lk_leaders
 
 /* ---- sweep.c ---- */
 
+/* A search with the arrays that a sweep fills. */
+static inline lk_search lk_take_search(const lk_run *run, lk_scratch *scratch)
+{
+    lk_search search = {.crossing.key = -INFINITY, .complete = true};
+    search.mass_before = lk_take_sums(scratch, lk_run_chunks(run));
+    search.nearby_end = lk_take(scratch, lk_run_chunks(run));
+    search.nearby = lk_take_list(scratch, run->view->count);
+    return search;
+}
+
+typedef struct {
+    uint64_t above, total;
+} lk_swept;
+
+/* One pass, which sums what is above a bracket and lists what is in it as the search's `nearby`. */
+lk_swept lk_sweep_row(const lk_run *run, const lk_walk *walk, lk_bracket bracket, bool wants_total,
+                      lk_search *search, lk_scratch scratch);
+
 /* Any crossing, in at most three passes. The search comes with its arrays, and `nearby` may be the
  * leaders' own list. */
 void lk_search_by_sweeps(const lk_run *run, const lk_walk *walk, const lk_leaders *leaders,

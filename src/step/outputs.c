@@ -1,6 +1,7 @@
 /* The calls that describe a step's distribution. */
 #include "step/step.h"
 
+#include "base/scores.h"
 #include "base/sized.h"
 
 static bool has_first_stages(const lk_sampler *s)
@@ -93,32 +94,38 @@ lk_status lk_entropy(lk_sampler *s, const lk_row *row, lk_workspace *ws, double 
     return status;
 }
 
+void lk_write_logprobs(const lk_list *ranked, lk_rank drawn, float best, double temperature,
+                       double log_total, lk_logprobs *out)
+{
+    const double inverse = lk_inverse_temperature(temperature);
+    out->rank = 0;
+    for (size_t i = 0; i < ranked->n; i++) {
+        out->top_ids[i] = ranked->ids[i];
+        out->top_logprobs[i] = lk_logprob(ranked->logits[i], best, inverse, log_total);
+        if (ranked->ids[i] == drawn.id)
+            out->rank = i + 1;
+    }
+    out->top_count = ranked->n;
+    out->logprob = lk_logprob(drawn.logit, best, inverse, log_total);
+}
+
 static lk_status report_logprobs(lk_step *step, double log_total, int32_t token, lk_logprobs *out)
 {
     lk_run *run = &step->run;
     lk_scratch scratch = step->ws->scratch;
-    const double inverse = lk_inverse_temperature(run->temperature);
     const lk_rank drawn = {lk_run_at(run, token), token};
     lk_list best = lk_run_ranked(run, out->top_n, &scratch);
     if (!lk_rest_leaves_ranked(&step->rest, run, &best, out->top_n) ||
         !lk_rest_is_after(&step->rest, drawn))
         return LK_ERR_INCOMPLETE;
-    out->rank = 0;
-    for (size_t i = 0; i < best.n; i++) {
-        out->top_ids[i] = best.ids[i];
-        out->top_logprobs[i] = lk_logprob(best.logits[i], run->best, inverse, log_total);
-        if (best.ids[i] == token)
-            out->rank = i + 1;
-    }
-    out->top_count = best.n;
-    out->logprob = lk_logprob(drawn.logit, run->best, inverse, log_total);
+    lk_write_logprobs(&best, drawn, run->best, run->temperature, log_total, out);
     /* A raw +inf that a ban hides leaves the drawn token no probability: it follows them all. */
     if (out->rank == 0)
         out->rank = lk_run_rank_of(run, drawn, scratch) + (drawn.logit == -INFINITY);
     return LK_OK;
 }
 
-static lk_status add_logprobs(lk_step *step, int32_t token, lk_logprobs *out)
+lk_status lk_step_logprobs(lk_step *step, int32_t token, lk_logprobs *out)
 {
     const lk_scratch scratch = step->ws->scratch;
     if (out->mode == LK_LOGPROBS_PROCESSED)
@@ -130,19 +137,20 @@ static lk_status add_logprobs(lk_step *step, int32_t token, lk_logprobs *out)
     return status == LK_OK ? report_logprobs(step, log_total, token, out) : status;
 }
 
-static bool logprobs_valid(const lk_logprobs *logprobs)
+lk_status lk_logprobs_check(const lk_logprobs *logprobs)
 {
-    return (unsigned)logprobs->mode <= LK_LOGPROBS_PROCESSED &&
-           (logprobs->top_n == 0 || (logprobs->top_ids && logprobs->top_logprobs));
+    return LK_SIZED_CHECK(logprobs,
+                          lk_top_request_valid(logprobs->mode, logprobs->top_n, logprobs->top_ids,
+                                               logprobs->top_logprobs));
 }
 
 lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32_t *token,
                              lk_logprobs *logprobs)
 {
     lk_step step;
-    lk_status status = LK_SIZED_CHECK(logprobs, token && logprobs_valid(logprobs));
+    lk_status status = lk_logprobs_check(logprobs);
     if (status == LK_OK)
-        status = lk_step_begin(&step, s, row, ws);
+        status = token ? lk_step_begin(&step, s, row, ws) : LK_ERR_ARGUMENT;
     if (status == LK_OK && logprobs->mode == LK_LOGPROBS_RAW)
         status = lk_step_compute_row(&step);
     if (status == LK_OK)
@@ -153,7 +161,7 @@ lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspace *ws,
     /* A row may settle the token and not its logprobs. The draw is then taken back. */
     const lk_learnt learnt = s->state.learnt;
     int32_t drawn = lk_step_sample(&step);
-    status = add_logprobs(&step, drawn, logprobs);
+    status = lk_step_logprobs(&step, drawn, logprobs);
     if (status == LK_OK) {
         *token = drawn;
     } else {

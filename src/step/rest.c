@@ -149,6 +149,8 @@ static lk_rank later(lk_rank a, lk_rank b)
 bool lk_rest_cut_by_total(lk_rest *rest, lk_run *run, const lk_run *whole, lk_end_finder *end_of,
                           double value, lk_scratch scratch)
 {
+    if (rest->holder)
+        return rest->holder->cut_by_total(rest->holder, run, whole, end_of, value, scratch);
     /* Weights are relative to the best token, so that must be known. */
     if (rest->edited_bound >= run->best || (whole && whole->best != run->best))
         return false;

@@ -9,6 +9,14 @@
 
 #include "select/cuts.h"
 
+/* Whoever has the rest's logits, such as other machines, and so can make lk_rest_cut_by_total's cut
+ * exactly. False if that cannot be done yet. */
+typedef struct lk_rest_holder lk_rest_holder;
+struct lk_rest_holder {
+    bool (*cut_by_total)(lk_rest_holder *holder, lk_run *run, const lk_run *whole,
+                         lk_end_finder *end_of, double value, lk_scratch scratch);
+};
+
 /* All zero is no rest. */
 typedef struct {
     size_t count;
@@ -27,6 +35,8 @@ typedef struct {
     bool cut;         /* a cut fell somewhere past `sure` */
     size_t most_left; /* of its tokens, as top-k limits them */
     float wanted;     /* knowing the tokens that reach this would settle the first cut */
+
+    lk_rest_holder *holder; /* or NULL */
 } lk_rest;
 
 /* `count` tokens that bans and edits leave at `bound` or below. */

@@ -114,7 +114,10 @@ lk_status lk_step_judge(lk_step *step, bool skip_nan);
 /* In place of all that: makes the runs of one token, unless the bitmask bans it. */
 lk_status lk_step_force(lk_step *step, lk_scratch scratch);
 
-/* Bans and edits what is held, and judges it. */
+/* Bans and edits what is held. A view needs the scratch until it is scanned. */
+void lk_step_ban_and_edit(lk_step *step, lk_scratch *scratch);
+
+/* The same, and judges it. */
 lk_status lk_step_prepare(lk_step *step, lk_scratch scratch);
 
 /* ---- custom.c ---- */

@@ -39,4 +39,15 @@ int32_t lk_step_draw(lk_step *step, double u);
 /* The same with the watermark or the sampler's own random number, which it uses up. */
 int32_t lk_step_sample(lk_step *step);
 
+/* ---- outputs.c ---- */
+
+lk_status lk_logprobs_check(const lk_logprobs *logprobs);
+
+/* Those of a survivor that was drawn. Raw ones leave the step's run raw. */
+lk_status lk_step_logprobs(lk_step *step, int32_t token, lk_logprobs *out);
+
+/* Fills the outputs from the best tokens in rank order. The rank is 0 unless `drawn` is one. */
+void lk_write_logprobs(const lk_list *ranked, lk_rank drawn, float best, double temperature,
+                       double log_total, lk_logprobs *out);
+
 #endif

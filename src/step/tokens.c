@@ -106,13 +106,18 @@ lk_status lk_step_judge(lk_step *step, bool skip_nan)
     return status;
 }
 
+void lk_step_ban_and_edit(lk_step *step, lk_scratch *scratch)
+{
+    lk_step_ban(step, *scratch);
+    if (!step->in_list)
+        step->view.patched_ids = lk_take(scratch, step->s->vocab);
+    lk_step_edit(step, *scratch);
+    lk_rest_edit(&step->rest);
+}
+
 lk_status lk_step_prepare(lk_step *step, lk_scratch scratch)
 {
-    lk_step_ban(step, scratch);
-    if (!step->in_list)
-        step->view.patched_ids = lk_take(&scratch, step->s->vocab);
-    lk_step_edit(step, scratch);
-    lk_rest_edit(&step->rest);
+    lk_step_ban_and_edit(step, &scratch);
     return lk_step_judge(step, lk_param_of(step->s, LK_SKIP_NAN) != 0);
 }
 

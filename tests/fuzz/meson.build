@@ -1,9 +1,9 @@
-foreach name : ['calls', 'control', 'index', 'kernels', 'marks', 'methods', 'requests', 'saved']
-  helpers = name == 'index' ? head_toy_dep : tour_dep
+foreach name : ['calls', 'control', 'index', 'kernels', 'marks', 'methods', 'peers', 'requests', 'saved']
+  helpers = {'index': head_toy_dep, 'peers': shard_dep}.get(name, tour_dep)
   replay = executable(
     'replay_' + name,
     [name + '.c', 'replay.c'],
-    dependencies: name == 'index' ? helpers : [helpers, logitkit_internal_dep],
+    dependencies: name in ['index', 'peers'] ? helpers : [helpers, logitkit_internal_dep],
   )
   test('fuzz/' + name, replay, args: meson.current_source_dir() / 'corpus' / name, timeout: 600)
 

@@ -350,7 +350,7 @@ static lk_status meddle(void *context, lk_survivor_list *survivors)
     return m->wild && m->seed % 8 == 0 ? LK_ERR_CALLBACK : LK_OK;
 }
 
-static void add_stages(rng *r, lk_sampler *s, bool wild)
+void choose_own_stages(rng *r, lk_sampler *s, bool wild)
 {
     static const char *const names[] = {"one", "two"};
     for (size_t i = 0; i < COUNT(names) && rng_one_in(r, 4); i++) {
@@ -371,7 +371,7 @@ void compare_kinds(rng *r, const lk_sampler *s, const test_row *dense, bool wild
     b.drafted = (int32_t)rng_below(r, b.vocab);
     OK(lk_workspace_create(b.vocab, &b.ws));
     OK(lk_workspace_create(b.vocab, &b.draft_ws));
-    add_stages(r, sampler, wild);
+    choose_own_stages(r, sampler, wild);
     test_row bias = {0};
     if (rng_one_in(r, 6)) {
         rng bulk = rng_fork(r);

@@ -16,6 +16,9 @@ typedef struct {
 test_sparse *sparse_top(rng *r, const test_row *dense, size_t n, bool with_logsumexp);
 void sparse_free(test_sparse *s);
 
+/* At times adds stages that drop and move tokens. With `wild`, they may fail or write NaN. */
+void choose_own_stages(rng *r, lk_sampler *s, bool wild);
+
 typedef struct {
     size_t settled, incomplete; /* draws from a row's best tokens */
     size_t screened, computed;  /* draws from a source */

@@ -1,4 +1,4 @@
-"""Fuzz the kernels, the sampler, the methods and the readers of saved bytes, under sanitizers."""
+"""Fuzz the kernels, the sampler, the methods and the readers of others' bytes, under sanitizers."""
 
 import argparse
 import math
@@ -11,7 +11,7 @@ from . import apt, cmocka, meson, shell
 from .checks import sanitizers
 from .paths import BUILD, ROOT
 
-TARGETS = ("calls", "control", "index", "kernels", "marks", "methods", "requests", "saved")
+TARGETS = ("calls", "control", "index", "kernels", "marks", "methods", "peers", "requests", "saved")
 _CORPUS = ROOT / "tests" / "fuzz" / "corpus"
 _FINDINGS = BUILD / "fuzz-findings"
 # The longest input, and its share of the time. The first is SMALL_INPUT of tests/fuzz/target.h.

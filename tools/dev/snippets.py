@@ -21,6 +21,7 @@ _PAGES = (
     "docs/saving.md",
     "docs/scoring.md",
     "docs/requests.md",
+    "docs/shards.md",
     "docs/watermark.md",
 )
 

@@ -11,7 +11,15 @@ from ..paths import ROOT
 
 PACKAGES = abi.PACKAGES
 
-_OPAQUE = ("lk_sampler", "lk_workspace", "lk_beams", "lk_pool", "lk_head", "lk_head_query")
+_OPAQUE = (
+    "lk_sampler",
+    "lk_workspace",
+    "lk_beams",
+    "lk_pool",
+    "lk_head",
+    "lk_head_query",
+    "lk_group",
+)
 
 # Nothing here prints, exits, locks or starts a thread, and the tests of allocation watch all that
 # allocate, but for qsort, which does without.

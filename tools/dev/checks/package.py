@@ -142,8 +142,10 @@ def _links_with_libm_alone(prefix: Path) -> Outcome:
 def _links_no_head(prefix: Path) -> Outcome:
     """Looks at the program that `_links_with_libm_alone` has built."""
     symbols = shell.output(["nm", prefix.parent / "engine" / "ten_lines"])
-    found = re.findall(r"\blk_(?:head_\w+|\w+_head|\w+_watermark)$", symbols, re.MULTILINE)
-    name = "a program that only samples links nothing of the head or the watermark"
+    found = re.findall(
+        r"\blk_(?:head_\w+|\w+_head|\w+_watermark|\w+_shards?)$", symbols, re.MULTILINE
+    )
+    name = "a program that only samples links nothing of the head, the watermark or shards"
     return expect(name, "lk_sample" in symbols and not found, " ".join(found))
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .. import pytests, snippets, venvs, wheel
 from ..outcomes import Outcome
+from ..paths import ROOT
 
 PACKAGES = (*wheel.PACKAGES, "espeak-ng")
 
@@ -15,5 +16,6 @@ def check() -> Iterator[Outcome]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         env = {**wheel.install(wheel.build(), python, folder / "site"), "OMP_NUM_THREADS": "1"}
+        env["LOGITKIT_EXAMPLES"] = str(ROOT / "examples")
         yield from pytests.run(python, "tests/python_torch", folder, env)
         yield from snippets.run_python(python, folder, needs_model=True, env=env)

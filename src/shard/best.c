@@ -1,0 +1,235 @@
+/* The slices' best tokens, which all ranks then hold; and the opening, which brings the first. */
+#include "shard/shard.h"
+
+#include "base/hash.h"
+
+/* Logits follow it, and then their ids, ascending. */
+typedef struct {
+    uint16_t scanned, forced;
+    uint32_t n;
+    float drawn; /* the raw logit of the token that was drawn, from the rank that has it */
+} best_offer;
+
+static size_t offer_size(size_t tokens)
+{
+    return sizeof(best_offer) + tokens * (sizeof(float) + sizeof(int32_t));
+}
+
+bool lk_best_fit(const lk_shard *row, size_t n)
+{
+    const size_t vocab = row->s->vocab;
+    return n <= lk_listed_limit(vocab) && offer_size(n) <= lk_answer_limit(vocab, row->ranks);
+}
+
+static size_t best_size(const lk_shard *row)
+{
+    return offer_size((size_t)row->question.number);
+}
+
+static void write_best(lk_shard *row, uint8_t *answer)
+{
+    best_offer offer = {.scanned = row->scanned == LK_ERR_NAN ? LK_ERR_NAN : LK_ERR_EMPTY,
+                        .drawn = -INFINITY};
+    if (!row->silent) {
+        lk_scratch scratch = row->step.ws->scratch;
+        lk_run run =
+            lk_run_of_view(&row->view, (lk_run_room){.list = lk_take_list(&scratch, LK_SHORT_ROW)});
+        lk_run_list_if_short(&run, scratch);
+        const lk_list best = lk_run_top(&run, (size_t)row->question.number, &scratch);
+        for (size_t i = 0; i < best.n; i++)
+            best.ids[i] += (int32_t)row->origin;
+        memcpy(answer + sizeof offer, best.logits, best.n * sizeof(float));
+        memcpy(answer + sizeof offer + best.n * sizeof(float), best.ids, best.n * sizeof(int32_t));
+        offer = (best_offer){LK_OK, row->view.forced, (uint32_t)best.n, -INFINITY};
+        if (row->is_raw && lk_peer_has(&row->room.peers[row->rank], row->drawn.id))
+            offer.drawn = lk_view_at(&row->view, (size_t)row->drawn.id - row->origin);
+    }
+    memcpy(answer, &offer, sizeof offer);
+}
+
+static best_offer offer_of(lk_answers answers, size_t rank)
+{
+    best_offer offer;
+    memcpy(&offer, lk_answer_of(answers, rank), sizeof offer);
+    return offer;
+}
+
+/* A NaN anywhere is the row's. A +inf anywhere silences the slices that have none. */
+static bool judge_offers(lk_shard *row, lk_answers answers)
+{
+    row->judged = LK_ERR_EMPTY;
+    row->forced = false;
+    for (size_t rank = 0; rank < row->ranks; rank++) {
+        const best_offer offer = offer_of(answers, rank);
+        const bool failed = offer.scanned == LK_ERR_NAN || offer.scanned == LK_ERR_EMPTY;
+        if (failed ? offer.n || offer.forced : offer.scanned != LK_OK || !offer.n)
+            return false;
+        if (offer.n > row->question.number || offer.n > lk_peer_length(&row->room.peers[rank]) ||
+            offer.forced > 1 || !(offer.drawn < INFINITY))
+            return false;
+        if (row->judged != LK_ERR_NAN && offer.scanned != LK_ERR_EMPTY)
+            row->judged = (lk_status)offer.scanned;
+        row->forced |= offer.forced != 0;
+    }
+    row->silent |= row->forced && !row->view.forced;
+    return true;
+}
+
+/* Appends a rank's tokens, and finds the last of them in rank. */
+static bool take_offer(const lk_peer *peer, const uint8_t *answer, size_t n, lk_list *list,
+                       lk_rank *last)
+{
+    float *logits = memcpy(list->logits + list->n, answer + sizeof(best_offer), n * sizeof(float));
+    int32_t *ids = memcpy(list->ids + list->n, answer + sizeof(best_offer) + n * sizeof(float),
+                          n * sizeof(int32_t));
+    *last = LK_RANK_TOP;
+    for (size_t i = 0; i < n; i++) {
+        if (!isfinite(logits[i]) || !lk_peer_has(peer, ids[i]) || (i && ids[i] <= ids[i - 1]))
+            return false;
+        if (logits[i] <= last->logit)
+            *last = (lk_rank){logits[i], ids[i]};
+    }
+    list->n += n;
+    return true;
+}
+
+/* Keeps the tokens down to `sure`, or as many of them as fit the step's list. */
+static void hold_offered(lk_shard *row, lk_list *offered, lk_scratch scratch)
+{
+    const lk_run counter = {.kernels = row->step.row.kernels};
+    const lk_walk walk = {.goal = lk_listed_limit(row->s->vocab)};
+    if (offered->n > walk.goal) {
+        const lk_crossing crossing = lk_cross_list(&counter, &walk, offered, walk.goal, scratch);
+        const lk_rank last = lk_crossing_token(&counter, &walk, offered, crossing, scratch);
+        row->sure = lk_rank_before(last, row->sure) ? last : row->sure;
+    }
+    row->held = row->step.ws->listed;
+    lk_list_between(counter.kernels, offered, LK_RANK_TOP, row->sure, &row->held, scratch);
+}
+
+static bool read_best(lk_shard *row, lk_answers answers)
+{
+    if (!judge_offers(row, answers))
+        return false;
+    const size_t asked = (size_t)row->question.number;
+    lk_scratch scratch = row->step.ws->scratch;
+    lk_list offered = lk_take_list(&scratch, row->s->vocab);
+    row->sure = LK_RANK_BOTTOM;
+    for (size_t rank = 0; rank < row->ranks; rank++) {
+        const lk_peer *peer = &row->room.peers[rank];
+        const best_offer offer = offer_of(answers, rank);
+        const bool counts = offer.n && (offer.forced != 0) == row->forced;
+        if (row->is_raw && lk_peer_has(peer, row->drawn.id))
+            row->drawn.logit = counts ? offer.drawn : -INFINITY;
+        if (!counts)
+            continue;
+        lk_rank last;
+        if (!take_offer(peer, lk_answer_of(answers, rank), offer.n, &offered, &last))
+            return false;
+        /* A rank that filled its offer may have more, just behind its last. */
+        if (offer.n == asked && offer.n < lk_peer_length(peer) && lk_rank_before(last, row->sure))
+            row->sure = last;
+    }
+    hold_offered(row, &offered, scratch);
+    return true;
+}
+
+const lk_question_kind lk_ask_best = {best_size, write_best, read_best};
+
+/* ---- The opening. Its size is fixed, as the ranks may yet differ in anything. ---- */
+
+/* An offer follows it. */
+typedef struct {
+    uint64_t digest;
+    uint32_t start;
+    uint32_t length;
+    uint32_t status, dtype;
+} opening;
+
+static uint64_t digest_words(uint64_t digest, const void *words, size_t n)
+{
+    const size_t size = n * sizeof(uint32_t), bulk = size - size % 64;
+    uint8_t tail[64] = {0};
+    memcpy(tail, (const uint8_t *)words + bulk, size - bulk);
+    return lk_hash(tail, sizeof tail, lk_hash(words, bulk, digest + n));
+}
+
+/* Of everything but the logits that the row's course depends on. */
+static uint64_t digest_call(const lk_shard *row)
+{
+    const lk_sampler *s = row->s;
+    const lk_logprobs *logprobs = row->logprobs;
+    uint64_t digest = lk_mix(lk_sampler_digest(row->s) + row->accept);
+    if (logprobs)
+        digest = lk_mix(lk_mix(digest + 1 + logprobs->mode) + lk_least(logprobs->top_n, s->vocab));
+    if (row->slice.allowed)
+        digest = digest_words(digest, row->slice.allowed,
+                              lk_least(row->slice.allowed_words, lk_words(s->vocab)));
+    return s->state.dense_bias ? digest_words(digest, s->state.dense_bias, s->vocab) : digest;
+}
+
+static size_t opening_size(const lk_shard *row)
+{
+    (void)row;
+    return sizeof(opening) + offer_size(LK_OPENING_TOKENS);
+}
+
+static void write_opening(lk_shard *row, uint8_t *answer)
+{
+    opening own = {.status = row->status};
+    if (row->status == LK_OK) {
+        own = (opening){digest_call(row), (uint32_t)row->start, (uint32_t)row->slice.count, LK_OK,
+                        row->slice.dtype};
+        write_best(row, answer + sizeof own);
+    }
+    memcpy(answer, &own, sizeof own);
+}
+
+static opening opening_of(lk_answers answers, size_t rank)
+{
+    opening theirs;
+    memcpy(&theirs, lk_answer_of(answers, rank), sizeof theirs);
+    return theirs;
+}
+
+/* Whether the ranks have one call, and slices that make one row. */
+static bool openings_agree(lk_shard *row, lk_answers answers)
+{
+    uint64_t covered = 0;
+    for (size_t rank = 0; rank < row->ranks; rank++) {
+        const opening theirs = opening_of(answers, rank);
+        if (theirs.digest != opening_of(answers, 0).digest ||
+            theirs.start != (theirs.length ? covered : 0))
+            return false;
+        covered += theirs.length;
+        row->room.peers[rank] = (lk_peer){theirs.start, (size_t)theirs.start + theirs.length,
+                                          .dtype = (lk_dtype)theirs.dtype};
+    }
+    return covered == row->s->vocab;
+}
+
+static bool read_opening(lk_shard *row, lk_answers answers)
+{
+    const bool is_ready = row->status == LK_OK;
+    row->status = LK_OK;
+    for (size_t rank = 0; rank < row->ranks; rank++) {
+        const opening theirs = opening_of(answers, rank);
+        if (!lk_status_known(theirs.status) || theirs.dtype > LK_BF16)
+            return false;
+        if (row->status == LK_OK)
+            row->status = (lk_status)theirs.status;
+    }
+    if (row->status == LK_OK && !is_ready) /* this rank's own answer has changed on its way */
+        return false;
+    if (row->status == LK_OK && !openings_agree(row, answers))
+        row->status = LK_ERR_DISAGREE;
+    row->decided = row->status != LK_OK;
+    if (row->decided)
+        return true;
+    const lk_peer *own = &row->room.peers[row->rank];
+    return own->start == row->start && lk_peer_length(own) == row->slice.count &&
+           own->dtype == row->slice.dtype &&
+           read_best(row, (lk_answers){answers.first + sizeof(opening), answers.stride});
+}
+
+const lk_question_kind lk_ask_opening = {opening_size, write_opening, read_opening};
