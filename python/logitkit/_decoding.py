@@ -9,6 +9,7 @@ import copy
 import dataclasses
 import sys
 import warnings
+import zlib
 from typing import Any
 
 import torch
@@ -24,7 +25,7 @@ from ._decoding_beams import search
 from ._decoding_drafts import Edit, Verify, with_own_drafts
 from ._deferred import with_deferred_head
 from ._drawing import Criteria, Draw, MakeSamplers, Only
-from ._errors import UnsupportedError
+from ._errors import UnsupportedError, whole
 from ._generation_config import WARPERS, entries, refuse, unsupported
 from ._head import Head
 from ._model_head import NoGainError, head_of, plain_layer
@@ -35,7 +36,7 @@ STOCK_KEYS = frozenset(vars(GenerationConfig()))
 
 # The dense product reads the weights once for a whole batch, and the head reads its index for
 # each row. docs/transformers.md has the measurements.
-_MOST_ROWS_FOR_HEAD = 32
+_MOST_ROWS_FOR_HEAD = 64
 
 
 class Tripwire(LogitsProcessor):
@@ -99,7 +100,9 @@ class Decoding:
             loop = (with_deferred_head(model) if head else model)._sample
             model_kwargs["streamer"] = withheld.get("streamer")
         config.output_scores = False  # the loop sees only which token was drawn
-        output = loop(input_ids, Only([draw]), Criteria(criteria, draw), config, **model_kwargs)
+        output = loop(
+            input_ids, Only([draw]), Criteria(criteria, draw, input_ids), config, **model_kwargs
+        )
         return output if draw.scores is None else dataclasses.replace(output, scores=draw.scores)
 
     def _refuse_late_settings(self, config: Any, criteria: list[Any]) -> None:
@@ -113,7 +116,11 @@ class Decoding:
     def _maker(self, model: Any, config: Any, prompts: "_Prompts", start: int) -> MakeSamplers:
         seed = int(torch.randint(2**63 - 1, ())) if self.seed is None else self.seed
         keys = ["eos_token_id", "num_beams"]
-        keys += ["do_sample", *WARPERS] if sets_its_own_sampling(model) else []
+        if sets_its_own_sampling(model):
+            keys += ["do_sample", *WARPERS]
+            if config.do_sample:  # each stretch and each new try needs numbers of its own
+                speech = zlib.crc32(prompts.inputs.float().numpy(force=True).tobytes())
+                seed = whole("seed", seed, 0, 2**64 - 1) ^ speech ^ hash(config.temperature)
         prepared = {key: getattr(config, key) for key in keys}
         prepared["max_new_tokens"] = config.max_length - start
         return lambda vocab: prompts.samplers(
@@ -147,7 +154,7 @@ def _head_for(
         raise NoGainError("logits processors, output_logits and output_scores need whole rows")
     first, *others = make_samplers(layer.out_features)
     if len(others) >= _MOST_ROWS_FOR_HEAD:
-        raise NoGainError(f"above {_MOST_ROWS_FOR_HEAD} rows, the dense product is as quick")
+        raise NoGainError(f"above {_MOST_ROWS_FOR_HEAD} rows, the dense product is about as quick")
     if first.temperature and first.top_k <= 0 and not first.min_p:
         raise NoGainError("sampling without top_k or min_p needs whole rows")
     return head_of(model, layer)
@@ -169,7 +176,7 @@ class _Prompts:
     def __init__(
         self, has_encoder: bool, ids: torch.Tensor, inputs: torch.Tensor, kwargs: dict[str, Any]
     ) -> None:
-        mask = kwargs.get("attention_mask")
+        self.inputs, mask = inputs, kwargs.get("attention_mask")
         self._prompts = _unpadded(
             ids, kwargs.get("decoder_attention_mask") if has_encoder else mask
         )

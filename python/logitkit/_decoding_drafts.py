@@ -18,6 +18,8 @@ from ._sampler import Sampler
 class Verify(Draw):
     """The loop asks about every position of a draft, also those after its first wrong token."""
 
+    has_drafts = True
+
     def __init__(
         self, others: list[Any], make_samplers: MakeSamplers, config: Any, start: int
     ) -> None:

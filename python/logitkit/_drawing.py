@@ -3,12 +3,19 @@
 It leaves that loop one token to choose, which is the one that we drew.
 """
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import LogitsProcessorList, StoppingCriteriaList
+from transformers import (
+    EosTokenCriteria,
+    LogitsProcessorList,
+    MaxLengthCriteria,
+    StoppingCriteriaList,
+)
 
 from ._deferred import states_behind
 from ._head import Head
@@ -54,15 +61,19 @@ class Only(LogitsProcessorList):
 class Draw:
     """Runs the caller's processors, and draws. The first step tells the size of the vocabulary."""
 
+    has_drafts = False  # with them, the loop may ask its criteria about tokens that we never drew
+
     def __init__(
         self, others: list[Any], make_samplers: MakeSamplers, config: Any, head: Head | None = None
     ) -> None:
         self._others = LogitsProcessorList(others)
         self.padded: set[int] = set()  # rows to which the loop appends padding, whatever is drawn
+        self.latest: list[int] = []  # the tokens of the last step
         self.scores: tuple[torch.Tensor, ...] | None = () if config.output_scores else None
         self._make_samplers, self._head = make_samplers, head
         self._renormalize = config.renormalize_logits
         self._samplers: list[Sampler] = []
+        self._is_plain = False
         self._credit = 1.0  # in whole rows: how much more the head may score before it gives way
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
@@ -77,17 +88,29 @@ class Draw:
             return tokens
         if self._others:
             scores = self._others(input_ids, scores).float()
-        rows = scores.numpy(force=True)
+        rows = scores.numpy(force=not scores.is_cpu or scores.requires_grad)  # forcing is slow
         if self.scores is not None:
             shown = torch.from_numpy(np.stack(self._each(rows, processed, lambda row: row)))
             self.scores += ((shown.log_softmax(1) if self._renormalize else shown).to(scores),)
-        return self._draw(rows)
+        return self._plain_best(rows) or self._draw(rows)
+
+    def _plain_best(self, rows: Any) -> list[int] | None:
+        """Plain greedy decoding. On cold caches, the way into a sampler costs more than its step."""
+        if self._is_plain:
+            best = rows.argmax(1).tolist()
+            if all(map(math.isfinite, map(rows.item, range(len(best)), best))):
+                self.latest = best
+                return self.latest
+        return None
 
     def _draw(self, rows: Any) -> list[int]:
-        return self._each(rows, lambda sampler, row: sampler.sample(row, accept=True), lambda _: 0)
+        self.latest = self._each(rows, functools.partial(Sampler.sample, accept=True), lambda _: 0)
+        return self.latest
 
     def _each(self, rows: Any, live: Callable[..., Any], padded: Callable[..., Any]) -> list[Any]:
-        self._samplers = self._samplers or self._make_samplers(len(rows[0]))
+        if not self._samplers:
+            self._samplers = self._make_samplers(len(rows[0]))
+            self._is_plain = self._samplers[0].settings == {"temperature": 0}
         return [
             padded(rows[index]) if index in self.padded else live(sampler, rows[index])
             for index, sampler in enumerate(self._samplers)
@@ -95,16 +118,36 @@ class Draw:
 
 
 class Criteria(StoppingCriteriaList):
-    """Tells a Draw which rows have finished, and shows the criteria its scores."""
+    """Tells a Draw which rows have finished, and shows the criteria its scores.
 
-    def __init__(self, criteria: list[Any], draw: Draw) -> None:
-        super().__init__(criteria)
-        self._draw = draw
+    Stock's two usual criteria cost more than our draw, so they are asked only when one may hold.
+    """
+
+    def __init__(self, criteria: list[Any], draw: Draw, input_ids: torch.Tensor) -> None:
+        # The loop pads if it sees stop tokens here. That takes time, and a lone row needs none.
+        is_lone = len(input_ids) == 1
+        super().__init__(
+            each for each in criteria if not is_lone or type(each) is not EosTokenCriteria
+        )
+        self._all, self._draw = StoppingCriteriaList(criteria), draw
         # With no stop token, the loop has nothing to pad with, and lets finished rows go on.
-        self._pads = any(hasattr(each, "eos_token_id") for each in criteria)
+        self._pads = not is_lone and any(hasattr(each, "eos_token_id") for each in criteria)
+        self._no_row = input_ids.new_zeros(len(input_ids), dtype=torch.bool)
+        self._stop_tokens: set[int] = set()
+        self._ask_from = 0 if draw.has_drafts else math.inf  # a length
+        for each in criteria:
+            if type(each) is EosTokenCriteria:
+                self._stop_tokens.update(each.eos_token_id.flatten().tolist())
+            elif type(each) is MaxLengthCriteria:
+                warns_from = each.max_position_embeddings or math.inf
+                self._ask_from = min(self._ask_from, each.max_length, warns_from)
+            else:
+                self._ask_from = 0
 
     def __call__(self, input_ids: torch.Tensor, scores: Any, **keywords: Any) -> Any:
-        finished = super().__call__(input_ids, self._draw.scores, **keywords)
+        if input_ids.shape[1] < self._ask_from and self._stop_tokens.isdisjoint(self._draw.latest):
+            return self._no_row
+        finished = self._all(input_ids, self._draw.scores, **keywords)
         if self._pads:
             self._draw.padded.update(row for row, done in enumerate(finished.tolist()) if done)
         return finished

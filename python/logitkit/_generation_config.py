@@ -62,7 +62,7 @@ _NOT_SAMPLING = frozenset((
     "early_stopping", "length_penalty", "num_assistant_tokens", "num_assistant_tokens_schedule",
     "assistant_confidence_threshold", "assistant_lookbehind", "target_lookbehind",
     "max_matching_ngram_size", "prompt_lookup_num_tokens", "assistant_early_exit", "is_assistant",
-    "output_scores", "num_beams", "transformers_version",
+    "use_mtp", "speculation_type", "output_scores", "num_beams", "transformers_version",
     # Whisper's
     "alignment_heads", "forced_decoder_ids", "is_multilingual", "lang_to_id", "task_to_id",
     "language", "task", "max_initial_timestamp_index", "no_timestamps_token_id",

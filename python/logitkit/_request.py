@@ -34,7 +34,8 @@ class Request:
         """Names what the presets and these settings ask for in vain, for want of do_sample."""
         if self.config.get("do_sample"):
             return ""
-        return needing_sampling(Sampler(1, preset=self._presets).settings | dict(asked))
+        preset = Sampler(1, preset=self._presets).settings if self._presets else {}
+        return needing_sampling(preset | dict(asked))
 
     def sampler(self, vocab: int, seed: int, prompt_length: int, **prepared: Any) -> Sampler:
         """`prepared` are keys of the config that generate has worked out."""

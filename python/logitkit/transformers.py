@@ -6,6 +6,7 @@
 This module sorts the arguments into ours and transformers'. `_decoding` runs each call.
 """
 
+import inspect
 import warnings
 from typing import Any
 
@@ -143,7 +144,10 @@ def enable(target: Any, **settings: Any) -> None:
         raise TypeError(unknown("setting", key, _KEYS))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a call may yet turn sampling on
-        generate_arguments(model, **settings)
+        request = generate_arguments(model, **settings)["custom_generate"].request
+    # A bad value is refused now, while the former settings still hold.
+    vocab = model.config.get_text_config(decoder=True).vocab_size
+    request.sampler(vocab, settings.get("seed") or 0, prompt_length=2)
     disable(model)
     model.generate = _Enabled(model, settings)
 
@@ -173,8 +177,13 @@ class _Enabled:
         if self._own:
             self._model.generate = self._own
 
-    def __call__(self, inputs: Any = None, generation_config: Any = None, **kwargs: Any) -> Any:
+    def __call__(
+        self, inputs: Any = None, generation_config: Any = None, *more: Any, **kwargs: Any
+    ) -> Any:
         stock = self._own or type(self._model).generate.__get__(self._model)
+        if more:
+            named = inspect.signature(stock).bind(inputs, generation_config, *more).arguments
+            kwargs |= dict([*named.items()][2:])
         given = entries(generation_config or {})
         if isinstance(kwargs.get("custom_generate"), Decoding) or given.get("is_assistant"):
             kwargs |= entries({"generation_config": generation_config})

@@ -407,3 +407,14 @@ def test_a_bias_lifts_no_suppression():
     model, prompt = load(SMALL)[0], ids(464, 1468, 2156)
     output = generate(model, **prompt, suppress_tokens=[7], bias={7: 99, 8: 50}, max_new_tokens=1)
     assert output[0, -1] == 8
+
+
+@pytest.mark.parametrize(
+    ("value", "error"), [(torch.nan, lk.NanError), (-torch.inf, lk.EmptyError)]
+)
+def test_plain_greedy_decoding_refuses_a_broken_row(value, error):
+    def break_the_third(input_ids, scores):
+        return scores.fill_(value) if input_ids.shape[1] == 3 else scores
+
+    with pytest.raises(error):
+        generate(load(SMALL)[0], **ids(464), max_new_tokens=4, logits_processor=[break_the_third])

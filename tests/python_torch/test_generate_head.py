@@ -176,7 +176,7 @@ def broken(model):
         (lambda: hooked(tiny()), {}, "hooks"),
         (lambda: broken(tiny()), {}, "1e12"),
         (tiny, {"prefix_allowed_tokens_fn": lambda *_: [7, 8, 9]}, "processors"),
-        (tiny, {"input_ids": torch.arange(3, 36)[:, None], "attention_mask": None}, "32 rows"),
+        (tiny, {"input_ids": torch.arange(3, 68)[:, None], "attention_mask": None}, "64 rows"),
     ],
     ids=["soft cap", "scale", "bfloat16", "hook", "huge weight", "processor", "batch"],
 )

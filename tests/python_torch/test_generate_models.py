@@ -104,6 +104,13 @@ def test_whisper_falls_back_to_a_temperature_that_our_sampler_applies():
     assert generate(model, **inputs, **settings).tolist() == first
 
 
+def test_each_new_try_of_whispers_draws_other_random_numbers():
+    model, inputs = whisper()[0], heard(SPOKEN[1:]) | {"language": "en", "max_new_tokens": 3}
+    settings = inputs | {"logprob_threshold": 0.0, "seed": 1}
+    once, twice = (generate(model, **settings, temperature=t) for t in (9.0, (9.0, 9.000001)))
+    assert once.tolist() != twice.tolist()
+
+
 @pytest.mark.parametrize("settings", [{}, {"num_beams": 1}], ids=["own", "greedy"])
 def test_bart_summarises_as_stock_does(settings):
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(BART)
@@ -121,7 +128,7 @@ def test_smollm_chats_as_stock_does(beams):
         chats, add_generation_prompt=True, padding=True, return_tensors="pt"
     )
     assert not inputs["attention_mask"].all()
-    same_as_stock(model.float(), **inputs, max_new_tokens=16, num_beams=beams)
+    same_as_stock(model, **inputs, max_new_tokens=16, num_beams=beams)
 
 
 # ---- Beams
@@ -272,6 +279,8 @@ def test_an_enabled_model_uses_us_until_it_is_disabled():
     for each in model, copy.deepcopy(model), pickle.loads(pickle.dumps(model)):
         assert each.generate(**SHORT).tolist() == expected != stock
     assert model.generate(SHORT["input_ids"], max_new_tokens=2, allowed_ids=[7])[0, -1] == 7
+    only_8 = [lambda _, scores: scores + 99 * (torch.arange(2001) == 8)]
+    assert model.generate(SHORT["input_ids"], None, only_8, max_new_tokens=1)[0, -1] == 8
     assert model.generate(**SHORT, top_k=1).tolist() == stock
     assert generate(model, **SHORT, **settings).tolist() == expected
     assert generate(tiny(), **SHORT, assistant_model=model).tolist() == stock
@@ -288,6 +297,11 @@ def test_enable_refuses_a_bad_setting_at_once():
     with pytest.raises(lk.UnsupportedError, match="guidance_scale"):
         enable(model, guidance_scale=2.0)
     assert "generate" not in vars(model)
+    enable(model, allowed_ids=[7])
+    for bad in {"top_p": -3, "do_sample": True}, {"preset": "none such"}, {"bias": {9999: 1}}:
+        with pytest.raises(lk.ArgumentError):
+            enable(model, **bad)
+    assert model.generate(**SHORT)[0, -1] == 7
 
 
 @pytest.mark.parametrize("settings", [{"temperature": 1.4}, {"preset": "story"}], ids=str)
