@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,8 +38,8 @@ class Snippet:
         return re.search(heavy, self.code) is not None
 
 
-def find(*languages: str) -> Iterator[Snippet]:
-    for page in (ROOT / name for name in _PAGES):
+def find(*languages: str, pages: Sequence[str] = _PAGES) -> Iterator[Snippet]:
+    for page in (ROOT / name for name in pages):
         text = page.read_text(encoding="utf-8")
         for block in re.finditer(r"(?ms)^```(\w*)\n(.*?)^```$", text):
             if block[1] in languages:
