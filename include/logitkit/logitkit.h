@@ -138,7 +138,8 @@ typedef struct {
     bool top;       /* these are the row's best n */
 
     /* Optional, and only with `top`: ln of the sum of exp(z) over the whole raw row,
-     * as exact as a float32. Raw logprobs need it, and it helps to settle top-p. */
+     * as exact as a float32, or else rounded to `dtype`, which settles far less.
+     * Raw logprobs need it, and it helps to settle top-p. */
     bool has_logsumexp;
     double logsumexp;
 } lk_sparse;

@@ -163,9 +163,12 @@ def _kept(function: Any, row: Row, p: float, temperature: float) -> Ids:
 def _top_p_of_the_best(row: SparseRow, p: float, total: float | None) -> Ids:
     if total is not None and len(row.ids):
         listed = row._scattered()
-        share = math.exp(min(logsumexp(listed) - total, 0))
-        if p < share and (listed[kept := top_p(listed, p / share)] > row._ceiling()).all():
-            return kept
+        gap, doubt = logsumexp(listed) - total, row._doubt(total)
+        least, most = (math.exp(min(gap + error, 0)) for error in (-doubt, doubt))
+        if p < least:
+            kept, fewest = top_p(listed, p / least), top_p(listed, p / most)
+            if len(kept) == len(fewest) and (listed[kept] > row._ceiling()).all():
+                return kept
     raise IncompleteError("top_p needs more tokens, or a logsumexp with no bitmask or temperature")
 
 

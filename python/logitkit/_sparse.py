@@ -27,6 +27,7 @@ from ._errors import ArgumentError, IncompleteError, real, whole
 from ._library import MAX_VOCAB
 
 _BOOLS = (bool, np.bool_)
+_ROUNDING = {lib.LK_BF16: 2**-8, lib.LK_F16: 2**-11}
 _STRUCT, _SIZE = ffi.typeof("lk_sparse *"), ffi.sizeof("lk_sparse")
 
 
@@ -35,7 +36,7 @@ class SparseRow(Source):
 
     Without `top`, all other tokens are banned. With it, these are the row's best: a call gives what
     the whole row would, or else raises IncompleteError and changes nothing. `logsumexp` is that of
-    the whole raw row. It gives raw logprobs, and helps to settle top-p.
+    the whole raw row, best taken in float32. It gives raw logprobs, and helps to settle top-p.
 
     Only kernels use `vocab`, as the length of the row. By default that ends with the highest id.
     """
@@ -58,12 +59,16 @@ class SparseRow(Source):
             raise TypeError(f"top must be True or False, not {top!r}")
         if logsumexp is not None and not top:
             raise ArgumentError("a logsumexp is of the whole row, and so needs top=True")
-        self._top, self._logsumexp = bool(top), None if logsumexp is None else _number(logsumexp)
+        self._top = bool(top)
+        self._logsumexp = None if logsumexp is None else _number(logsumexp, self._dtype)
         self._vocab = None if vocab is None else whole("vocab", vocab, 1, MAX_VOCAB)
+        self._describe()
+
+    def _describe(self) -> None:
         self._arrays = from_buffer(INT32, self._ids), from_buffer(self._logits)
         total = () if self._logsumexp is None else (True, self._logsumexp)
         self._c = ffi.new(
-            _STRUCT, (_SIZE, *self._arrays, len(values), self._dtype, self._top, *total)
+            _STRUCT, (_SIZE, *self._arrays, len(self._ids), self._dtype, self._top, *total)
         )
 
     @property
@@ -115,6 +120,12 @@ class SparseRow(Source):
             return -math.inf
         return float(np.fmin.reduce(self.logits, initial=math.inf))
 
+    def _doubt(self, total: float) -> float:
+        """How far rounding may have moved a logsumexp of the row."""
+        coarse = _ROUNDING.get(self._dtype, 0)
+        fits = coarse and (math.frexp(total)[0] / coarse).is_integer()
+        return (abs(total) + 20) * (coarse if fits else 2**-23)
+
     def _scattered(self, at_least: int = 0, rest: float = -math.inf) -> Floats:
         row = np.full(max(self._count(), 0 if self._vocab else at_least), rest, np.float32)
         row[self._ids] = self.logits
@@ -139,19 +150,24 @@ class SparseRow(Source):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self._whole(), dtype)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, (self._ids, self.logits, self._top, self._logsumexp, self._vocab)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_arrays", "_c")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._describe()
 
     def __repr__(self) -> str:
         return f"<SparseRow of {'the best ' if self._top else ''}{len(self._ids)} tokens>"
 
 
-def _rebuilt(ids: Ids, logits: Floats, top: bool, total: float | None, vocab: int) -> SparseRow:
-    return SparseRow(ids, logits, top, total, vocab=vocab)
-
-
-def _number(logsumexp: Any) -> float:
+def _number(logsumexp: Any, dtype: int) -> float:
     if hasattr(logsumexp, "shape") and math.prod(logsumexp.shape) == 1:
+        # C allows for a rounding to the logits' own type, and would take any other for exact.
+        if logsumexp.itemsize == 2 and floats(logsumexp.reshape(1), "logsumexp", 1)[1] != dtype:
+            raise TypeError(
+                "a logsumexp of 16 bits needs logits of its type; compute it in float32"
+            )
         logsumexp = widened(logsumexp, "logsumexp").item()
     if math.isnan(number := real("logsumexp", logsumexp)):
         raise ArgumentError("logsumexp must not be NaN")

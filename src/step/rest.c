@@ -23,18 +23,31 @@ static double times_exp(double x, double exponent)
     return x > 0 ? lk_double_exp(lk_double_log(x) + exponent) : 0;
 }
 
-/* What the listed tokens leave of the total is the rest's. The doubt is that of a float32
- * logsumexp, and of the exps on both sides. */
-static void narrow_sums(lk_rest *rest, double total, double listed, float best)
+/* An engine that takes the logsumexp of 16-bit logits often gets it in their type. The relative
+ * error of that rounding, if the number could have been through it; or 0. */
+static double coarse_rounding(double logsumexp, lk_dtype dtype)
 {
-    double doubt = total * (fabs(rest->logsumexp) + 16) * 0x1p-23,
-           shift = (double)best - rest->bound;
+    const float narrow = lk_narrow(logsumexp);
+    const uint32_t lost_bits = dtype == LK_BF16 ? 0xffff : 0x1fff;
+    if (dtype == LK_F32 || narrow != logsumexp || lk_bits(narrow) & lost_bits)
+        return 0;
+    return dtype == LK_BF16 ? 0x1p-8 : 0x1p-11;
+}
+
+/* What the listed tokens leave of the total is the rest's. The doubt is that of a float32
+ * logsumexp and of the exps on both sides; and in 16 bits, of its exps, sum, log and result. */
+static void narrow_sums(lk_rest *rest, double log_total, double listed, float best, lk_dtype dtype)
+{
+    const double total = lk_double_exp(log_total), size = fabs(rest->logsumexp);
+    const double coarse = (size + fabs(log_total) + 2) * coarse_rounding(rest->logsumexp, dtype);
+    const double doubt = total * ((size + 16) * 0x1p-23 + (coarse ? lk_double_exp(coarse) - 1 : 0)),
+                 shift = (double)best - rest->bound;
     rest->least_sum = fmin(times_exp(total - listed - doubt, shift), rest->most_sum);
     rest->most_sum = fmin(times_exp(fmax(total - listed, 0) + doubt, shift), rest->most_sum);
 }
 
 lk_status lk_rest_of_top(lk_rest *rest, const lk_kernels *kernels, const lk_list *top, size_t vocab,
-                         double logsumexp, lk_scratch scratch)
+                         double logsumexp, lk_dtype dtype, lk_scratch scratch)
 {
     /* An engine's list is often in rank order, and then one count shows that the last is lowest. */
     float lowest = top->n ? top->logits[top->n - 1] : INFINITY,
@@ -55,7 +68,7 @@ lk_status lk_rest_of_top(lk_rest *rest, const lk_kernels *kernels, const lk_list
         lk_scale scale = lk_scale_of(best, 1, LK_DEPTH_WEIGHTS);
         uint64_t listed = lk_weigh(kernels, top->logits, top->n, &scale, lk_take(&scratch, top->n));
         rest->logsumexp = logsumexp;
-        narrow_sums(rest, lk_double_exp(log_total), (double)listed / LK_WEIGHT_ONE, best);
+        narrow_sums(rest, log_total, (double)listed / LK_WEIGHT_ONE, best, dtype);
     }
     return LK_OK;
 }

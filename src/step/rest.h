@@ -42,10 +42,10 @@ typedef struct {
 /* `count` tokens that bans and edits leave at `bound` or below. */
 lk_rest lk_rest_below(float bound, size_t count);
 
-/* The rest of a row whose best tokens are listed. The logsumexp may be NaN for none, and is refused
- * if no row with these tokens could have it. */
+/* The rest of a row whose best tokens are listed, and were given in `dtype`. The logsumexp may be
+ * NaN for none, and is refused if no row with these tokens could have it. */
 lk_status lk_rest_of_top(lk_rest *rest, const lk_kernels *kernels, const lk_list *top, size_t vocab,
-                         double logsumexp, lk_scratch scratch);
+                         double logsumexp, lk_dtype dtype, lk_scratch scratch);
 
 /* The known tokens have been banned and edited, so the rest counts as that too. */
 static inline void lk_rest_edit(lk_rest *rest)

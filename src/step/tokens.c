@@ -51,7 +51,8 @@ lk_status lk_step_read_sparse(lk_step *step, lk_list *list, lk_scratch *scratch)
     if (!ids_are_distinct(list, step->s->vocab, *scratch))
         return LK_ERR_ARGUMENT;
     return sparse->top ? lk_rest_of_top(&step->rest, step->row.kernels, list, step->s->vocab,
-                                        sparse->has_logsumexp ? sparse->logsumexp : NAN, *scratch)
+                                        sparse->has_logsumexp ? sparse->logsumexp : NAN,
+                                        sparse->dtype, *scratch)
                        : LK_OK;
 }
 

@@ -129,6 +129,25 @@ TEST(a_logsumexp_settles_top_p)
     REFUSED(settles(NULL, LK_TOP_P, 0.8, INFINITY, NULL));
 }
 
+/* The listed tokens weigh 1.51 times the best. The total is 2.12 times it by a logsumexp of 4.75,
+ * and then top-p ends with the second. But bfloat16 gives 4.75 for a total of 2.14 too. */
+TEST(a_logsumexp_that_may_be_rounded_to_16_bits_is_trusted_no_further)
+{
+    const uint16_t logits[] = {0x4080, 0x4040, 0x4000, 0xbf80}; /* four_logits */
+    lk_sparse sparse = {sizeof sparse, four_ids, logits, 4, LK_BF16, true, true, 4.75};
+    const lk_row row = {.logits = &sparse, .count = VOCAB, .dtype = LK_SPARSE};
+    lk_sampler *s;
+    OK(lk_sampler_create(VOCAB, 0, &s));
+    OK(lk_sampler_set(s, LK_TOP_P, 0.55));
+    OK(lk_sample(s, &row, NULL, &(int32_t){0}));
+    OK(lk_sampler_set(s, LK_TOP_P, 0.643));
+    INCOMPLETE(lk_sample(s, &row, NULL, &(int32_t){0}));
+    OK(settles(NULL, LK_TOP_P, 0.643, 4.75, NULL));
+    sparse.logsumexp = 4.7501;
+    OK(lk_sample(s, &row, NULL, &(int32_t){0}));
+    lk_sampler_destroy(s);
+}
+
 TEST(a_later_cut_settles_what_an_earlier_one_left_open)
 {
     lk_sampler *s;
@@ -213,6 +232,7 @@ int main(void)
         cmocka_unit_test(a_dense_row_that_is_screened_agrees_with_the_oracle),
         cmocka_unit_test(a_list_settles_the_cuts_that_end_above_its_lowest_logit),
         cmocka_unit_test(a_logsumexp_settles_top_p),
+        cmocka_unit_test(a_logsumexp_that_may_be_rounded_to_16_bits_is_trusted_no_further),
         cmocka_unit_test(a_later_cut_settles_what_an_earlier_one_left_open),
         cmocka_unit_test(an_edit_that_may_lift_an_unlisted_token_leaves_the_row_incomplete),
         cmocka_unit_test(a_grammar_that_allows_only_listed_tokens_settles_any_setting),

@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import math
 
@@ -207,3 +208,22 @@ def test_kernels_that_need_the_whole_row_never_guess():
             kernel(row)
     with pytest.raises(lk.IncompleteError):
         lk.contrast(ROWS[1], row)
+
+
+def test_a_logsumexp_in_the_type_of_16_bit_logits_gives_no_wrong_cut():
+    settled = 0
+    for seed in range(40):
+        row = np.random.default_rng(seed).normal(-100, 4, V).astype(np.float16)
+        ids, sampler = np.argsort(-row)[:256], Sampler(V, top_p=0.9 if seed % 2 else 0.3)
+        total = np.float16(lk.logsumexp(row))
+        for cut in (
+            lambda x, s=sampler: s.survivors(x)[0],
+            lambda x, s=sampler: lk.top_p(x, s.top_p),
+        ):
+            with contextlib.suppress(lk.IncompleteError):
+                sparse = copy.deepcopy(SparseRow(ids, row[ids], True, total))
+                assert plain(cut(sparse)) == plain(cut(row))
+                settled += 1
+    assert settled > 10
+    with pytest.raises(TypeError, match="compute it in float32"):
+        SparseRow(ids, row[ids].astype(np.float32), True, total)
