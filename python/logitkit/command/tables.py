@@ -16,6 +16,13 @@ from .files import row_index
 
 _LOGITS = re.compile(r"(?i).*logit.*|(score|value|log_?prob)s?|x|0")  # R's x, and pandas' 0
 _IDS = re.compile(r"(?i)(token[ _-]?)?(ids?|index|idx)")
+# The names of a column that may hold the ids, from the surest. An index is often a line's number.
+_ID_NAMES = (
+    r"(token|vocab|input)[ _-]?(ids?|index|idx)",
+    "ids?",
+    "tok.*|class|label",
+    "index|idx|",
+)
 _DECIMAL_COMMA = re.compile(r"[-+\N{MINUS SIGN}]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+\N{MINUS SIGN}]?[1-9]\d{0,2},\d{3}")
 _COMMA_ADVICE = "if the commas are decimal points, add a first line that says logit"
@@ -30,7 +37,8 @@ def decoded(data: bytes) -> str:
 
 
 def logits_in(text: str, row: int | None, key: str | None) -> list[float]:
-    text = re.sub(r"\A(\s*# .*)+", "", re.sub(r"\r\n?", "\n", text))  # numpy.savetxt's header
+    text = re.sub(r"\r\n?", "\n", text)
+    text = re.sub(r"\A(sep=.\n)?(\s*# .*)*", "", text)  # Excel's hint, and numpy.savetxt's header
     if _is_list(text.strip()) and row is None and key is None:
         return values.numbers(text)
     lines = _lines(text)
@@ -46,6 +54,8 @@ def logits_in(text: str, row: int | None, key: str | None) -> list[float]:
     by_column = any(_LOGITS.fullmatch(x) or _IDS.fullmatch(x) for x in header if x != "0")
     if key is None and (row is not None or (len(lines) == 1 and not by_column)):
         return _row(header, lines, row or 0)
+    if key is None and len(lines) == 1 < width and not any(map(_IDS.fullmatch, header)):
+        raise ArgumentError(f"its header {header[:8]} may name tokens; give --row 0 or --column")
     if row is not None:
         raise ArgumentError("give a table --row or --column, not both")
     return _column(header, list(zip(*lines, strict=True)), key)
@@ -65,15 +75,23 @@ def _lines(text: str) -> list[list[str]]:
     separator = next((each for each in "\t;|," if each in first), " ")
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        lines = [[cell.strip() for cell in line] for line in reader]
+        lines = [[_unquoted(cell, separator) for cell in line] for line in reader]
     except csv.Error as error:
         raise ArgumentError(f"line {reader.line_num} is not quoted rightly: {error}") from error
     if separator == " " and re.search(r'(?m)^""$', text):  # pandas' NaN, in a single column
         raise ArgumentError("a line holds an empty cell; write a missing logit as -inf")
-    for line in lines:
-        while line and not line[-1].strip(",; "):
+    lines = [line for line in lines if "".join(line).strip(",; ")]
+    for line in lines:  # within the first line's width, a comma or a space is a token's text
+        while len(line) > (0 if line is lines[0] else len(lines[0])) and not line[-1].strip(",; "):
             line.pop()
-    return [line for line in lines if line]
+    return lines
+
+
+def _unquoted(cell: str, separator: str) -> str:
+    """A token that is a quote, and was saved as it is, takes in the lines up to the next one."""
+    if "\n" in cell and separator in cell and re.search(r"\d", cell):
+        raise ArgumentError(f'the cell {cell[:20]!r} is not quoted rightly; write a " as """"')
+    return cell.strip()
 
 
 def _is_number(cell: str) -> bool:
@@ -131,6 +149,8 @@ def _column(header: list[str], columns: list[tuple[str, ...]], key: str | None) 
             f"it is a table of {len(columns[0])} lines with the columns {names[:8]}; choose the "
             f"logits with --column or --row{'' if header else ', or ' + _COMMA_ADVICE}"
         )
+    if ids is None or (names[ids].lower() in ("", "index", "idx") and _counts(columns[ids])):
+        _refuse_unnamed_ids(names, columns, found[0])
     logits = _numbers(columns[found[0]])
     return logits if ids in (None, found[0]) else _by_id(logits, _numbers(columns[ids or 0]))
 
@@ -142,16 +162,23 @@ def _is_labels(cells: Sequence[str]) -> bool:
 
 def _id_column(header: list[str], columns: list[tuple[str, ...]]) -> int | None:
     """The one so named, or else one of distinct whole numbers that could be taken for it."""
-    for index, name in enumerate(header):
-        if _IDS.fullmatch(name):
-            return index
-    for index, cells in enumerate(columns):
-        name = header[index].lower() if header else ""
-        if name == "" and header and _counts(cells, 1):  # R numbers the lines from 1
-            continue
-        if len(columns) > 1 and name in ("", "token") and _are_ids(cells):
-            return index
+    names = [name.lower() for name in header] or [""] * len(columns)
+    for pattern in _ID_NAMES:
+        for index, (name, cells) in enumerate(zip(names, columns, strict=True)):
+            is_from_r = name == "" and header and _counts(cells, 1)  # R numbers the lines from 1
+            if not re.fullmatch(pattern, name) or is_from_r:
+                continue
+            if _IDS.fullmatch(name) or (len(columns) > 1 and _are_ids(cells)):
+                return index
     return None
+
+
+def _refuse_unnamed_ids(names: list[str], columns: list[tuple[str, ...]], logits: int) -> None:
+    """For a table that would be read in the order of its lines, which may be that of rank."""
+    for index, (name, cells) in enumerate(zip(names, columns, strict=True)):
+        is_shuffled = not _counts(cells) and set(cells) == set(map(str, range(len(cells))))
+        if is_shuffled and index != logits and "rank" not in name.lower():
+            raise ArgumentError(f"its column {name!r} may hold the ids; head it with token_id")
 
 
 def _are_ids(cells: Sequence[str]) -> bool:
