@@ -62,6 +62,7 @@ class Decoding:
     use_head: bool
     more_criteria: list[Any]
     tokenizers: dict[str, Any]  # beside a custom_generate, generate loses them
+    taken: list[str]  # the settings that generate was told are off, as our sampler has them
 
     def __call__(
         self,
@@ -107,6 +108,8 @@ class Decoding:
 
     def _refuse_late_settings(self, config: Any, criteria: list[Any]) -> None:
         """A pipeline, the model or the caller may have added some after generate_arguments."""
+        if late := [key for key in self.taken if getattr(config, key)]:
+            raise UnsupportedError(f"give {', '.join(late)} to generate_arguments, not after it")
         found = unsupported({key: getattr(config, key) for key in STOCK_KEYS & {*entries(config)}})
         known = EosTokenCriteria, MaxLengthCriteria
         if config.num_beams > 1 and not all(type(each) in known for each in criteria):

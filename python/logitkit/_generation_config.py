@@ -130,7 +130,7 @@ def settings_from_config(
             raise TypeError(f"{key} must be a list, not {value!r}")
     given = {key: value for key, value in given.items() if not _is_skipped(key, value)}
     settings = {key: value for key, value in given.items() if key in PARAMETERS}
-    if not isinstance(sampling := given.get("do_sample", False), bool):
+    if (sampling := given.get("do_sample", False)) not in (True, False):
         raise TypeError(f"do_sample must be true or false, not {sampling!r}")
     if sampling:
         settings.setdefault("top_k", _DEFAULT_TOP_K)
@@ -188,7 +188,7 @@ def unsupported(config: Mapping[str, Any], prompt_length: int = 2) -> Refusals:
         if not (key in PARAMETERS or key in TRANSLATED or key in _NOT_SAMPLING)
         and not (value is False or value == [] or value == _OFF.get(key))
     }
-    sampling = given.get("do_sample") is True
+    sampling = given.get("do_sample") == 1
     if sampling and has_beams(given):
         reasons["num_beams"] = "beams need do_sample=False"
     if (sampling or has_beams(given)) and len(ids_in(given.get("forced_eos_token_id"))) > 1:

@@ -32,6 +32,22 @@ __all__ = ["disable", "enable", "generate", "generate_arguments"]
 
 _KEYS = STOCK_KEYS | SETTINGS.keys()
 
+# In transformers, a caller's processor of one of these classes replaces the setting's own.
+_REPLACES = {
+    "EncoderNoRepeatNGramLogitsProcessor": "encoder_no_repeat_ngram_size",
+    "EncoderRepetitionPenaltyLogitsProcessor": "encoder_repetition_penalty",
+    "ExponentialDecayLengthPenalty": "exponential_decay_length_penalty",
+    "ForcedBOSTokenLogitsProcessor": "forced_bos_token_id",
+    "ForcedEOSTokenLogitsProcessor": "forced_eos_token_id",
+    "MinLengthLogitsProcessor": "min_length",
+    "NoBadWordsLogitsProcessor": "bad_words_ids",
+    "NoRepeatNGramLogitsProcessor": "no_repeat_ngram_size",
+    "RepetitionPenaltyLogitsProcessor": "repetition_penalty",
+    "SequenceBiasLogitsProcessor": "sequence_bias",
+    "SuppressTokensAtBeginLogitsProcessor": "begin_suppress_tokens",
+    "SuppressTokensLogitsProcessor": "suppress_tokens",
+}
+
 
 def generate(model: Any, inputs: Any = None, generation_config: Any = None, **kwargs: Any) -> Any:
     """`model.generate`, with our sampler. See `generate_arguments`."""
@@ -81,12 +97,15 @@ def generate_arguments(
         _refuse(config, kwargs)
         ours = {key: value for key, value in (own | given).items() if key not in STOCK_KEYS}
         off = {key: None for key in keywords if key in STOCK_KEYS} | {"temperature": None}
-        request = Request(ours, preset, keywords | off)
+        request, taken = Request(ours, preset, keywords | off), []
     else:
         arguments = kwargs | {key: asked[key] for key in asked if not governs_sampling(key)}
         arguments |= _stock_sampling_off(own, config)
+        taken = [key for key in arguments if key in STOCK_KEYS and _is_ours(key, arguments[key])]
         _refuse(config, kwargs)
-        request = Request(own | given, preset, keywords)
+        classes = {type(each).__name__ for each in kwargs.get("logits_processor") or ()}
+        replaced = {_REPLACES[name]: None for name in classes & _REPLACES.keys()}
+        request = Request(own | given, preset, keywords | replaced)
     samples = is_whisper and asked.get("temperature")
     if not samples and (unused := request.ignored(asked)):
         switch = "a temperature" if is_whisper else "do_sample=True"
@@ -102,7 +121,7 @@ def generate_arguments(
         criteria.append(StopStringCriteria(tokenizers["tokenizer"], config["stop_strings"]))
         arguments["stop_strings"] = None
     processors = LogitsProcessorList([*(kwargs.get("logits_processor") or ()), Tripwire()])
-    decoding = Decoding(request, seed, head, criteria, tokenizers)
+    decoding = Decoding(request, seed, head, criteria, tokenizers, taken)
     return arguments | {"logits_processor": processors, "custom_generate": decoding}
 
 
@@ -119,12 +138,17 @@ def _refuse(config: dict[str, Any], kwargs: dict[str, Any]) -> None:
     refuse(found)
 
 
+def _is_ours(key: str, value: Any) -> bool:
+    """Whether generate is told that a setting is off, because our sampler stands for it."""
+    return governs_sampling(key) and not value and key not in ("min_length", "renormalize_logits")
+
+
 def _stock_sampling_off(own: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
     """The keywords under which generate makes none of its own processors."""
     sequences = whole("num_return_sequences", config.get("num_return_sequences") or 1, 1)
     return {
-        **dict.fromkeys([*WARPERS, *filter(governs_sampling, own)]),
-        **({"min_length": 0} if "min_length" in own else {}),  # generate subtracts from it
+        **dict.fromkeys([*WARPERS, *filter(governs_sampling, [*own, *STOCK_KEYS & config.keys()])]),
+        **({"min_length": 0} if "min_length" in config else {}),  # generate subtracts from it
         "renormalize_logits": config.get("renormalize_logits"),  # the loop reads it
         "num_beams": config.get("num_beams") or 1,
         "num_return_sequences": sequences,

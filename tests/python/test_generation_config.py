@@ -16,6 +16,7 @@ def test_without_do_sample_it_is_greedy_but_penalties_hold():
 def test_top_k_is_50_unless_set():
     assert settings_from_config({"do_sample": True, "top_k": None}) == {"top_k": 50}
     assert settings_from_config({"do_sample": True, "top_k": 0}) == {"top_k": 0}
+    assert settings_from_config({"do_sample": 1}) == {"top_k": 50}
 
 
 def test_lists_and_lengths_are_translated():

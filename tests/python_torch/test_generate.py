@@ -306,6 +306,28 @@ def test_stop_strings_and_a_streamer_beside_the_arguments_work():
     assert "".join(streamer) == text
 
 
+@pytest.mark.parametrize("late", [{"do_sample": True}, {"top_k": 3}, {"repetition_penalty": 2.0}])
+def test_a_setting_after_the_arguments_is_neither_lost_nor_applied_twice(late):
+    model = load(SMALL)[0]
+    arguments = generate_arguments(model, **ids(464), max_new_tokens=1, repetition_penalty=1.1)
+    with pytest.raises(lk.UnsupportedError, match=f"give {next(iter(late))} to generate_arguments"):
+        model.generate(**arguments | late)
+
+
+@pytest.mark.parametrize(
+    ("processor", "settings"),
+    [
+        (transformers.RepetitionPenaltyLogitsProcessor(0.9), {"repetition_penalty": 2.0}),
+        (transformers.NoRepeatNGramLogitsProcessor(9), {"no_repeat_ngram_size": 1}),
+        (transformers.SuppressTokensLogitsProcessor([0]), {"suppress_tokens": [11, 362]}),
+    ],
+)
+def test_a_callers_processor_replaces_the_setting_of_its_class(processor, settings):
+    model, arguments = load(SMALL)[0], ids(352, 11, 362, 11, 352, 11) | {"max_new_tokens": 2}
+    replaced = same_as_stock(model, **arguments, **settings, logits_processor=[processor])
+    assert replaced != same_as_stock(model, **arguments, **settings)
+
+
 def test_arguments_that_were_taken_apart_are_an_error():
     model = load(SMALL)[0]
     arguments = generate_arguments(model, **ids(464), max_new_tokens=1)
