@@ -8,11 +8,10 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, NullLocator
 
-from tools.dev.bench_cases import SIZES, USUAL_SIZE, Case, Run, load
+from tools.dev.bench_cases import BEST_FIRST, SIZES, USUAL_SIZE, Case, Run, load
 from tools.dev.bench_plan import PLOTTED
 from tools.dev.bench_targets import TARGETS, against_floor, against_rivals
 
-BEST_FIRST = ("avx512", "avx2", "neon", "portable", "scalar")
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 STYLES: dict[str, dict[str, Any]] = {
     "logitkit avx512": {"color": "#003B5C", "marker": "o", "linewidth": 2.5},
@@ -31,10 +30,6 @@ STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def _best_backend(run: Run) -> str:
-    return min((case.backend for case in run.results), key=BEST_FIRST.index)
-
-
 def _lines(run: Run, workload: str, rows: str) -> dict[str, dict[int, float]]:
     """Microseconds by vocabulary size, for each backend, peer and floor."""
     lines: dict[str, dict[int, float]] = defaultdict(dict)
@@ -43,7 +38,7 @@ def _lines(run: Run, workload: str, rows: str) -> dict[str, dict[int, float]]:
             case = Case(workload, rows, vocab, backend=backend)
             if result := run.results.get(case):
                 lines[f"logitkit {backend}"][vocab] = result.median
-            if result and backend == _best_backend(run):
+            if result and backend == run.best_backend:
                 floor = against_floor(case, result).of
                 lines[f"floor {floor}"][vocab] = result.others[floor]
                 for name in result.others.keys() & STYLES.keys():
@@ -85,7 +80,7 @@ def speedups(run: Run) -> Figure | None:
     bars = {}
     for target in TARGETS:
         for case, result in run.results.items():
-            usual = Case(target.workload, target.nucleus or case.rows, backend=_best_backend(run))
+            usual = Case(target.workload, target.nucleus or case.rows, backend=run.best_backend)
             if case == usual and (rivals := against_rivals(case, result)):
                 bars[f"{target.title}, against {rivals[0].of}"] = rivals[0].ratio
     if not bars:
@@ -98,7 +93,7 @@ def speedups(run: Run) -> Figure | None:
         axes.text(1.1 * ratio, place, f"{ratio:.1f}×", va="center")
     axes.set(xlabel="times faster than the fastest peer", ylim=(len(bars) - 0.4, -0.6))
     axes.set_xlim(min(1, *ratios), 3 * max(ratios))
-    axes.set_title(f"{_best_backend(run)}, V = {USUAL_SIZE:,}, float32, warm")
+    axes.set_title(f"{run.best_backend}, V = {USUAL_SIZE:,}, float32, warm")
     _log_axis(axes.xaxis)
     return figure
 

@@ -8,7 +8,7 @@ import unittest
 from dataclasses import replace
 from pathlib import Path
 
-from tools.dev import bench_compare
+from tools.dev import bench_compare, figures
 from tools.dev.bench_cases import Case, Result, Run, load, summarise
 from tools.dev.bench_report import markdown
 from tools.dev.bench_targets import against_floor, against_other_cases, against_rivals
@@ -164,3 +164,11 @@ class Targets(unittest.TestCase):
         text = markdown(Run({CHAT: result(30), DRAW: result(60)}))
         self.assertRegex(text, r"chat .* 3.00 R +\| ≤ 1.5 MISS")
         self.assertIn("Targets: 1 met, 1 missed", text)
+
+
+class Figures(unittest.TestCase):
+    def test_the_pages_have_the_committed_results(self):
+        for page in figures.PAGES:
+            text = page.read_text(encoding="utf-8")
+            self.assertIn("<!-- figures: ", text)
+            self.assertEqual(text, figures.written(text), "run ./dev figures")

@@ -14,6 +14,7 @@ SIZES = (32_000, 50_257, 128_256, 151_936, 201_088, 262_144)
 USUAL_SIZE = 128_256
 TENFOLD_SIZE = 10 * SIZES[-1]
 
+BEST_FIRST = ("avx512", "avx2", "neon", "portable", "scalar")
 FACTS = (
     *("date", "cpu", "cpu_family", "cpu_model", "cpu_caches", "compiler", "logitkit"),
     *("llama.cpp", "vllm", "highway", "transformers", "torch", "numpy", "xgrammar"),
@@ -78,6 +79,10 @@ class Run:
     results: dict[Case, Result]
     errors: dict[Case, str] = field(default_factory=dict)
     context: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def best_backend(self) -> str:
+        return min({case.backend for case in self.results}, key=BEST_FIRST.index)
 
 
 def _result(repetitions: list[dict[str, Any]]) -> Result:

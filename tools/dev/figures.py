@@ -1,0 +1,150 @@
+"""Write the tables of README.md and docs/performance.md from the results in bench/results/.
+
+A table stands between <!-- figures: NAME ARGUMENTS --> and <!-- end -->.
+"""
+
+import argparse
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatch
+
+from .bench_cases import FACTS, USUAL_SIZE, Case, Run, load
+from .bench_report import number, table
+from .bench_targets import TARGETS, Target, Verdict, against_floor, against_rivals, verdicts
+from .paths import ROOT
+
+PAGES = (ROOT / "README.md", ROOT / "docs/performance.md")
+_RESULTS = ROOT / "bench/results"
+_BLOCK = re.compile(r"(<!-- figures: (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+_NAMES = {"baseline": "plain C", "highway": "Highway", "vllm": "vLLM", "torch": "PyTorch"}
+
+
+def _usual(run: Run, rows: str | None = None) -> Iterator[tuple[Target, Case]]:
+    """Each target with the case that stands for it: the synthetic one that met the peers."""
+    backend = run.best_backend
+    for target in TARGETS:
+        for case, result in run.results.items():
+            kind = case.workload == target.workload and target.nucleus in (None, case.nucleus)
+            plain = case[3:] == ("f32", "warm", backend) and against_rivals(case, result)
+            if rows is None:
+                wanted = case.vocab == USUAL_SIZE
+            else:
+                wanted = case.rows.partition(":")[0] == rows
+            if kind and plain and wanted:
+                yield target, case
+
+
+def _over_floor(run: Run, case: Case) -> str:
+    if case not in run.results:
+        return ""
+    verdict = against_floor(case, run.results[case])
+    text = f"{number(verdict.ratio)} {verdict.of}"
+    return f"**{text}**" if verdict.missed else text
+
+
+def _rivals(rivals: list[Verdict]) -> str:
+    cells = ((f"{number(r.ratio)}× {_NAMES.get(r.of, r.of)}", r.missed) for r in rivals)
+    return ", ".join(f"**{text}**" if missed else text for text, missed in cells)
+
+
+def _headline(run: Run, *titles: str) -> str:
+    rows = []
+    for target, case in _usual(run):
+        result = run.results[case]
+        peers = [rival for rival in against_rivals(case, result) if rival.of != "baseline"]
+        if f"{case.workload}/{case.rows}" in titles:
+            llama = [number(rival.ratio) for rival in peers if rival.of == "llama.cpp"]
+            rows.append([target.title, number(result.median), _rivals(peers[:1]), "".join(llama)])
+    return table(("step", "µs", "times the fastest peer", "times llama.cpp"), rows)
+
+
+def _floors(run: Run) -> str:
+    headings = ("step", "µs", "p99", "warm", "cold", "target", "AVX2, warm", "its target")
+    rows = [
+        [
+            *(target.title, number(run.results[case].median), number(run.results[case].p99)),
+            *(_over_floor(run, case), _over_floor(run, case._replace(cache="cold"))),
+            f"{against_floor(case, run.results[case]).limit:g}",
+            *(_over_floor(run, case._replace(backend="avx2")), f"{target.avx2:g}"),
+        ]
+        for target, case in _usual(run)
+    ]
+    return table(headings, rows)
+
+
+def _peers(run: Run) -> str:
+    rows = [[t.title, _rivals(against_rivals(c, run.results[c]))] for t, c in _usual(run)]
+    return table(("step", "times faster than each peer, the fastest first"), rows)
+
+
+def _real(run: Run, *models: str) -> str:
+    cells: dict[str, dict[str, str]] = defaultdict(dict)
+    for model in models:
+        for target, case in _usual(run, model):
+            median = number(run.results[case].median)
+            cells[target.title][model] = f"{median} µs, {_over_floor(run, case)}"
+    rows = [[title, *(row.get(model, "") for model in models)] for title, row in cells.items()]
+    return table(("step", *models), rows)
+
+
+def _cases(run: Run, *patterns: str) -> str:
+    """The cases whose names match, with what each is held against."""
+    pairs: dict[Case, list[str]] = defaultdict(list)
+    for case, verdict in verdicts(run):
+        if not verdict.at_least and verdict.of not in ("R", "E"):
+            text = f"{number(verdict.ratio)} of {verdict.of} (at most {verdict.limit:g})"
+            pairs[case].append(f"**{text}**" if verdict.missed else text)
+    rows = [
+        [f"`{c.workload}`", number(r.median), _rivals(against_rivals(c, r)), ", ".join(pairs[c])]
+        for pattern in patterns
+        for c, r in run.results.items()
+        if fnmatch(str(c), pattern)
+    ]
+    return table(("workload", "µs", "times faster than", "time"), rows)
+
+
+def _misses(run: Run) -> str:
+    """A line for each workload and measure, with the miss that is furthest from its target."""
+    groups: dict[tuple[str, str], list[tuple[float, Case, Verdict]]] = defaultdict(list)
+    every = verdicts(run)
+    for case, verdict in every:
+        if verdict.missed and verdict.limit:
+            excess = max(verdict.ratio / verdict.limit, verdict.limit / verdict.ratio)
+            measure = "its floor" if verdict.of in ("R", "E") else verdict.of.partition(",")[0]
+            groups[measure, case.workload].append((excess, case, verdict))
+    rows = []
+    for (measure, _), found in sorted(groups.items()):
+        _, case, worst = max(found)
+        rows.append(
+            [measure, str(len(found)), f"`{case}`", number(worst.ratio), f"{worst.limit:g}"]
+        )
+    missed = sum(map(len, groups.values()))
+    headings = ("against", "misses", "the worst", "ratio", "target")
+    return (
+        f"{len(every) - missed:,} targets are met and {missed} missed.\n\n{table(headings, rows)}"
+    )
+
+
+_WRITERS: dict[str, Callable[..., str]] = {
+    "facts": lambda run: "; ".join(f"{k} {run.context[k]}" for k in FACTS[1:] if k in run.context),
+    **{f.__name__[1:]: f for f in (_headline, _floors, _peers, _real, _cases, _misses)},
+}
+
+
+def written(page: str) -> str:
+    """The page, with each of its tables as the results give it."""
+    run = load(_RESULTS / "steps.json")
+
+    def block(found: re.Match[str]) -> str:
+        name, *arguments = found[2].split()
+        return f"{found[1]}{_WRITERS[name](run, *arguments)}\n{found[3]}"
+
+    return _BLOCK.sub(block, page)
+
+
+def main(argv: list[str]) -> int:
+    argparse.ArgumentParser(prog="./dev figures", description=__doc__).parse_args(argv)
+    for page in PAGES:
+        page.write_text(written(page.read_text(encoding="utf-8")), encoding="utf-8")
+    return 0
