@@ -24,6 +24,21 @@ static inline bool lk_rank_before(lk_rank a, lk_rank b)
     return a.logit > b.logit || (a.logit == b.logit && a.id < b.id);
 }
 
+static inline bool lk_rank_same(lk_rank a, lk_rank b)
+{
+    return a.logit == b.logit && a.id == b.id;
+}
+
+static inline lk_rank lk_rank_earlier(lk_rank a, lk_rank b)
+{
+    return lk_rank_before(a, b) ? a : b;
+}
+
+static inline lk_rank lk_rank_later(lk_rank a, lk_rank b)
+{
+    return lk_rank_before(a, b) ? b : a;
+}
+
 /* Both ends count. NaN is within nothing. */
 static inline bool lk_rank_within(lk_rank place, lk_rank first, lk_rank last)
 {

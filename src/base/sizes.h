@@ -1,4 +1,4 @@
-/* The units in which a row is walked, and bitmaps of tokens. */
+/* The units in which a row is walked, bitmaps of tokens, and arrays that share an allocation. */
 #ifndef LK_BASE_SIZES_H
 #define LK_BASE_SIZES_H
 
@@ -47,6 +47,11 @@ static inline void lk_clear_bit(uint32_t *bitmap, size_t id)
     bitmap[id / 32] &= ~(1U << id % 32);
 }
 
+static inline uint64_t lk_block_bits(const uint32_t *bitmap, size_t block)
+{
+    return bitmap[2 * block] | (uint64_t)bitmap[2 * block + 1] << 32;
+}
+
 /* About what share of a long bitmap's first n bits is set, by a few of its words. */
 static inline double lk_share_set(const uint32_t *bitmap, size_t n)
 {
@@ -66,6 +71,14 @@ static inline bool lk_ids_valid(const int32_t *ids, size_t n, size_t vocab)
     return true;
 }
 
+#define LK_CACHE_LINE ((size_t)64)
+
+/* Where the first whole cache line starts, in memory that has a line to spare. */
+static inline void *lk_line_aligned(void *memory)
+{
+    return (char *)memory + (0 - (uintptr_t)memory) % LK_CACHE_LINE;
+}
+
 /* Hands out arrays from one allocation. A first run with no memory measures it. */
 typedef struct {
     char *memory;
@@ -75,7 +88,7 @@ typedef struct {
 static inline void *lk_carve(lk_arena *arena, size_t count, size_t item_size)
 {
     size_t start = arena->used;
-    arena->used += lk_div_up(count * item_size, 64) * 64;
+    arena->used += lk_div_up(count * item_size, LK_CACHE_LINE) * LK_CACHE_LINE;
     return arena->memory ? arena->memory + start : NULL;
 }
 

@@ -127,10 +127,11 @@ lk_status lk_head_build(const lk_head_weights *weights, const float *states, siz
         .shape = lk_shape_for(weights->width, directions_for(weights->width, risk), risk),
         .risk = risk,
         .seed = options->seed};
-    uint8_t *memory = lk_index_lay_out(&b.header, &b.layout) ? calloc(b.layout.end + 63, 1) : NULL;
+    uint8_t *memory =
+        lk_index_lay_out(&b.header, &b.layout) ? calloc(b.layout.end + LK_CACHE_LINE - 1, 1) : NULL;
     if (!memory)
         return LK_ERR_MEMORY;
-    b.bytes = memory + (0 - (uintptr_t)memory) % 64;
+    b.bytes = lk_line_aligned(memory);
 
     status = lk_tune(&b.header, &b.weights, states, state_count, options, b.bytes);
     if (status == LK_OK)

@@ -212,12 +212,12 @@ lk_status lk_head_query_create(const lk_head *head, const lk_head_query_options 
 
     lk_arena arena = {0};
     carve_query(q, &arena);
-    q->memory = calloc(arena.used + 63, 1);
+    q->memory = calloc(arena.used + LK_CACHE_LINE - 1, 1);
     if (!q->memory) {
         free(q);
         return LK_ERR_MEMORY;
     }
-    arena = (lk_arena){.memory = (char *)q->memory + (0 - (uintptr_t)q->memory) % 64};
+    arena = (lk_arena){.memory = lk_line_aligned(q->memory)};
     carve_query(q, &arena);
     *out = q;
     return LK_OK;

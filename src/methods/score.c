@@ -162,14 +162,8 @@ static lk_status score_alone(const lk_row *row, lk_workspace *ws, const lk_score
 /* Unlike lk_step_go_raw, this has no step before it to have refused a NaN. */
 static lk_status judge_raw(lk_step *step)
 {
-    lk_status status = lk_step_compute_row(step);
-    if (status == LK_OK)
-        status = lk_step_load(step, step->ws->scratch);
-    if (status != LK_OK)
-        return status;
-    if (!step->in_list)
-        step->view = lk_view_raw(&step->view);
-    return lk_step_judge(step, lk_param_of(step->s, LK_SKIP_NAN) != 0);
+    lk_status status = lk_step_load_raw(step);
+    return status == LK_OK ? lk_step_judge(step, lk_param_of(step->s, LK_SKIP_NAN) != 0) : status;
 }
 
 static lk_status score_by_sampler(lk_sampler *s, const lk_row *row, lk_workspace *ws,

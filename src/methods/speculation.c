@@ -91,8 +91,8 @@ static lk_status walk(const verifier *v, size_t *accepted, int32_t *token)
     bookmark mark = {.s = draft->sampler};
     if (mark.s) {
         lk_text *text = &mark.s->history.text;
-        if (text->length - draft->n <=
-            text->seam) /* or the tokens would come back in other slots */
+        /* The tokens must come back in the same slots. */
+        if (text->length - draft->n <= text->seam)
             lk_history_close_gap(&mark.s->history);
         mark.state = mark.s->state;
         mark.length = lk_slots_used(&mark.s->history.text);

@@ -1,4 +1,4 @@
-/* The order of stages, and the named sets of settings. */
+/* The named sets of settings. */
 #include "sampler/sampler.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -66,18 +66,4 @@ lk_status lk_sampler_preset(lk_sampler *s, const char *name)
         return lk_settings_apply(s);
     }
     return LK_ERR_ARGUMENT;
-}
-
-lk_status lk_sampler_set_order(lk_sampler *s, const lk_stage *stages, size_t n)
-{
-    if (!s || (!stages && n) || n > LK_STAGES)
-        return LK_ERR_ARGUMENT;
-    uint8_t places[LK_STAGES] = {0};
-    for (size_t i = 0; i < n; i++) {
-        if ((unsigned)stages[i] >= LK_STAGES || places[stages[i]])
-            return LK_ERR_ARGUMENT;
-        places[stages[i]] = (uint8_t)(i + 1);
-    }
-    memcpy(s->state.listed_place, places, sizeof places);
-    return LK_OK;
 }

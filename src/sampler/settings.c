@@ -1,4 +1,4 @@
-/* The calls that give a sampler its lists, its dense bias and the caller's stages. */
+/* The calls that give a sampler its lists, its dense bias, its order and the caller's stages. */
 #include "sampler/sampler.h"
 
 static lk_status make_room_for(lk_sampler *s, lk_list_name name, const lk_token_list *given)
@@ -84,6 +84,20 @@ lk_status lk_sampler_set_dense_bias(lk_sampler *s, const float *bias)
     if (!s)
         return LK_ERR_ARGUMENT;
     s->state.dense_bias = bias;
+    return LK_OK;
+}
+
+lk_status lk_sampler_set_order(lk_sampler *s, const lk_stage *stages, size_t n)
+{
+    if (!s || (!stages && n) || n > LK_STAGES)
+        return LK_ERR_ARGUMENT;
+    uint8_t places[LK_STAGES] = {0};
+    for (size_t i = 0; i < n; i++) {
+        if ((unsigned)stages[i] >= LK_STAGES || places[stages[i]])
+            return LK_ERR_ARGUMENT;
+        places[stages[i]] = (uint8_t)(i + 1);
+    }
+    memcpy(s->state.listed_place, places, sizeof places);
     return LK_OK;
 }
 

@@ -16,7 +16,7 @@ typedef struct {
 /* The bytes for n 32-bit items and the slack that kernels need, in whole cache lines. */
 static inline size_t lk_bytes_for(size_t n)
 {
-    return lk_div_up((n + LK_SLACK) * sizeof(uint32_t), 64) * 64;
+    return lk_div_up((n + LK_SLACK) * sizeof(uint32_t), LK_CACHE_LINE) * LK_CACHE_LINE;
 }
 
 /* Room for n 32-bit items. They hold junk, which may be read but must not affect a result. */

@@ -82,7 +82,7 @@ float lk_view_at(const lk_view *view, size_t id)
 
 static uint64_t block_bits(const uint32_t *bitmap, size_t block)
 {
-    return bitmap ? bitmap[2 * block] | (uint64_t)bitmap[2 * block + 1] << 32 : UINT64_MAX;
+    return bitmap ? lk_block_bits(bitmap, block) : UINT64_MAX;
 }
 
 static void collect_block(const lk_view *view, size_t block, float floor, lk_list *list)

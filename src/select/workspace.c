@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#define CACHE_LINE ((size_t)64)
-
 /* What the scratch has besides four rows: chunks, probes, and arrays by block or by chunk. */
 #define SHORT_ARRAYS(vocab) ((size_t)32768 + (vocab) / 8)
 
@@ -41,12 +39,11 @@ lk_status lk_workspace_create(size_t vocab, lk_workspace **out)
     lay_out(&(lk_workspace){.vocab = vocab}, &arena);
 
     /* Fresh pages stay untouched until a step needs them, and so land near its thread. */
-    lk_workspace *ws = calloc(1, sizeof *ws + CACHE_LINE + arena.used);
+    lk_workspace *ws = calloc(1, sizeof *ws + LK_CACHE_LINE + arena.used);
     if (!ws)
         return LK_ERR_MEMORY;
-    char *memory = (char *)(ws + 1);
     ws->vocab = vocab;
-    lay_out(ws, &(lk_arena){memory + (0 - (uintptr_t)memory) % CACHE_LINE, 0});
+    lay_out(ws, &(lk_arena){lk_line_aligned(ws + 1), 0});
     *out = ws;
     return LK_OK;
 }

@@ -101,7 +101,7 @@ static void hold_offered(lk_shard *row, lk_list *offered, lk_scratch scratch)
     if (offered->n > walk.goal) {
         const lk_crossing crossing = lk_cross_list(&counter, &walk, offered, walk.goal, scratch);
         const lk_rank last = lk_crossing_token(&counter, &walk, offered, crossing, scratch);
-        row->sure = lk_rank_before(last, row->sure) ? last : row->sure;
+        row->sure = lk_rank_earlier(last, row->sure);
     }
     row->held = row->step.ws->listed;
     lk_list_between(counter.kernels, offered, LK_RANK_TOP, row->sure, &row->held, scratch);
@@ -127,8 +127,8 @@ static bool read_best(lk_shard *row, lk_answers answers)
         if (!take_offer(peer, lk_answer_of(answers, rank), offer.n, &offered, &last))
             return false;
         /* A rank that filled its offer may have more, just behind its last. */
-        if (offer.n == asked && offer.n < lk_peer_length(peer) && lk_rank_before(last, row->sure))
-            row->sure = last;
+        if (offer.n == asked && offer.n < lk_peer_length(peer))
+            row->sure = lk_rank_earlier(last, row->sure);
     }
     hold_offered(row, &offered, scratch);
     return true;

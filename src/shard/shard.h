@@ -7,7 +7,9 @@
  *
  * No rank may wait for an answer that another will not send. So a question follows only from the
  * samplers, which the opening compares, and from answers, never from this rank's own slice. Even
- * its own answer is read as a peer's is, from the gathered bytes. */
+ * its own answer is read as a peer's is, from the gathered bytes.
+ *
+ * A `size_t rank` is a process. An lk_rank is, as everywhere, a token's place in the ranking. */
 #ifndef LK_SHARD_SHARD_H
 #define LK_SHARD_SHARD_H
 
@@ -142,11 +144,6 @@ static inline size_t lk_peer_length(const lk_peer *peer)
 static inline bool lk_peer_has(const lk_peer *peer, int32_t id)
 {
     return id >= 0 && (size_t)id >= peer->start && (size_t)id < peer->end;
-}
-
-static inline bool lk_rank_same(lk_rank a, lk_rank b)
-{
-    return a.logit == b.logit && a.id == b.id;
 }
 
 /* Any status that a peer reports must be one of ours. */

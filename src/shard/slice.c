@@ -78,9 +78,9 @@ lk_run lk_slice_run(const lk_shard *row, lk_rank last, double temperature, lk_sc
     return run;
 }
 
-/* ---- Gathering the row, raw and in the slices' own types. Uneven slices may take several turns.
- */
+/* ---- Gathering the row, raw and in the slices' own types ---- */
 
+/* Uneven slices may take several turns. */
 typedef struct {
     size_t tokens, bytes;
     bool is_last;

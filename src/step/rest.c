@@ -149,16 +149,6 @@ static void weigh_rest(const lk_rest *rest, const lk_run *run, size_t count, dou
     *most = rest->edited_bound < lk_run_weightless(run) ? 0 : *most + (double)count;
 }
 
-static lk_rank earlier(lk_rank a, lk_rank b)
-{
-    return lk_rank_before(a, b) ? a : b;
-}
-
-static lk_rank later(lk_rank a, lk_rank b)
-{
-    return lk_rank_before(a, b) ? b : a;
-}
-
 bool lk_rest_cut_by_total(lk_rest *rest, lk_run *run, const lk_run *whole, lk_end_finder *end_of,
                           double value, lk_scratch scratch)
 {
@@ -175,15 +165,15 @@ bool lk_rest_cut_by_total(lk_rest *rest, lk_run *run, const lk_run *whole, lk_en
     uint64_t lightest = rest->cut && !whole ? lk_run_total_through(run, rest->sure, scratch)
                                             : known + (uint64_t)least;
 
-    lk_rank a = later(end_of(run, value, lightest, scratch), run->reach);
-    lk_rank b = later(end_of(run, value, known + (uint64_t)most, scratch), run->reach);
-    lk_rank soonest = earlier(a, b), latest = later(a, b);
+    lk_rank a = lk_rank_later(end_of(run, value, lightest, scratch), run->reach);
+    lk_rank b = lk_rank_later(end_of(run, value, known + (uint64_t)most, scratch), run->reach);
+    lk_rank soonest = lk_rank_earlier(a, b), latest = lk_rank_later(a, b);
     lk_run_narrow(run, run->first, latest, NULL, scratch);
     /* The true end lies between them, so any token after the soonest is in doubt. */
     size_t certain = lk_run_rank_of(run, soonest, scratch);
     if (certain < lk_run_count(run, scratch)) {
         lk_rank doubtful = lk_run_nth(run, certain + 1, scratch);
-        rest->sure = earlier(rest->sure, (lk_rank){doubtful.logit, doubtful.id - 1});
+        rest->sure = lk_rank_earlier(rest->sure, (lk_rank){doubtful.logit, doubtful.id - 1});
     }
     lk_rest_note_cut(rest, run);
     return true;

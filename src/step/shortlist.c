@@ -28,11 +28,6 @@ static bool hold_best_listed(lk_step *step, size_t needed, lk_scratch scratch)
     return true;
 }
 
-static uint64_t word_pair(const uint32_t *bitmap, size_t block)
-{
-    return bitmap[2 * block] | (uint64_t)bitmap[2 * block + 1] << 32;
-}
-
 /* Lists the ids of a bitmap's first `count` bits. False if they do not fit `capacity`. */
 static bool list_bits(const uint32_t *bitmap, size_t count, size_t capacity, lk_list *list)
 {
@@ -43,9 +38,9 @@ static bool list_bits(const uint32_t *bitmap, size_t count, size_t capacity, lk_
          block += GROUP) {
         uint64_t any = 0;
         for (size_t i = block; i < block + GROUP; i++)
-            any |= word_pair(bitmap, i);
+            any |= lk_block_bits(bitmap, i);
         for (size_t i = block; any && i < block + GROUP; i++) {
-            uint64_t bits = word_pair(bitmap, i);
+            uint64_t bits = lk_block_bits(bitmap, i);
             /* Two bits at a time whether they are there or not, so that few guesses go wrong. */
             do {
                 for (int twice = 0; twice < 2; twice++, bits &= bits - 1) {

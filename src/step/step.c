@@ -108,15 +108,21 @@ lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_worksp
     return status == LK_OK ? lk_step_settle(step) : status;
 }
 
-lk_status lk_step_go_raw(lk_step *step)
+lk_status lk_step_load_raw(lk_step *step)
 {
     lk_status status = lk_step_compute_row(step);
     if (status == LK_OK)
         status = lk_step_load(step, step->ws->scratch);
+    if (status == LK_OK && !step->in_list)
+        step->view = lk_view_raw(&step->view);
+    return status;
+}
+
+lk_status lk_step_go_raw(lk_step *step)
+{
+    lk_status status = lk_step_load_raw(step);
     if (status != LK_OK)
         return status;
-    if (!step->in_list)
-        step->view = lk_view_raw(&step->view);
     if (isnan(step->raw_best)) {
         status = lk_step_judge(step, true);
     } else {
@@ -135,7 +141,7 @@ static int32_t noted(lk_step *step, int32_t token)
     return token;
 }
 
-int32_t lk_step_draw(lk_step *step, double u)
+static int32_t draw_at(lk_step *step, double u)
 {
     return noted(step, lk_run_draw(&step->run, u, step->ws->scratch));
 }
@@ -143,7 +149,7 @@ int32_t lk_step_draw(lk_step *step, double u)
 int32_t lk_step_sample(lk_step *step)
 {
     int32_t token = lk_step_marked(step);
-    token = token >= 0 ? noted(step, token) : lk_step_draw(step, lk_uniform(step->s, LK_FOR_DRAW));
+    token = token >= 0 ? noted(step, token) : draw_at(step, lk_uniform(step->s, LK_FOR_DRAW));
     step->s->state.draws++;
     return token;
 }
@@ -162,6 +168,6 @@ lk_status lk_sample_at(lk_sampler *s, const lk_row *row, lk_workspace *ws, doubl
     lk_step step;
     lk_status status = token && u >= 0 && u < 1 ? lk_step_run(&step, s, row, ws) : LK_ERR_ARGUMENT;
     if (status == LK_OK)
-        *token = lk_step_draw(&step, u);
+        *token = draw_at(&step, u);
     return status;
 }

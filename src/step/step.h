@@ -23,6 +23,9 @@ lk_status lk_step_settle(lk_step *step);
 /* lk_step_begin, then lk_step_settle. */
 lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws);
 
+/* Holds every logit that the row has, without its bitmask. They are not judged yet. */
+lk_status lk_step_load_raw(lk_step *step);
+
 /* Makes the step's run that of the raw row, with no ban, no edit and NaN left out. */
 lk_status lk_step_go_raw(lk_step *step);
 
@@ -33,10 +36,8 @@ static inline int32_t lk_step_marked(const lk_step *step)
     return marking->choose ? marking->choose(step->s, &step->run, step->ws->scratch) : -1;
 }
 
-/* Draws, and notes the token for the sampler to learn from. */
-int32_t lk_step_draw(lk_step *step, double u);
-
-/* The same with the watermark or the sampler's own random number, which it uses up. */
+/* Draws by the watermark or by the sampler's own random number, which it uses up, and notes the
+ * token for the sampler to learn from. */
 int32_t lk_step_sample(lk_step *step);
 
 /* ---- outputs.c ---- */
