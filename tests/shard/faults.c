@@ -307,9 +307,10 @@ static bool fail_round(void *context, size_t round, uint8_t *all, size_t size)
     return round != *(const size_t *)context;
 }
 
+enum { HEADER = 16 }; /* the bytes before a round's answers */
+
 static bool garble_round(void *context, size_t round, uint8_t *all, size_t size)
 {
-    enum { HEADER = 16 };
     for (size_t rank = 0; rank < RANKS && round == *(const size_t *)context; rank++)
         memset(all + rank * size + HEADER, 0xff, size - HEADER);
     return true;
@@ -331,6 +332,31 @@ TEST(a_round_that_fails_or_is_garbled_changes_nothing)
         party_free(&p);
     }
     party_free(&whole);
+    case_free(&c);
+}
+
+/* The last word of a full offer is an id, and so is that of a drawn token. */
+static bool misplace_last_id(void *context, size_t round, uint8_t *all, size_t size)
+{
+    for (size_t rank = 0; rank < RANKS && round == *(const size_t *)context; rank++) {
+        const int32_t past_its_slice = (int32_t)(VOCAB / RANKS * (rank + 1));
+        memcpy(all + (rank + 1) * size - sizeof(int32_t), &past_its_slice, sizeof(int32_t));
+    }
+    return true;
+}
+
+/* A plain draw's first round has the offers, and its third the token. */
+TEST(a_token_from_outside_its_ranks_slice_is_damage)
+{
+    rng r = rng_seeded(1);
+    split_case c = case_even(row_shaped(&r, SHAPE_FLAT, VOCAB, LK_F32), RANKS);
+    for (size_t round = 0; round <= 2; round += 2) {
+        party p = party_of(&c);
+        p.how = (exchange){.meddle = misplace_last_id, .context = &round};
+        expect_failure(&p, LK_ERR_DAMAGED);
+        assert_int_equal(p.how.rounds, round + 1);
+        party_free(&p);
+    }
     case_free(&c);
 }
 
@@ -408,6 +434,7 @@ int main(void)
         cmocka_unit_test(ranks_with_other_float_modes_disagree),
         cmocka_unit_test(equal_samplers_agree_however_they_came_about),
         cmocka_unit_test(a_round_that_fails_or_is_garbled_changes_nothing),
+        cmocka_unit_test(a_token_from_outside_its_ranks_slice_is_damage),
         cmocka_unit_test(no_memory_on_one_rank_fails_all),
         cmocka_unit_test(the_calls_refuse_bad_arguments),
     };
