@@ -47,13 +47,12 @@ def enable(llm: Any) -> None:
         except ArgumentError:  # such as a repeat_penalty of 0, which llama.cpp takes
             return stock(model, **given)
 
-    llm._init_sampler, llm._sampler = init_sampler, None
+    llm._init_sampler = init_sampler
 
 
 def disable(llm: Any) -> None:
     """Undoes `enable`, if it was called."""
-    if vars(llm).pop("_init_sampler", None):
-        llm._sampler = None
+    vars(llm).pop("_init_sampler", None)
 
 
 def _settings(llm: Any, asked: dict[str, Any]) -> dict[str, Any]:

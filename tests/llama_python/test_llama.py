@@ -131,6 +131,20 @@ def test_draws_have_stocks_distribution(llm, options):
         assert abs(ours[token] - stock[token]) <= 4 * (ours[token] + stock[token]) ** 0.5, token
 
 
+@pytest.mark.parametrize("switch", [enable, disable])
+def test_a_stream_under_way_keeps_its_sampler(llm, switch):
+    enable(llm)
+    options = {"temperature": 0, "repeat_penalty": 1.5, "max_tokens": 20}
+    llm.reset()
+    whole = text(llm, **options)
+    llm.reset()
+    pieces = []
+    for chunk in llm(PROMPT, **options, stream=True):
+        pieces.append(chunk["choices"][0]["text"])
+        switch(llm)
+    assert "".join(pieces) == whole
+
+
 def test_seeds_repeat(llm):
     enable(llm)
     first, again, other = (text(llm, temperature=2, seed=seed) for seed in (1, 1, 2))
