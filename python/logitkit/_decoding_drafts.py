@@ -9,6 +9,9 @@ from typing import Any
 
 import torch
 from transformers import LogitsProcessorList
+from transformers.generation.candidate_generator import (
+    AssistedCandidateGeneratorDifferentTokenizers,
+)
 
 from ._drawing import Draw, MakeSamplers, choosing
 from ._generation_config import ids_in
@@ -41,8 +44,27 @@ def with_own_drafts(model: Any, processors: list[Any]) -> Any:
     """A shallow copy whose drafts get these processors. The loop would give them its own."""
     twin = copy.copy(model)
     own = {"logits_processor": LogitsProcessorList(processors)}
-    twin._get_candidate_generator = lambda **given: model._get_candidate_generator(**given | own)
+
+    def drafts(**given: Any) -> Any:
+        source = model._get_candidate_generator(**given | own)
+        if type(source) is AssistedCandidateGeneratorDifferentTokenizers:
+            source.__class__ = _OtherTokenizer
+        return source
+
+    twin._get_candidate_generator = drafts
     return twin
+
+
+class _OtherTokenizer(AssistedCandidateGeneratorDifferentTokenizers):
+    """Stock crops the assistant's cache by a count of the target's tokens, which may leave the
+    assistant no token to read."""
+
+    def _update_past_and_masks(self, input_ids: torch.Tensor, *more: Any, **keywords: Any) -> Any:
+        has_cache = super()._update_past_and_masks(input_ids, *more, **keywords)
+        cache = self.assistant_kwargs.get("cache")
+        if cache is not None and (excess := cache.get_seq_length() - input_ids.shape[1] + 1) > 0:
+            cache.crop(-excess)
+        return has_cache
 
 
 class Edit:
