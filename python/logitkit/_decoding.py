@@ -62,7 +62,7 @@ class Decoding:
     use_head: bool
     more_criteria: list[Any]
     tokenizers: dict[str, Any]  # beside a custom_generate, generate loses them
-    taken: list[str]  # the settings that generate was told are off, as our sampler has them
+    taken: dict[str, Any]  # what generate was told of the settings that our sampler has
 
     def __call__(
         self,
@@ -75,11 +75,12 @@ class Decoding:
         **model_kwargs: Any,
     ) -> Any:
         criteria = [*stopping_criteria, *self.more_criteria]
-        self._refuse_late_settings(generation_config, criteria)
+        arguments = sys._getframe(1).f_locals
+        self._refuse_late_settings(generation_config, criteria, arguments["stopping_criteria"])
         config = copy.copy(generation_config)
         config.do_sample = False
         config.output_scores = config.output_scores and config.return_dict_in_generate
-        withheld = _withheld(model, sys._getframe(1).f_locals) | self.tokenizers
+        withheld = _withheld(model, arguments) | self.tokenizers
         mode = config.get_generation_mode(withheld.get("assistant_model"))
         model._validate_generation_mode(mode, config, withheld)
         prompts = _Prompts(model.config.is_encoder_decoder, input_ids, inputs_tensor, model_kwargs)
@@ -106,13 +107,13 @@ class Decoding:
         )
         return output if draw.scores is None else dataclasses.replace(output, scores=draw.scores)
 
-    def _refuse_late_settings(self, config: Any, criteria: list[Any]) -> None:
+    def _refuse_late_settings(self, config: Any, criteria: list[Any], callers: Any) -> None:
         """A pipeline, the model or the caller may have added some after generate_arguments."""
-        if late := [key for key in self.taken if getattr(config, key)]:
+        if late := [key for key, told in self.taken.items() if getattr(config, key) is not told]:
             raise UnsupportedError(f"give {', '.join(late)} to generate_arguments, not after it")
         found = unsupported({key: getattr(config, key) for key in STOCK_KEYS & {*entries(config)}})
         known = EosTokenCriteria, MaxLengthCriteria
-        if config.num_beams > 1 and not all(type(each) in known for each in criteria):
+        if config.num_beams > 1 and (callers or not all(type(each) in known for each in criteria)):
             found["num_beams"] = config.num_beams, "beams stop only at a stop token or a length"
         refuse(found)
 

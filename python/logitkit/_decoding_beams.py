@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import LogitsProcessorList, StoppingCriteriaList
+from transformers import LogitsProcessorList, MaxLengthCriteria, StoppingCriteriaList
 from transformers.generation import utils
 
 from ._beams import BeamSearch, Hypothesis
@@ -36,7 +36,8 @@ def search(
     twin._update_model_kwargs_for_generation = step.note_model_kwargs
     greedy = copy.copy(config)
     greedy.output_scores, greedy.disable_compile = False, True  # a compiled cache cannot move
-    criteria = StoppingCriteriaList([step.are_done])
+    # On a GPU, the loop may take a step after the last, but none past a length that it sees here.
+    criteria = StoppingCriteriaList([step.are_done, MaxLengthCriteria(config.max_length)])
     output = twin._sample(input_ids.clone(), Only([step]), criteria, greedy, **model_kwargs)
 
     count = config.num_return_sequences
@@ -145,6 +146,8 @@ class _Step:
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         self.searches = self.searches or self._start(scores.shape[1])
+        if all(each.beams.done for each in self.searches):
+            return scores  # the loop drops this step
         changes = None
         if self._edits:
             scores = scores.log_softmax(1)

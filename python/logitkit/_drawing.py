@@ -68,6 +68,7 @@ class Draw:
     ) -> None:
         self._others = LogitsProcessorList(others)
         self.padded: set[int] = set()  # rows to which the loop appends padding, whatever is drawn
+        self.has_ended = False  # on a GPU, the loop may take one more step, which it then drops
         self.latest: list[int] = []  # the tokens of the last step
         self.scores: tuple[torch.Tensor, ...] | None = () if config.output_scores else None
         self._make_samplers, self._head = make_samplers, head
@@ -77,7 +78,8 @@ class Draw:
         self._credit = 1.0  # in whole rows: how much more the head may score before it gives way
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        return choosing(self.tokens(input_ids, scores), input_ids)
+        tokens = self.latest if self.has_ended else self.tokens(input_ids, scores)
+        return choosing(tokens, input_ids)
 
     def tokens(self, input_ids: torch.Tensor, scores: torch.Tensor) -> list[int]:
         if self._head and self._credit >= 0 and (states := states_behind(scores)) is not None:
@@ -95,9 +97,9 @@ class Draw:
         return self._plain_best(rows) or self._draw(rows)
 
     def _plain_best(self, rows: Any) -> list[int] | None:
-        """Plain greedy decoding. On cold caches, the way into a sampler costs more than its step."""
+        """Plain greedy decoding. On cold caches, entering a sampler costs more than its step."""
         if self._is_plain:
-            best = rows.argmax(1).tolist()
+            best: list[int] = rows.argmax(1).tolist()
             if all(map(math.isfinite, map(rows.item, range(len(best)), best))):
                 self.latest = best
                 return self.latest
@@ -133,6 +135,7 @@ class Criteria(StoppingCriteriaList):
         # With no stop token, the loop has nothing to pad with, and lets finished rows go on.
         self._pads = not is_lone and any(hasattr(each, "eos_token_id") for each in criteria)
         self._no_row = input_ids.new_zeros(len(input_ids), dtype=torch.bool)
+        self._finished: set[int] = set()
         self._stop_tokens: set[int] = set()
         self._ask_from = 0 if draw.has_drafts else math.inf  # a length
         for each in criteria:
@@ -148,6 +151,8 @@ class Criteria(StoppingCriteriaList):
         if input_ids.shape[1] < self._ask_from and self._stop_tokens.isdisjoint(self._draw.latest):
             return self._no_row
         finished = self._all(input_ids, self._draw.scores, **keywords)
+        self._finished.update(row for row, done in enumerate(finished.tolist()) if done)
+        self._draw.has_ended = len(self._finished) == len(input_ids)
         if self._pads:
-            self._draw.padded.update(row for row, done in enumerate(finished.tolist()) if done)
+            self._draw.padded = self._finished
         return finished

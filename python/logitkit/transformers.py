@@ -6,6 +6,7 @@
 This module sorts the arguments into ours and transformers'. `_decoding` runs each call.
 """
 
+import copy
 import inspect
 import warnings
 from typing import Any
@@ -24,6 +25,7 @@ from ._generation_config import (
     refuse,
     unsupported,
 )
+from ._library import PARAMETERS
 from ._request import OUR_LISTS, Request
 from ._sampler import Sampler
 from ._settings import SETTINGS
@@ -97,11 +99,11 @@ def generate_arguments(
         _refuse(config, kwargs)
         ours = {key: value for key, value in (own | given).items() if key not in STOCK_KEYS}
         off = {key: None for key in keywords if key in STOCK_KEYS} | {"temperature": None}
-        request, taken = Request(ours, preset, keywords | off), []
+        request, taken = Request(ours, preset, keywords | off), {}
     else:
         arguments = kwargs | {key: asked[key] for key in asked if not governs_sampling(key)}
         arguments |= _stock_sampling_off(own, config)
-        taken = [key for key in arguments if key in STOCK_KEYS and _is_ours(key, arguments[key])]
+        taken = {key: value for key, value in arguments.items() if _is_ours(key, value)}
         _refuse(config, kwargs)
         classes = {type(each).__name__ for each in kwargs.get("logits_processor") or ()}
         replaced = {_REPLACES[name]: None for name in classes & _REPLACES.keys()}
@@ -140,12 +142,14 @@ def _refuse(config: dict[str, Any], kwargs: dict[str, Any]) -> None:
 
 def _is_ours(key: str, value: Any) -> bool:
     """Whether generate is told that a setting is off, because our sampler stands for it."""
-    return governs_sampling(key) and not value and key not in ("min_length", "renormalize_logits")
+    is_setting = key in STOCK_KEYS and governs_sampling(key) and key != "renormalize_logits"
+    return is_setting and (value is None or value is False)
 
 
 def _stock_sampling_off(own: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
     """The keywords under which generate makes none of its own processors."""
     sequences = whole("num_return_sequences", config.get("num_return_sequences") or 1, 1)
+    off = None if config.get("do_sample") else False  # so that a later change of it shows
     return {
         **dict.fromkeys([*WARPERS, *filter(governs_sampling, [*own, *STOCK_KEYS & config.keys()])]),
         **({"min_length": 0} if "min_length" in config else {}),  # generate subtracts from it
@@ -153,7 +157,7 @@ def _stock_sampling_off(own: dict[str, Any], config: dict[str, Any]) -> dict[str
         "num_beams": config.get("num_beams") or 1,
         "num_return_sequences": sequences,
         # Without it, generate would refuse to repeat the rows.
-        "do_sample": sequences > 1 and not has_beams(config),
+        "do_sample": True if sequences > 1 and not has_beams(config) else off,
     }
 
 
@@ -166,9 +170,13 @@ def enable(target: Any, **settings: Any) -> None:
     model = target.model if isinstance(target, Pipeline) else target
     for key in settings.keys() - _KEYS - {"seed", "preset", "head"}:
         raise TypeError(unknown("setting", key, _KEYS))
+    plain = copy.copy(model)
+    if isinstance(former := vars(model).get("generate"), _Enabled):
+        plain.generation_config = copy.copy(model.generation_config)
+        former.restore(plain.generation_config)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a call may yet turn sampling on
-        request = generate_arguments(model, **settings)["custom_generate"].request
+        request = generate_arguments(plain, **settings)["custom_generate"].request
     # A bad value is refused now, while the former settings still hold.
     vocab = model.config.get_text_config(decoder=True).vocab_size
     request.sampler(vocab, settings.get("seed") or 0, prompt_length=2)
@@ -195,8 +203,11 @@ class _Enabled:
         self._before = {key: getattr(config, key) for key in shown if key in STOCK_KEYS}
         vars(config).update({key: shown[key] for key in self._before})
 
+    def restore(self, config: Any) -> None:
+        vars(config).update(self._before)
+
     def remove(self) -> None:
-        vars(self._model.generation_config).update(self._before)
+        self.restore(self._model.generation_config)
         del self._model.generate
         if self._own:
             self._model.generate = self._own
@@ -213,5 +224,10 @@ class _Enabled:
             kwargs |= entries({"generation_config": generation_config})
         else:
             settings = {key: value for key, value in self._settings.items() if key not in given}
-            kwargs = generate_arguments(self._model, None, generation_config, **settings | kwargs)
+            # A preset beats a config and yields to keywords, but what the call gives must win.
+            if kwargs.get("preset"):
+                given |= {key: settings.pop(key) for key in entries(settings) if key in PARAMETERS}
+            else:
+                settings |= {key: value for key, value in given.items() if key in PARAMETERS}
+            kwargs = generate_arguments(self._model, None, given, **settings | kwargs)
         return stock(**kwargs) if inputs is None else stock(inputs, **kwargs)

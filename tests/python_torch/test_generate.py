@@ -315,6 +315,16 @@ def test_a_setting_after_the_arguments_is_neither_lost_nor_applied_twice(late):
 
 
 @pytest.mark.parametrize(
+    "late", [{"do_sample": False}, {"top_k": 0}, {"suppress_tokens": torch.tensor([5, 6])}]
+)
+def test_a_setting_cannot_be_turned_off_or_replaced_after_the_arguments(late):
+    model = load(SMALL)[0]
+    settings = {"do_sample": True, "suppress_tokens": [7], "max_new_tokens": 1}
+    with pytest.raises(lk.UnsupportedError, match=f"give {next(iter(late))} to generate_arguments"):
+        model.generate(**generate_arguments(model, **ids(464), **settings) | late)
+
+
+@pytest.mark.parametrize(
     ("processor", "settings"),
     [
         (transformers.RepetitionPenaltyLogitsProcessor(0.9), {"repetition_penalty": 2.0}),

@@ -5,6 +5,7 @@ import functools
 import pickle
 import re
 import subprocess
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -242,6 +243,23 @@ def test_a_draft_may_run_past_the_end_or_come_from_early_layers():
         same_as_stock(model, **ids(*[352, 362, 513] * 3), prompt_lookup_num_tokens=9, **end)
 
 
+@pytest.mark.parametrize("ends_at", ["a stop token", "the length"])
+@pytest.mark.parametrize(("rows", "beams"), [(1, 1), (2, 1), (1, 2)])
+def test_a_loop_that_stops_one_step_late_changes_nothing(monkeypatch, rows, beams, ends_at):
+    """As transformers' does on MPS, and on CUDA once it has compiled the model."""
+    model = tiny("OPT", max_position_embeddings=7, word_embed_proj_dim=64)
+    asked = {"inputs": torch.tensor([[5, 9, 300]] * rows), "max_new_tokens": 5, "num_beams": beams}
+    if ends_at == "a stop token":  # after which no token is left
+        asked |= {"allowed_ids": [2, 7, 8], "no_repeat_ngram_size": 1, "min_new_tokens": 2}
+    expected = generate(model, **asked, **SCORES)
+    monkeypatch.setattr(torch, "Event", mock.Mock())
+    check = transformers.generation.utils.DeferredStopCheck
+    monkeypatch.setattr(check, "is_supported", lambda *_, **__: True)
+    late = generate(model, **asked, **SCORES)
+    assert late.sequences.tolist() == expected.sequences.tolist()
+    assert_close(late.scores, expected.scores)
+
+
 # ---- Keys
 
 
@@ -258,10 +276,13 @@ def test_all_that_we_lack_is_in_one_error_whose_advice_works():
     assert generate(model, **asked | advice).shape == (1, 15)
 
 
-def test_beams_refuse_a_criterion_that_comes_late():
+@pytest.mark.parametrize(
+    "late", [{"max_time": 9}, {"stopping_criteria": [transformers.MaxLengthCriteria(5)]}]
+)
+def test_beams_refuse_a_criterion_that_comes_late(late):
     model = tiny()
     with pytest.raises(lk.UnsupportedError, match="beams stop only"):
-        model.generate(**generate_arguments(model, **SHORT, num_beams=2), max_time=9)
+        model.generate(**generate_arguments(model, **SHORT, num_beams=2), **late)
 
 
 # ---- enable
@@ -288,6 +309,27 @@ def test_an_enabled_model_uses_us_until_it_is_disabled():
     disable(model)
     assert (set(vars(model)), model.generation_config) == before
     assert model.generate(**SHORT).tolist() == stock
+
+
+def test_enable_judges_its_settings_without_the_former_ones():
+    model = tiny()
+    stock = model.generate(**SHORT, num_beams=2).tolist()
+    enable(model, do_sample=True)
+    enable(model, num_beams=2)
+    assert model.generate(**SHORT).tolist() == stock
+
+
+def test_a_calls_config_or_preset_beats_what_enable_was_given():
+    model, asked = tiny(), SHORT | {"do_sample": True, "seed": 1}
+    greedy, drawn = model.generate(**SHORT).tolist(), generate(model, **asked).tolist()
+    assert greedy != drawn
+    enable(model, preset="json")  # whose temperature is 0
+    config = transformers.GenerationConfig(temperature=1.0)
+    assert model.generate(**asked, generation_config=config).tolist() == drawn
+    enable(model, temperature=1.0, presence_penalty=-9)
+    assert model.generate(**asked, preset="json").tolist() == greedy
+    enable(model, allowed_ids=[7, 8], top_k=1, presence_penalty=-9)
+    assert len(set(model.generate(**asked, preset="vllm")[0, 3:].tolist())) == 1
 
 
 def test_enable_refuses_a_bad_setting_at_once():
