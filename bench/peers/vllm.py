@@ -9,7 +9,7 @@ from functools import partial
 
 import torch
 
-from tools.dev.conformance.vllm import KERNELS
+from tools.dev.vllm import KERNELS
 
 from .host import Call, Calls, Case
 

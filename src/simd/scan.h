@@ -98,7 +98,7 @@ SPECIALIZED vf32 group_maxima(const void *logits, lk_dtype dtype, bool masked,
     vf32 blocks[WIDTH];
     FOR_UNROLLED_NATIVELY (i, WIDTH) {
         const size_t stream = i % LK_STREAMS, block = i / LK_STREAMS;
-        blocks[stream * (WIDTH / LK_STREAMS) + block] =
+        blocks[stream * WIDTH / LK_STREAMS + block] =
             block_maximum(runs[stream], dtype, masked,
                           masked ? shown + stream * (apart / WORD_BITS) : NULL, block * LK_BLOCK);
         LK_BARRIER(); /* or the compiler reads one stream after the other */
@@ -140,7 +140,7 @@ SPECIALIZED float scan_groups(const void *logits, lk_dtype dtype, const uint32_t
         vf32_store(lanes, group);
         UNROLLED
         for (size_t stream = 0; stream < LK_STREAMS; stream++)
-            memcpy(maxima + (stream * apart + i) / LK_BLOCK, lanes + stream * (WIDTH / LK_STREAMS),
+            memcpy(maxima + (stream * apart + i) / LK_BLOCK, lanes + stream * WIDTH / LK_STREAMS,
                    sizeof lanes / LK_STREAMS);
         best = vf32_max(best, group);
     }

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from tools.dev.conformance.vllm import KERNELS, SOURCE
+from tools.dev.vllm import KERNELS, SOURCE
 
 # Eagerly, or PyTorch would compile min-p and the logprobs anew for many sizes of row.
 os.environ.update(VLLM_TARGET_DEVICE="cpu", TORCHDYNAMO_DISABLE="1", VLLM_LOGGING_LEVEL="ERROR")

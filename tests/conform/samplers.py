@@ -5,8 +5,8 @@ import ctypes
 import sys
 from collections import Counter
 
-from tools.dev.conformance.samplers import PEERS
 from tools.dev.paths import ROOT
+from tools.dev.peers import SAMPLERS
 
 from . import cases
 from .judge import ROUNDING, TIE, Judge, UnexplainedError
@@ -32,7 +32,7 @@ def load_peer(name):
 
 def argument_parser(description):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("peer", choices=SAMPLERS)
     parser.add_argument("library", help="the path of liblogitkit.so")
     return parser
 

@@ -50,7 +50,7 @@ def baseline(name: str) -> Path:
 
 def build(name: str) -> Path:
     """The shared library, with the debugging information that describes its types."""
-    return meson.build("abi", _OPTIONS, env={"CC": "gcc"}) / LIBRARIES[name] / f"{name}.so"
+    return meson.Build("abi", _OPTIONS, {"CC": "gcc"}).compile() / LIBRARIES[name] / f"{name}.so"
 
 
 def dump(library: Path) -> Path:

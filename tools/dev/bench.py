@@ -12,24 +12,21 @@ import fnmatch
 import os
 from pathlib import Path
 
-from . import apt, bench_plan, llama, meson, rows, shell, venvs
+from . import apt, bench_plan, llama, meson, rows, shell, venvs, vllm
 from .bench_cases import USUAL_SIZE, load, summarise
 from .bench_plan import Catalogue, Plan
 from .bench_report import markdown, table
-from .conformance import vllm
 from .paths import BUILD
 
 PACKAGES = (*apt.LIBRARY, "g++", "libbenchmark-dev", "libhwloc-dev")
 _PEERS = ("numpy", "torch", "transformers", "xgrammar", "matplotlib")
-_PROGRAM = "bench/logitkit-bench"
-_PEERS_LIBRARY = "bench/liblogitkit-bench-peers.so"
 _HIGHWAY = "1.4.0"
 _ENOUGH_MODELS = 4
 
 
 def build() -> Path:
     """The benchmark program."""
-    return meson.build("bench", {"bench": "true"}, targets=[_PROGRAM]) / _PROGRAM
+    return meson.Build("bench", {"bench": "true"}).make("bench/logitkit-bench")
 
 
 def _peers_command(llama_folder: Path | None) -> list[str | Path]:
@@ -42,7 +39,7 @@ def _peers_command(llama_folder: Path | None) -> list[str | Path]:
     )
     highway = venvs.conda("highway", f"libhwy={_HIGHWAY}") / "lib/pkgconfig"
     options = {"bench": "true", "bench_llama": str(prefix), "pkg_config_path": str(highway)}
-    library = meson.build("bench-peers", options, targets=[_PEERS_LIBRARY]) / _PEERS_LIBRARY
+    library = meson.Build("bench-peers", options).make("bench/liblogitkit-bench-peers.so")
     versions = (
         f"llama.cpp={llama.version(prefix).replace(',', '')},vllm={vllm.VERSION},highway={_HIGHWAY}"
     )

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from . import conformance, heads, llama, shell, venvs
+from . import heads, llama, peers, shell, venvs
 from .paths import ROOT
 
 
 def _library() -> Path:
-    ours, ggml = conformance.library().parent, llama.native()
+    ours, ggml = peers.library().parent, llama.native()
     library = ours / "libbench-head.so"
     flags = ["-std=c11", "-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fopenmp"]
     flags += [f"-I{ROOT / 'include'}", f"-isystem{ggml / 'include'}"]

@@ -3,7 +3,7 @@
 import argparse
 import re
 
-from . import apt, cross, shell
+from . import apt, shell
 from .paths import BUILD
 
 _CPUS = ("neoverse-n1", "neoverse-v2", "apple-m4")
@@ -40,10 +40,10 @@ def _cycles_per_float_loaded(loop: str, cpu: str) -> float:
 
 def main(argv: list[str]) -> int:
     argparse.ArgumentParser(prog="./dev cycles", description=__doc__).parse_args(argv)
-    apt.install(*cross.ARM64.packages, "llvm-19")
+    apt.install("gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "llvm-19")
     BUILD.mkdir(exist_ok=True)
     flags = ("-std=c11", "-O3", "-ffp-contract=off", "-Iinclude", "-Isrc", "-S", "-o", "-")
-    assembly = shell.output([f"{cross.ARM64.triplet}-gcc", *flags, "bench/neon_loops.c"])
+    assembly = shell.output(["aarch64-linux-gnu-gcc", *flags, "bench/neon_loops.c"])
     print("| loop |", " | ".join(_CPUS), "|")
     print("|---" * (1 + len(_CPUS)) + "|")
     for title, function, instruction, loads in _LOOPS:

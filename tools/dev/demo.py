@@ -2,7 +2,7 @@
 
 import argparse
 
-from . import apt, meson, shell, venvs
+from . import meson, shell, venvs
 from .paths import ROOT
 
 
@@ -15,9 +15,12 @@ def main(argv: list[str]) -> int:
     )
     if parser.parse_args(argv).remake_rows:
         shell.run([venvs.peers("numpy", "torch", "transformers"), "tools/demo_rows.py"])
-    apt.install(*apt.BUILD_TOOLS)
     shell.say("Building in build/demo")
     options = {"examples": "true", "sleef": "disabled"}  # sampling needs only libm
-    folder = meson.build("demo", options, targets=["examples/demo"])
-    shell.run([folder / "examples" / "demo", ROOT / "examples" / "data" / "gpt2.bin"])
+    shell.run(
+        [
+            meson.Build("demo", options).make("examples/demo"),
+            ROOT / "examples" / "data" / "gpt2.bin",
+        ]
+    )
     return 0

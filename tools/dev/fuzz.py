@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from . import apt, cmocka, meson, shell
-from .checks import sanitizers
+from . import apt, meson, shell
 from .paths import BUILD, ROOT
 
 TARGETS = ("calls", "control", "index", "kernels", "marks", "methods", "peers", "requests", "saved")
@@ -52,12 +51,10 @@ def _program(target: str) -> str:
 
 
 def _build() -> Path:
-    apt.install(*sanitizers.PACKAGES)
-    options = {**cmocka.OPTIONS, **sanitizers.OPTIONS, "fuzz": "true"}
+    apt.install(*meson.SANITIZER_PACKAGES)
     # The targets make choices from their bytes, so tracing comparisons would only cost time.
-    options["c_args"] += " -fsanitize-coverage=inline-8bit-counters,pc-table"
-    programs = [_program(target) for target in TARGETS]
-    return meson.build("fuzz", options, targets=programs, env={"CC": "clang"})
+    flags = f"{meson.SANITIZED.options['c_args']} -fsanitize-coverage=inline-8bit-counters,pc-table"
+    return meson.SANITIZED.but("fuzz", fuzz="true", c_args=flags).compile(*map(_program, TARGETS))
 
 
 def _fuzz(folder: Path, longest: int, seconds: int, target: str) -> bool:

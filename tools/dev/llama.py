@@ -79,12 +79,6 @@ def python_package(*requirements: str) -> tuple[Path, shell.Environment]:
     return venvs.ensure("llama-venv", *package, *requirements), env
 
 
-def every_build() -> dict[str, Path]:
-    """The one that the user has named, or else both of ours, by the name of a build folder."""
-    ours = {} if os.environ.get(_VARIABLE) else {"llama-native": native()}
-    return {"llama": prefix(), **ours}
-
-
 def version(folder: Path) -> str:
     """The build number and variant that conda recorded, or else which build it is."""
     if folder == _NATIVE:

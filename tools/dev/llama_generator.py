@@ -30,7 +30,7 @@ class Run:
 
 def build(prefix: Path) -> Path:
     """The generator, linked against the llama.cpp in `prefix`."""
-    return meson.build("llama-generator", {"llama": str(prefix)}, targets=[TARGET]) / TARGET
+    return meson.Build("llama-generator", {"llama": str(prefix)}).make(TARGET)
 
 
 def model(kind: str) -> Path:

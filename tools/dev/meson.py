@@ -3,53 +3,68 @@
 import json
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from . import apt, shell
 from .paths import BUILD, ROOT
 
 
-def configure(
-    name: str,
-    options: Mapping[str, str] | None = None,
-    *,
-    env: shell.Environment | None = None,
-    cross_file: Path | None = None,
-) -> Path:
-    """Sets up a build and returns its folder. Other settings than last time start it afresh.
+@dataclass(frozen=True)
+class Build:
+    name: str
+    options: Mapping[str, str]  # meson's -D options
+    env: shell.Environment = field(default_factory=dict)  # it may name a compiler: {"CC": "clang"}
+    cross_files: Sequence[Path] = ()
 
-    `options` are meson's -D options, and `env` may name a compiler: {"CC": "clang"}.
-    """
-    apt.install(*apt.BUILD_TOOLS)
-    folder = BUILD / name
-    arguments = [f"-D{option}={value}" for option, value in (options or {}).items()]
-    if cross_file:
-        arguments.append(f"--cross-file={cross_file}")
-    # Meson learns of a new project option only in a new folder.
-    known_options = (ROOT / "meson_options.txt").read_text()
-    settings = json.dumps([str(ROOT), arguments, dict(env or {}), known_options])
-    record = folder / "dev-settings.json"
-    with shell.locked(folder):
-        if not record.exists() or record.read_text() != settings:
-            shutil.rmtree(folder, ignore_errors=True)
-            shell.output(["meson", "setup", folder, *arguments], env=env)
-            record.write_text(settings)
-    return folder
+    @property
+    def folder(self) -> Path:
+        return BUILD / self.name
+
+    def but(self, name: str, *cross_files: Path, cc: str = "", **options: str) -> "Build":
+        """Another build, with these changes."""
+        env = {**self.env, "CC": cc} if cc else self.env
+        changed = {**self.options, **options}
+        return replace(self, name=name, options=changed, env=env, cross_files=cross_files)
+
+    def configure(self) -> Path:
+        """Sets it up and returns its folder. Other settings than last time start it afresh."""
+        apt.install(*apt.BUILD_TOOLS)
+        arguments = [f"-D{option}={value}" for option, value in self.options.items()]
+        arguments += [f"--cross-file={file}" for file in self.cross_files]
+        # Meson learns of a new project option or a changed cross file only in a new folder.
+        texts = [file.read_text() for file in (ROOT / "meson_options.txt", *self.cross_files)]
+        settings = json.dumps([str(ROOT), arguments, dict(self.env), texts])
+        record = self.folder / "dev-settings.json"
+        with shell.locked(self.folder):
+            if not record.exists() or record.read_text() != settings:
+                shutil.rmtree(self.folder, ignore_errors=True)
+                shell.output(["meson", "setup", self.folder, *arguments], env=self.env)
+                record.write_text(settings)
+        return self.folder
+
+    def compile(self, *targets: str) -> Path:
+        """Compiles these paths within the folder, or else all, and returns the folder."""
+        with shell.locked(self.configure()):
+            shell.output(["ninja", "-C", self.folder, f"-j{shell.CORES}", *targets], env=self.env)
+        return self.folder
+
+    def make(self, target: str) -> Path:
+        """Compiles one file, such as "examples/demo", and returns its path."""
+        return self.compile(target) / target
 
 
-def build(
-    name: str,
-    options: Mapping[str, str] | None = None,
-    *,
-    targets: Sequence[str] = (),
-    env: shell.Environment | None = None,
-    cross_file: Path | None = None,
-) -> Path:
-    """Configures and compiles, quietly, and returns the folder.
+TEST_PACKAGES = (*apt.LIBRARY, "libcmocka-dev", "libhwloc-dev")
+NATIVE = Build(
+    "native", {"tests": "true", "examples": "true", "werror": "true", "sleef": "enabled"}
+)
 
-    `targets` are paths within that folder, such as "examples/demo". The default is all.
-    """
-    folder = configure(name, options, env=env, cross_file=cross_file)
-    with shell.locked(folder):
-        shell.output(["ninja", "-C", folder, f"-j{shell.CORES}", *targets], env=env)
-    return folder
+SANITIZER_PACKAGES = (*TEST_PACKAGES, "clang", "libclang-rt-dev", "libomp-dev")
+SANITIZED = NATIVE.but(
+    "sanitizers",
+    cc="clang",
+    b_sanitize="address,undefined",
+    b_lundef="false",  # clang leaves its runtime out of shared libraries
+    optimization="1",
+    c_args="-fno-sanitize-recover=all -gline-tables-only",
+)

@@ -2,14 +2,11 @@
 
 import argparse
 
-from . import shell
-from .conformance import library
-from .conformance.peers import python_for
-from .conformance.samplers import PEERS
+from . import peers, shell
 
 
 def main(argv: list[str]) -> int:
     argparse.ArgumentParser(prog="./dev record-peers", description=__doc__).parse_args(argv)
-    for peer in PEERS:
-        shell.run([python_for(peer), "-m", "tests.conform.record", peer, library()])
+    for peer in peers.SAMPLERS:
+        shell.run([peers.python_for(peer), "-m", "tests.conform.record", peer, peers.library()])
     return 0

@@ -3,16 +3,14 @@
 import argparse
 from concurrent.futures import ThreadPoolExecutor
 
-from . import apt, cmocka, meson, shell
-
-_PROGRAM = "tests/kernels/sweep"
+from . import apt, meson, shell
 
 
 def main(argv: list[str]) -> int:
     epilog = "LOGITKIT_BACKEND chooses the backend."
     argparse.ArgumentParser(prog="./dev sweep", description=__doc__, epilog=epilog).parse_args(argv)
-    apt.install(*cmocka.PACKAGES)
-    program = meson.build("native", cmocka.OPTIONS, targets=[_PROGRAM]) / _PROGRAM
+    apt.install(*meson.TEST_PACKAGES)
+    program = meson.NATIVE.make("tests/kernels/sweep")
 
     def sweep(share: int) -> list[list[str]]:
         printed = shell.output([program, str(share), str(shell.CORES)])

@@ -9,12 +9,12 @@ from . import apt, shell
 from .paths import CACHE
 
 # Pinned, so that a new release cannot fail code that has not changed.
-_LINTERS = ("ruff==0.17.8", "mypy==2.5.0", "numpy")
+_CHECKERS = ("ruff==0.17.8", "mypy==2.5.0", "pytest==9.2.0", "pytest-xdist==3.9.0", "numpy")
 
 
-def linters() -> Path:
-    """The light environment's Python: run `-m ruff` or `-m mypy` with it."""
-    return ensure("lint-venv", *_LINTERS)
+def checkers() -> Path:
+    """The light environment's Python: run `-m ruff`, `-m mypy` or `-m pytest` with it."""
+    return ensure("lint-venv", *_CHECKERS)
 
 
 def peers(*requirements: str) -> Path:

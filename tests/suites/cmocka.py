@@ -1,0 +1,39 @@
+"""Reads what meson knows of its test programs, and what cmocka prints."""
+
+import json
+import re
+from pathlib import Path
+
+_PLAN = re.compile(r"^\[=+\] .*Running (\d+) test\(s\)\.\r?$", re.MULTILINE)
+_TEST = re.compile(
+    r"^\[ RUN +\] (?P<name>[^\n]+)\n(?P<said>.*?)"
+    r"^\[ +(?P<verdict>OK|FAILED|SKIPPED|ERROR) +\] (?P=name)$",
+    re.MULTILINE | re.DOTALL,
+)
+_VERDICTS = {"OK": "passed", "SKIPPED": "skipped", "FAILED": "failed", "ERROR": "failed"}
+
+
+def listed(folder):
+    """Meson's description of each test program of a configured build, by name."""
+    tests = json.loads((folder / "meson-info" / "intro-tests.json").read_text())
+    return {test["name"]: test for test in tests}
+
+
+def targets(build, names):
+    programs = listed(build.compile("build.ninja"))
+    return [str(Path(programs[name]["cmd"][0]).relative_to(build.folder)) for name in names]
+
+
+def results(program, status, printed):
+    """A name, a verdict and a message for each test. A crash, a missing test or no test at all is
+    one more failure. A program in the suite `plain` has no cmocka, and is one test."""
+    if ":plain / " in program:
+        return [(program, "failed" if status else "passed", printed)]
+    tests = list(_TEST.finditer(printed))
+    found = [(f"{program}: {it['name']}", _VERDICTS[it["verdict"]], it["said"]) for it in tests]
+    planned = sum(map(int, _PLAN.findall(printed)))
+    explained = status > 0 and any(verdict == "failed" for _, verdict, _ in found)
+    if not found or len(found) != planned or (status != 0 and not explained):
+        rest = printed[tests[-1].end() if tests else 0 :]
+        found.append((program, "failed", f"ran {len(found)} of {planned}, status {status}\n{rest}"))
+    return found

@@ -1,0 +1,99 @@
+"""What the parts of ./dev test, conform and harden share.
+
+A part is a file of pytest tests. It may list the Debian packages that it needs in `PACKAGES`, and
+the first line of its docstring is its entry in --help.
+"""
+
+import json
+import os
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.suites import cmocka
+from tools.dev import apt, shell
+from tools.dev.paths import ROOT
+
+_reports = []
+
+
+def pytest_collection_modifyitems(items):
+    apt.install(*(name for item in items for name in getattr(item.module, "PACKAGES", ())))
+
+
+def pytest_runtest_logreport(report):
+    if report.when == "call" or not report.passed:
+        _reports.append(report)
+
+
+def pytest_unconfigure(config):
+    """One total, in which each test of a C program and of an inner pytest counts."""
+    if hasattr(config, "workerinput"):
+        return
+    for report in _reports:
+        if report.skipped:
+            print(f"{report.nodeid}: {report.longrepr[2]}")
+    counts = Counter(report.outcome for report in _reports)
+    print(", ".join(f"{counts[word]} {word}" for word in ("passed", "failed", "skipped")))
+
+
+@pytest.fixture
+def record(subtests):
+    """Counts a test that another program has run, and says why it failed or was skipped."""
+
+    def record_one(name, verdict, said=""):
+        with subtests.test(name):
+            if verdict == "skipped":
+                pytest.skip(f"{name}: {said.strip()}")
+            if verdict != "passed":
+                pytest.fail(said, pytrace=False)
+
+    return record_one
+
+
+@pytest.fixture
+def meson_test(record):
+    """Runs the named test programs of a build, or else all. Returns what they printed."""
+
+    def run(build, *names, scale=1, wrapper="", **env):
+        scale *= float(os.environ.get("LOGITKIT_TEST_SCALE", 1))
+        env = {**build.env, "LOGITKIT_TEST_SCALE": str(scale), **env}
+        env |= {"CMOCKA_MESSAGE_OUTPUT": "STDOUT", "MALLOC_PERTURB_": "0"}
+        folder = build.compile(*cmocka.targets(build, names))
+        log = folder / "meson-logs" / f"run{os.getpid()}.json"
+        command = ["meson", "test", "--no-rebuild", "--no-stdsplit", "--timeout-multiplier=10"]
+        command += [f"--logbase={log.stem}", *([f"--wrapper={wrapper}"] if wrapper else [])]
+        done = shell.attempt([*command, *names], env=env, cwd=folder, merge=True)
+        logs = list(log.parent.glob(f"{log.stem}*.json"))  # meson adds the wrapper's name
+        programs = [json.loads(line) for log in logs for line in log.read_text().splitlines()]
+        for log in logs:
+            log.replace(folder / "meson-logs/last.json")
+        assert len(programs) >= max(len(names), 1), done.stdout
+        for program in programs:
+            for result in cmocka.results(program["name"], program["returncode"], program["stdout"]):
+                record(*result)
+        assert done.returncode == 0, done.stdout
+        return "".join(program["stdout"] for program in programs)
+
+    return run
+
+
+@pytest.fixture
+def inner_pytest(record, tmp_path):
+    """Runs a copy of a folder of tests, which can then import only what `python` has installed."""
+
+    def run(python, tests, env=None):
+        folder, report = tmp_path / Path(tests).name, tmp_path / "report.xml"
+        shutil.copytree(ROOT / tests, folder, ignore=shutil.ignore_patterns("__pycache__"))
+        command = [str(python), "-m", "pytest", "-q", "--tb=short", f"--junitxml={report}"]
+        done = shell.attempt(command, env=env, cwd=folder, merge=True, timeout=3600)
+        assert done.returncode in (0, 1) and report.exists(), done.stdout
+        for case in ElementTree.parse(report).iter("testcase"):
+            ends = [(it.tag, it.text) for it in case if re.match("failure|error|skipped", it.tag)]
+            record(f"{case.get('classname')}: {case.get('name')}", *next(iter(ends), ["passed"]))
+
+    return run

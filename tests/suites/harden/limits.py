@@ -1,0 +1,12 @@
+"""Each stated limit, and one past it, under a cap on memory."""
+
+from tests.suites import cmocka
+from tools.dev import meson, shell
+
+PACKAGES = meson.TEST_PACKAGES
+
+
+def test_the_limits(record):
+    done = shell.attempt([meson.NATIVE.make("tests/faults/limits")], merge=True)
+    for result in cmocka.results("limits", done.returncode, done.stdout):
+        record(*result)

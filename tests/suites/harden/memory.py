@@ -1,0 +1,15 @@
+"""A soak of ten million steps; the bounds on heap and stack, with their figures."""
+
+import re
+
+import pytest
+
+from tools.dev import meson
+
+PACKAGES = meson.TEST_PACKAGES
+
+
+@pytest.mark.parametrize(("name", "scale"), [("faults/footprint", 100), ("faults/hosts", 5)])
+def test_the_bounds(name, scale, meson_test):
+    printed = meson_test(meson.NATIVE, name, scale=scale)
+    print(*re.findall(r"^figure: (.*)", printed, re.MULTILINE), sep="\n")

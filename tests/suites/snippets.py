@@ -1,0 +1,64 @@
+"""The code in the README and the manual, which must work as it stands."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from tools.dev import shell
+from tools.dev.paths import ROOT
+
+_NAMES = "python transformers command head rows control saving scoring requests shards watermark"
+_PAGES = ("README.md", *(f"docs/{name}.md" for name in _NAMES.split()))
+
+
+@dataclass(frozen=True)
+class Snippet:
+    name: str
+    language: str
+    code: str
+
+    def __str__(self):
+        return self.name
+
+    @property
+    def needs_model(self):
+        heavy = r"(?m)^\s*(import|from) \S*\b(torch|transformers)\b|--model\b"
+        return re.search(heavy, self.code) is not None
+
+    def run(self, python, folder, env=None):
+        """A script must succeed, and a transcript must print what it shows."""
+        env = {**(env or {}), "COLUMNS": "100"}
+        if self.language == "python":
+            shell.output([python, "-c", self.code], env=env, cwd=folder)
+            return
+        programs = [env.get("PYTHONPATH", "") + "/bin", str(python.parent), os.environ["PATH"]]
+        env["PATH"] = os.pathsep.join(programs)
+        for command, shown in re.findall(r"(?ms)^\$ (.*?[^\\])\n(.*?)(?=^\$ |\Z)", self.code):
+            printed = shell.output(["sh", "-c", command], env=env, cwd=folder)
+            assert printed.split() == shown.split(), printed
+
+
+def find(*languages, pages=_PAGES):
+    found = []
+    for page in pages:
+        text = (ROOT / page).read_text(encoding="utf-8")
+        for block in re.finditer(r"(?ms)^```(\w*)\n(.*?)^```$", text):
+            line = text.count("\n", 0, block.start()) + 1
+            found.append(Snippet(f"{page}:{line}", block[1], block[2]))
+    return [it for it in found if it.language in languages]
+
+
+def for_python(*, with_model):
+    """The scripts, and the transcripts of the command."""
+    transcripts = [it for it in find("console") if it.code.startswith("$ logitkit ")]
+    return [it for it in find("python") + transcripts if it.needs_model == with_model]
+
+
+def compile_c(page, folder, *includes):
+    """Each block of C in a page must compile as a file of its own."""
+    blocks = find("c", pages=[page])
+    assert blocks
+    for block in blocks:
+        (folder / "block.c").write_text(block.code)
+        flags = ["-std=c99", "-Wall", "-Werror", *(f"-I{include}" for include in includes)]
+        shell.output(["cc", "-fsyntax-only", *flags, folder / "block.c"])

@@ -1,0 +1,56 @@
+"""The ABI against its baseline; sonames, versions, and what the core asks of libc."""
+
+import json
+import re
+
+import pytest
+
+from tools.dev import abi, shell
+from tools.dev.paths import ROOT
+
+PACKAGES = abi.PACKAGES
+
+_OPAQUE = "lk_(sampler|workspace|beams|pool|head|head_query|group)"
+
+# Nothing here prints, exits, locks or starts a thread, and the tests of allocation watch all that
+# allocate, but for qsort, which does without.
+_IMPORTS = re.compile(
+    r"Sleef_\w+|_ITM_\w+|__(cxa_finalize|gmon_start__|stack_chk_\w+|mem\w+_chk|getauxval)"
+    r"|mem(cpy|move|set|cmp)|strcmp|getenv|qsort|[cm]alloc|realloc|free|getauxval"
+    r"|(ceil|floor|fma|fmax|fmin|sqrt|fabs|l?l?rint|nearbyint|frexp|ldexp|copysign)f?"
+)
+
+
+@pytest.fixture(scope="module", params=abi.LIBRARIES)
+def present(request):
+    return abi.dump(abi.build(request.param))
+
+
+def test_it_matches_its_baseline(present):
+    report = abi.compare(abi.baseline(present.stem), present)
+    assert not report.returncode, f"{report.stdout}If docs/compatibility.md allows it: ./dev abi"
+
+
+def test_it_has_its_soname_and_shows_no_opaque_type(present):
+    assert f"soname='{present.stem}.so.0'" in present.read_text()[:1000]
+    assert not re.findall(f"<class-decl name='{_OPAQUE}' size-in-bits", present.read_text())
+
+
+def test_abidiff_notices_a_changed_constant(present):
+    altered = present.with_suffix(".altered")
+    altered.write_text(present.read_text().replace("'LK_BF16' value='2'", "'LK_BF16' value='3'"))
+    assert abi.compare(present, altered).returncode
+
+
+def test_the_header_has_mesons_version():
+    project = abi.build("liblogitkit").parents[1] / "meson-info/intro-projectinfo.json"
+    header = (ROOT / "include/logitkit/logitkit.h").read_text()
+    macros = re.findall(r"#define LK_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", header)
+    assert ".".join(macros) == json.loads(project.read_text())["version"]
+
+
+def test_the_core_imports_only_memory_and_arithmetic():
+    command = ["nm", "--dynamic", "--undefined-only", "--portability", abi.build("liblogitkit")]
+    names = re.findall(r"^\w+", shell.output(command), re.MULTILINE)
+    assert "free" in names
+    assert not [name for name in names if not _IMPORTS.fullmatch(name)]

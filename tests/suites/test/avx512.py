@@ -1,0 +1,15 @@
+"""Every test on the AVX-512 backend, through SIMDe."""
+
+import pytest
+
+from tests.suites import host
+from tools.dev import meson
+
+PACKAGES = (*meson.TEST_PACKAGES, "libsimde-dev")
+
+
+@pytest.mark.skipif("avx512" in host.BACKENDS, reason="this CPU runs it, in the part `native`")
+@pytest.mark.skipif("avx2" not in host.BACKENDS, reason="emulating AVX-512 takes AVX2")
+def test_emulated(meson_test):
+    build = meson.NATIVE.but("simde", simde="true", optimization="1")
+    meson_test(build, scale=0.05, LOGITKIT_TEST_BACKEND="avx512")

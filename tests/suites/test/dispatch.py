@@ -1,0 +1,38 @@
+"""The backend that a new process chooses, on this CPU and on QEMU's older ones."""
+
+import pytest
+
+from tests.suites import host
+from tools.dev import meson
+
+PACKAGES = (*meson.TEST_PACKAGES, "qemu-user")
+
+_SSE = ("scalar", "portable")
+_OLDER = {
+    "core2duo": (("scalar",), ""),
+    "Nehalem": (_SSE, "sse4.2 popcnt"),
+    "SandyBridge": (_SSE, "sse4.2 popcnt avx"),
+    "Haswell": ((*_SSE, "avx2"), "sse4.2 popcnt avx fma f16c avx2"),
+    "Haswell,-xsave": (_SSE, "sse4.2 popcnt"),  # where XGETBV faults
+}
+# Together these run all parts of the library.
+_TOUR = "api/step api/kernels api/stages api/edits faults/flags kernels/accuracy kernels/cpu"
+
+on_x86 = pytest.mark.skipif(not host.X86_64, reason="this build is for another architecture")
+
+
+def test_the_choice_on_this_cpu():
+    host.check_choices([meson.NATIVE.make(host.PROBE)])
+
+
+@on_x86
+@pytest.mark.parametrize("cpu", _OLDER)
+def test_the_choice_on_an_older_cpu(cpu):
+    host.check_choices(["qemu-x86_64", "-cpu", cpu, meson.NATIVE.make(host.PROBE)], *_OLDER[cpu])
+
+
+@on_x86
+@pytest.mark.parametrize(("cpu", "backend"), [("Nehalem", "portable"), ("Haswell", "avx2")])
+def test_a_backend_has_no_instruction_that_its_oldest_cpu_lacks(cpu, backend, meson_test):
+    emulated = {"wrapper": f"qemu-x86_64 -cpu {cpu}", "LOGITKIT_TEST_BACKEND": backend}
+    meson_test(meson.NATIVE, *_TOUR.split(), scale=0.01, **emulated)

@@ -1,0 +1,9 @@
+"""Every test, on each backend that this CPU runs."""
+
+from tools.dev import meson
+
+PACKAGES = meson.TEST_PACKAGES
+
+
+def test_every_program(meson_test):
+    meson_test(meson.NATIVE)

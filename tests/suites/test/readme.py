@@ -1,0 +1,18 @@
+"""The pages' C code, compiled against the public headers, and run if it is a program."""
+
+import pytest
+
+from tests.suites import snippets
+from tools.dev import meson, shell
+
+PACKAGES = meson.TEST_PACKAGES
+
+
+@pytest.mark.parametrize("snippet", snippets.find("c"), ids=str)
+def test_a_snippet(snippet, tmp_path):
+    main = "" if "int main(" in snippet.code else "int main(void) { return 0; }\n"
+    (tmp_path / "main.c").write_text(snippet.code + main, encoding="utf-8")
+    flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-Iinclude", "-o", tmp_path / "main"]
+    links = [meson.NATIVE.make("src/liblogitkit.a"), "-lsleef", "-lm"]
+    shell.output(["cc", *flags, tmp_path / "main.c", *links])
+    shell.output([tmp_path / "main"], cwd=tmp_path)

@@ -1,0 +1,32 @@
+"""Programs built against each release's headers, and its stored files, on today's libraries."""
+
+import pytest
+
+from tests.suites import host
+from tools.dev import meson, shell
+from tools.dev.paths import ROOT
+
+PACKAGES = meson.TEST_PACKAGES
+
+_SOURCES = sorted(ROOT.glob("tests/released/*/*.c"))
+
+
+@pytest.fixture(scope="module")
+def link_flags():
+    build = meson.NATIVE.compile("build.ninja").resolve()
+    links = build / "src/batch/liblogitkit-batch.so", build / "src/liblogitkit.so"
+    meson.NATIVE.compile(*(str(link.resolve().relative_to(build)) for link in links))
+    return [*links, *(f"-Wl,-rpath,{link.parent}" for link in links), "-lm"]
+
+
+@pytest.mark.parametrize("source", _SOURCES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_it_prints_what_was_recorded(source, link_flags, tmp_path, subtests):
+    # Until a folder has headers of its own, it is the next release's.
+    includes = [f"-I{folder / 'include'}" for folder in (source.parent, ROOT)]
+    flags = ["-std=c11", "-O1", "-Wall", "-Wextra", "-Werror", *includes]
+    shell.output(["cc", *flags, source, "-o", tmp_path / "program", *link_flags])
+    for backend in host.BACKENDS:
+        with subtests.test(backend):
+            env = {"LOGITKIT_BACKEND": backend, "OMP_WAIT_POLICY": "passive"}
+            printed = shell.output([tmp_path / "program"], env=env, cwd=source.parent)
+            assert printed.splitlines() == source.with_suffix(".txt").read_text().splitlines()

@@ -1,0 +1,30 @@
+"""Runs clang-tidy on the files of a meson build."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+from tools.dev import shell
+from tools.dev.paths import ROOT
+
+_ALWAYS = (
+    "-Wno-unknown-warning-option",  # the build's flags are gcc's
+    # A fifth of the analyzer's usual budget for a function, which would take minutes in all.
+    *("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=45000"),
+)
+
+
+def compiled_by(build):
+    """The files that a build compiles, relative to the root."""
+    entries = json.loads((build.configure() / "compile_commands.json").read_text())
+    return {os.path.relpath(build.folder / entry["file"], ROOT) for entry in entries}
+
+
+def examine(record, build, files, *flags):
+    """`flags` are added to those that the build compiles a file with."""
+    command = ["clang-tidy", "--quiet", "-p", build.folder]
+    command += [f"--extra-arg={flag}" for flag in (*_ALWAYS, *flags)]
+    assert files
+    with ThreadPoolExecutor(shell.CORES) as pool:
+        for done in pool.map(lambda file: shell.attempt([*command, file]), sorted(files)):
+            record(done.args[-1], "failed" if done.returncode else "passed", done.stdout)

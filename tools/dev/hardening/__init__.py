@@ -1,1 +1,0 @@
-"""The parts of ./dev harden, one module each, written as those of ./dev test are."""
