@@ -5,7 +5,7 @@
  *
  * These rules hold for every function:
  * - It never aborts, prints or exits. A call that fails leaves its sampler and
- *   its outputs as they were.
+ *   its outputs as they were, unless its own comment says otherwise.
  * - A missing pointer (NULL is fine for a length of 0), an unknown name or a
  *   value out of range is LK_ERR_ARGUMENT.
  * - Arrays stay the caller's. The library copies what it needs to keep.

@@ -1,6 +1,6 @@
 """Write the tables of README.md and docs/performance.md from the results in bench/results/.
 
-A table stands between <!-- figures: NAME ARGUMENTS --> and <!-- end -->.
+A table stands between <!-- figures: FILE NAME ARGUMENTS --> and <!-- end -->.
 """
 
 import argparse
@@ -60,13 +60,12 @@ def _headline(run: Run, *titles: str) -> str:
 
 
 def _floors(run: Run) -> str:
-    headings = ("step", "µs", "p99", "warm", "cold", "target", "AVX2, warm", "its target")
+    headings = ("step", "µs", "p99", "warm", "cold", "target")
     rows = [
         [
             *(target.title, number(run.results[case].median), number(run.results[case].p99)),
             *(_over_floor(run, case), _over_floor(run, case._replace(cache="cold"))),
             f"{against_floor(case, run.results[case]).limit:g}",
-            *(_over_floor(run, case._replace(backend="avx2")), f"{target.avx2:g}"),
         ]
         for target, case in _usual(run)
     ]
@@ -134,10 +133,10 @@ _WRITERS: dict[str, Callable[..., str]] = {
 
 def written(page: str) -> str:
     """The page, with each of its tables as the results give it."""
-    run = load(_RESULTS / "steps.json")
 
     def block(found: re.Match[str]) -> str:
-        name, *arguments = found[2].split()
+        file, name, *arguments = found[2].split()
+        run = load(_RESULTS / file)
         return f"{found[1]}{_WRITERS[name](run, *arguments)}\n{found[3]}"
 
     return _BLOCK.sub(block, page)

@@ -1,0 +1,174 @@
+/* logitkit: sampling straight from the hidden state.
+ *
+ * A model's head is the V x d matrix that turns a hidden state into a row. A step
+ * with top-k or min-p needs few of those V products. An index, which is a low-bit
+ * copy of the head, bounds them all, and only the tokens that can matter are
+ * scored. The token is the one that the whole row would have given:
+ *
+ *     lk_head_build(&weights, states, state_count, LK_HEAD_RISK, NULL, &head);
+ *     lk_head_query_create(head, NULL, &query);
+ *     ...
+ *     lk_head_row(query, hidden, &row);
+ *     lk_sample(sampler, &row, workspace, &token);
+ *
+ * The rules of logitkit.h hold, except that weights and saved bytes are used in
+ * place. docs/head.md derives the bound.
+ *
+ * SPDX-License-Identifier: MIT */
+#ifndef LOGITKIT_HEAD_H
+#define LOGITKIT_HEAD_H
+
+#include <logitkit/logitkit.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LK_HEAD_MAX_WIDTH ((size_t)1 << 15) /* elements of a hidden state */
+
+/* ---- Weights and threads ------------------------------------------------- */
+
+/* Token i has the logit (row i of weights) . hidden + bias[i]. Give either `values`
+ * or `read_row`. A weight is at most 1e12 in size; a bias is finite or -inf.
+ * A head copies this struct. `values` and `bias` must stay, unchanged, while it lives. */
+typedef struct {
+    size_t size;  /* set to sizeof(lk_head_weights) */
+    size_t vocab; /* V */
+    size_t width; /* d */
+
+    const void *values; /* aligned to its element only */
+    lk_dtype dtype;
+    size_t stride;     /* elements from one row to the next; 0 means `width` */
+    const float *bias; /* optional */
+
+    /* For an engine's own format: writes one row as `width` floats, or returns false, which gives
+     * LK_ERR_CALLBACK. Only the call that is given this struct uses it. Such a head needs the
+     * engine's scorer in each query. */
+    bool (*read_row)(void *context, size_t token, float *row);
+    void *context;
+} lk_head_weights;
+
+/* The caller's parallel-for. `run` calls task(argument, i) once for each i below `tasks`,
+ * on any threads and in any order, and returns when all have. Results do not depend on it.
+ * All zeros means the calling thread alone. */
+typedef struct {
+    size_t count; /* threads, up to 1,024: `tasks` is never more */
+    void (*run)(void *context, size_t tasks, void (*task)(void *argument, size_t i),
+                void *argument);
+    void *context;
+} lk_head_threads;
+
+/* ---- The index ----------------------------------------------------------- */
+
+/* Weights with their index. It never changes, so threads may share it. */
+typedef struct lk_head lk_head;
+
+#define LK_HEAD_RISK (1e-9) /* the risk to pass unless you have a reason */
+
+typedef struct {
+    size_t size;             /* set to sizeof(lk_head_build_options) */
+    uint64_t seed;           /* of the random rotation, over which the risk is taken */
+    lk_head_threads threads; /* these call read_row, several at once */
+
+    /* Optional. Called on the calling thread with the share that is done, which rises to 1.
+     * Returning false stops the build with LK_ERR_CALLBACK. */
+    bool (*progress)(void *context, double done);
+    void *context;
+} lk_head_build_options;
+
+/* Builds an index: seconds of work. The caller destroys the head. `options` may be NULL.
+ *
+ * `states` holds `state_count` hidden states, end to end, limited as weights are. They change
+ * speed, never a token. Some 500 from varied text are good; 0 works; over 2,048 are thinned.
+ *
+ * `risk`, from 0 to below 1, bounds the chance that one step's token is not the whole row's.
+ * 0 asks for a proof, from a larger index.
+ *
+ * Equal arguments give equal bytes on every platform. */
+LK_API lk_status lk_head_build(const lk_head_weights *weights, const float *states,
+                               size_t state_count, double risk,
+                               const lk_head_build_options *options, lk_head **out);
+
+/* Uses saved bytes in place, as from a mapped file. They must stay, unchanged, while the head
+ * lives. Any alignment works, and 64 is fastest. It reads the bytes and the weights once, and
+ * fails with:
+ * - LK_ERR_FORMAT       these bytes are no index
+ * - LK_ERR_VERSION      a later release wrote them
+ * - LK_ERR_TRUNCATED    their end is missing
+ * - LK_ERR_DAMAGED      they have changed, or have more after their end
+ * - LK_ERR_MISMATCH     they were built from other weights or another bias */
+LK_API lk_status lk_head_open(const lk_head_weights *weights, const void *bytes, size_t byte_count,
+                              lk_head **out);
+
+LK_API void lk_head_destroy(lk_head *head); /* after its queries; NULL is fine */
+
+typedef struct {
+    size_t size; /* set to sizeof(lk_head_info) */
+    size_t vocab, width;
+    double risk;
+    const void *bytes; /* the index, to save for lk_head_open; valid while the head lives */
+    size_t byte_count;
+} lk_head_info;
+
+LK_API lk_status lk_head_describe(const lk_head *head, lk_head_info *info);
+
+/* The hash by which an index knows its weights and bias, to name a cached index by. It goes by
+ * their values, whatever their type or stride, and is no defence against forgery. */
+LK_API lk_status lk_head_fingerprint(const lk_head_weights *weights, uint64_t *out);
+
+/* ---- Queries ------------------------------------------------------------- */
+
+/* One hidden state at a time, with what is known of its row. It serves one thread at a time,
+ * and allocates nothing once it is created. */
+typedef struct lk_head_query lk_head_query;
+
+typedef struct {
+    size_t size;             /* set to sizeof(lk_head_query_options) */
+    lk_head_threads threads; /* for the screen, the scoring and the whole row */
+
+    /* An engine's own scorer, in place of ours. It writes the logits of n tokens, bias included,
+     * for the state last given to this query, or returns false, which gives LK_ERR_CALLBACK.
+     * A token's logit must not depend on the other ids. `threads` call it, several at once.
+     *
+     * If the engine rounds the state before its product, as ggml does to Q8_0 or f16, give the
+     * query the rounded values. */
+    bool (*score)(void *context, const int32_t *ids, size_t n, float *logits);
+    void *context;
+
+    /* How far that scorer's product may be from the true one, as a share of the sum of
+     * |weight * state|. 0 means (width + 2) * 2^-24, which covers float32 sums in any order. */
+    double score_error;
+} lk_head_query_options;
+
+/* The caller destroys it. `options` may be NULL. */
+LK_API lk_status lk_head_query_create(const lk_head *head, const lk_head_query_options *options,
+                                      lk_head_query **out);
+LK_API void lk_head_query_destroy(lk_head_query *query); /* NULL is fine */
+
+/* Copies a hidden state of `width` floats, and makes `row` stand for its logits, with no bitmask;
+ * set one afterwards if you have one. The row serves any number of steps, of any samplers, until
+ * the query gets another state. The steps do the work, and remember it.
+ *
+ * So the rows of a batch, a draft or a beam step need a query each, or it is LK_ERR_ARGUMENT. */
+LK_API lk_status lk_head_row(lk_head_query *query, const float *hidden, lk_row *row);
+
+/* Gives the query a state, as lk_head_row does, and writes all V logits. Our scorer gives the same
+ * bits on every backend. After LK_ERR_CALLBACK, `logits` is as it was. */
+LK_API lk_status lk_head_logits(lk_head_query *query, const float *hidden, float *logits);
+
+/* What the steps on a query's present state have cost. */
+typedef struct {
+    size_t size;     /* set to sizeof(lk_head_report) */
+    size_t scored;   /* tokens whose exact logit was computed: V after the whole row */
+    bool whole_row;  /* the settings, the state or a breach needed every logit */
+    bool breached;   /* a logit passed its bound: bad luck, or weights that have changed */
+    size_t breaches; /* states with a breach, since the query was created */
+} lk_head_report;
+
+LK_API lk_status lk_head_query_report(const lk_head_query *query, lk_head_report *report);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
