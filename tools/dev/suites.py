@@ -31,7 +31,8 @@ def run(command: str, description: str, argv: list[str]) -> int:
 
     # A second part keeps the cores busy while the first configures or waits for its last program.
     # The long suites print figures as they go, and some of those are times.
-    flags = ["-n2", "--dist=loadfile"] if command == "test" else ["--capture=no"]
+    side_by_side = ["-n2", "--dist=loadfile", "--no-loadscope-reorder"]
+    flags = side_by_side if command == "test" else ["--capture=no"]
     flags.append("-v" if args.verbose else "-q")
     env = {"LOGITKIT_LLAMA": str(llama.prefix(args.llama))} if args.llama else {}
     pytest: shell.Command = [venvs.checkers(), "-m", "pytest", *flags, *chosen]
