@@ -1,6 +1,7 @@
 """Reads what meson knows of its test programs, and what cmocka prints."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -11,6 +12,20 @@ _TEST = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _VERDICTS = {"OK": "passed", "SKIPPED": "skipped", "FAILED": "failed", "ERROR": "failed"}
+
+# It multiplies each part's own scale. Above 1, the parts leave nothing out either.
+SCALE = float(os.environ.get("LOGITKIT_TEST_SCALE", 1))
+
+# These take minutes under emulation, and meet no kernel that the others do not hold against scalar.
+_SLOW = re.compile(r"head/(steps|bounds|risk)|watermark/statistics|shard/.*")
+
+
+def to_emulate(build):
+    return [
+        name
+        for name in listed(build.compile("build.ninja"))
+        if SCALE > 1 or not _SLOW.fullmatch(name)
+    ]
 
 
 def listed(folder):

@@ -60,8 +60,7 @@ def meson_test(record):
     """Runs the named test programs of a build, or else all. Returns what they printed."""
 
     def run(build, *names, scale=1, wrapper="", **env):
-        scale *= float(os.environ.get("LOGITKIT_TEST_SCALE", 1))
-        env = {**build.env, "LOGITKIT_TEST_SCALE": str(scale), **env}
+        env = {**build.env, "LOGITKIT_TEST_SCALE": str(scale * cmocka.SCALE), **env}
         env |= {"CMOCKA_MESSAGE_OUTPUT": "STDOUT", "MALLOC_PERTURB_": "0"}
         folder = build.compile(*cmocka.targets(build, names))
         log = folder / "meson-logs" / f"run{os.getpid()}.json"

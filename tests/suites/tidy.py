@@ -4,13 +4,14 @@ import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.suites import cmocka
 from tools.dev import shell
 from tools.dev.paths import ROOT
 
 _ALWAYS = (
     "-Wno-unknown-warning-option",  # the build's flags are gcc's
-    # A fifth of the analyzer's usual budget for a function, which would take minutes in all.
-    *("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=45000"),
+    # The analyzer's usual budget for a function is 225,000, which would take minutes in all.
+    *("-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={9000 * cmocka.SCALE:.0f}"),
 )
 
 

@@ -1,8 +1,8 @@
-"""Every test on the AVX-512 backend, through SIMDe."""
+"""The tests on the AVX-512 backend, through SIMDe."""
 
 import pytest
 
-from tests.suites import host
+from tests.suites import cmocka, host
 from tools.dev import meson
 
 PACKAGES = (*meson.TEST_PACKAGES, "libsimde-dev")
@@ -12,4 +12,4 @@ PACKAGES = (*meson.TEST_PACKAGES, "libsimde-dev")
 @pytest.mark.skipif("avx2" not in host.BACKENDS, reason="emulating AVX-512 takes AVX2")
 def test_emulated(meson_test):
     build = meson.NATIVE.but("simde", simde="true", optimization="1")
-    meson_test(build, scale=0.05, LOGITKIT_TEST_BACKEND="avx512")
+    meson_test(build, *cmocka.to_emulate(build), scale=0.05, LOGITKIT_TEST_BACKEND="avx512")

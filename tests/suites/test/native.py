@@ -6,4 +6,4 @@ PACKAGES = meson.TEST_PACKAGES
 
 
 def test_every_program(meson_test):
-    meson_test(meson.NATIVE)
+    meson_test(meson.NATIVE, scale=0.25)

@@ -1,8 +1,8 @@
-"""Every test on the NEON backend, under QEMU."""
+"""The tests on the NEON backend, under QEMU."""
 
 import pytest
 
-from tests.suites import cross, host
+from tests.suites import cmocka, cross, host
 from tools.dev import meson
 
 PACKAGES = () if host.ARM64 else (*meson.TEST_PACKAGES, *cross.ARM64.packages)
@@ -11,4 +11,4 @@ PACKAGES = () if host.ARM64 else (*meson.TEST_PACKAGES, *cross.ARM64.packages)
 @pytest.mark.skipif(host.ARM64, reason="this CPU runs NEON itself, in the part `native`")
 def test_emulated(meson_test):
     build = meson.NATIVE.but("neon", *cross.ARM64.cross_files())
-    meson_test(build, scale=0.02, LOGITKIT_TEST_BACKEND="neon")
+    meson_test(build, *cmocka.to_emulate(build), scale=0.02, LOGITKIT_TEST_BACKEND="neon")

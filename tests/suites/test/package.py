@@ -32,7 +32,7 @@ def release(tmp_path_factory):
 def install(source, folder, cc, *options):
     """Builds in folder/build, installs, and returns the prefix after moving it."""
     build, prefix = folder / "build", folder / "installed"
-    setup = ["meson", "setup", build, source, f"--prefix={prefix}", *options]
+    setup = ["meson", "setup", build, source, f"--prefix={prefix}", "--optimization=0", *options]
     shell.output([*setup, "-Dbatch=enabled", "-Dsleef=enabled"], env=engine.COMPILERS[cc])
     shell.output(["meson", "install", "-C", build])
     return prefix.rename(folder / "moved")
@@ -108,7 +108,7 @@ def test_linking_through_a_link(prefix, tmp_path):
 
 
 def test_no_route_needs_telling_that_archives_are_all_there_is(release, tmp_path):
-    prefix = install(release, tmp_path, "clang", "--default-library=static", "--optimization=0")
+    prefix = install(release, tmp_path, "clang", "--default-library=static")
     both_routes_work(prefix, tmp_path, "clang")
 
 
