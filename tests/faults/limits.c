@@ -110,12 +110,28 @@ TEST(the_lists)
 
     int32_t *ids = counting_ids(LK_MAX_HISTORY, 1);
     float edited[VOCAB];
-    set_every_list(s, ids, LK_MAX_HISTORY);
+    set_every_plain_list(s, ids, LK_MAX_HISTORY);
     OK(lk_edited(s, &short_row, NULL, edited));
     assert_true(edited[0] == 0.5F * LK_MAX_HISTORY && edited[1] < 0);
     OK(lk_sampler_set(s, LK_SOURCE_NGRAM_SIZE, 1));
     EXPECT_STATUS(lk_edited(s, &short_row, NULL, edited), LK_ERR_EMPTY);
     lk_sampler_destroy(s);
+    free(ids);
+}
+
+/* Their tries leave room for only one at a time. */
+TEST(the_lists_of_sequences)
+{
+    const size_t length = LK_MAX_HISTORY;
+    int32_t *ids = counting_ids(length, 1), token;
+    for (int breakers = 0; breakers < 2; breakers++) {
+        lk_sampler *s = indexed_sampler(VOCAB);
+        OK(breakers ? lk_sampler_set_dry_breakers(s, ids, &length, 1)
+                    : lk_sampler_set_banned_sequences(s, ids, &length, 1));
+        OK(lk_sampler_accept(s, 0));
+        OK(lk_sample(s, &short_row, NULL, &token));
+        lk_sampler_destroy(s);
+    }
     free(ids);
 }
 
@@ -212,8 +228,9 @@ int main(void)
         return EXIT_FAILURE;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_vocabulary), cmocka_unit_test(the_history_with_every_index),
-        cmocka_unit_test(the_lists),      cmocka_unit_test(the_vectors),
-        cmocka_unit_test(the_beams),      cmocka_unit_test(the_batch),
+        cmocka_unit_test(the_lists),      cmocka_unit_test(the_lists_of_sequences),
+        cmocka_unit_test(the_vectors),    cmocka_unit_test(the_beams),
+        cmocka_unit_test(the_batch),
     };
     return run_once("limits", tests, COUNT(tests));
 }

@@ -16,7 +16,7 @@ lk_sampler *indexed_sampler(size_t vocab)
     return s;
 }
 
-void set_every_list(lk_sampler *s, const int32_t *ids, size_t n)
+void set_every_plain_list(lk_sampler *s, const int32_t *ids, size_t n)
 {
     float *bias = allocate(n, sizeof *bias);
     for (size_t i = 0; i < n; i++)
@@ -25,9 +25,14 @@ void set_every_list(lk_sampler *s, const int32_t *ids, size_t n)
     OK(lk_sampler_set_allowed(s, ids, n));
     OK(lk_sampler_set_stop_tokens(s, ids, n));
     OK(lk_sampler_set_source(s, ids, n));
+    free(bias);
+}
+
+void set_every_list(lk_sampler *s, const int32_t *ids, size_t n)
+{
+    set_every_plain_list(s, ids, n);
     OK(lk_sampler_set_banned_sequences(s, ids, &n, 1));
     OK(lk_sampler_set_dry_breakers(s, ids, &n, 1));
-    free(bias);
 }
 
 int32_t *counting_ids(size_t n, size_t vocab)
