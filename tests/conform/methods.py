@@ -9,12 +9,12 @@ import ctypes
 import itertools
 import sys
 from ctypes import byref, c_double, c_int, c_size_t, c_void_p
-from types import SimpleNamespace
 
 import numpy as np
 import torch
 import transformers
 
+from .cases import Case
 from .ours import Row, Sampler, pointer
 
 MODEL = "openai-community/gpt2"
@@ -92,14 +92,12 @@ def _settings_for(index, tokenizer):
 
 def _start(library, vocab, prompt, given):
     params = {name: given[name] for name in ("no_repeat_ngram_size", "repetition_penalty")}
-    case = SimpleNamespace(
+    case = Case(
         row=np.zeros(vocab, np.float32),
         preset="transformers",
         params={**params, "min_tokens": given["min_new_tokens"]},
         lists={"stop_tokens": given["eos_token_id"]},
         prompt=prompt,
-        output=[],
-        mu=None,
     )
     settings = _Settings(
         ctypes.sizeof(_Settings),

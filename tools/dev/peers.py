@@ -31,6 +31,6 @@ def library() -> Path:
 
 
 def compare(peer: str, module: str, *arguments: str) -> None:
-    """Runs tests/conform/<module>.py, which prints its report and must succeed."""
+    """Runs tests/conform/<module>.py, which must succeed, and prints its report."""
     command: shell.Command = [python_for(peer), "-m", f"tests.conform.{module}", *arguments]
-    shell.run([*command, library()], env={"OMP_NUM_THREADS": "1"})
+    print(shell.output([*command, library()], env={"OMP_NUM_THREADS": "1"}))
