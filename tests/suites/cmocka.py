@@ -5,6 +5,8 @@ import os
 import re
 from pathlib import Path
 
+import pytest
+
 _PLAN = re.compile(r"^\[=+\] .*Running (\d+) test\(s\)\.\r?$", re.MULTILINE)
 _TEST = re.compile(
     r"^\[ RUN +\] (?P<name>[^\n]+)\n(?P<said>.*?)"
@@ -15,17 +17,20 @@ _VERDICTS = {"OK": "passed", "SKIPPED": "skipped", "FAILED": "failed", "ERROR": 
 
 # It multiplies each part's own scale. Above 1, the parts leave nothing out either.
 SCALE = float(os.environ.get("LOGITKIT_TEST_SCALE", 1))
+only_when_long = pytest.mark.skipif(SCALE <= 1, reason="./dev harden long runs it")
 
-# These take minutes under emulation, and meet no kernel that the others do not hold against scalar.
-_SLOW = re.compile(r"head/(steps|bounds|risk)|watermark/statistics|shard/.*")
+# These hold every kernel against the scalar backend, and the steps against the oracle.
+_CORE = re.compile(
+    r"kernels/.*|\w+/(table|digest)|faults/flags|head/calls|conform/replay"
+    r"|api/(step|same_bits|kernels|exact_cuts|stages|edits|rows|corners)"
+    r"|methods/(contrast|diversity|mmr|beam_step|score)"
+)
 
 
 def to_emulate(build):
-    return [
-        name
-        for name in listed(build.compile("build.ninja"))
-        if SCALE > 1 or not _SLOW.fullmatch(name)
-    ]
+    """The other programs are slow under emulation, and their code is the same on every backend."""
+    names = listed(build.compile("build.ninja"))
+    return [name for name in names if SCALE > 1 or _CORE.fullmatch(name)]
 
 
 def listed(folder):

@@ -5,5 +5,5 @@ from tools.dev.paths import ROOT
 
 
 def test_longer_loops():
-    parts = "native", "sanitizers", "avx512", "neon", "valgrind", "tidy"
+    parts = "native", "sanitizers", "avx512", "neon", "valgrind", "tidy", "package", "subproject"
     shell.run([ROOT / "dev", "test", *parts], env={"LOGITKIT_TEST_SCALE": "5"})

@@ -17,7 +17,7 @@ def test_targets_and_the_comparison_of_runs(inner_pytest):
 
 def test_every_benchmark_runs_and_gives_right_answers(tmp_path):
     """Every workload once, and one step across every other field of a case."""
-    build = meson.Build("bench-O0", {"bench": "true", "optimization": "0"})
+    build = meson.Build("bench-O1", {"bench": "true", "optimization": "1"})
     program = build.make("bench/logitkit-bench")
     catalogue = Catalogue.parse(shell.output([program, "--list"]))
     every = [catalogue.usual(name)[0]._replace(vocab=_VOCAB) for name in catalogue.usual_rows]

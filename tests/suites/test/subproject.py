@@ -2,12 +2,12 @@
 
 import pytest
 
-from tests.suites import engine
+from tests.suites import cmocka, engine
 
 PACKAGES = engine.PACKAGES
 
 
-@pytest.mark.parametrize("cc", engine.COMPILERS)
+@pytest.mark.parametrize("cc", ["gcc", pytest.param("clang", marks=cmocka.only_when_long)])
 def test_from_a_git_url_and_then_from_a_folder(cc, tmp_path):
     url, source = engine.repository(tmp_path / "logitkit").as_uri(), engine.copy_to(tmp_path)
     build, wrap = source / "build", source / "subprojects" / "logitkit.wrap"
