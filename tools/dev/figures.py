@@ -35,17 +35,21 @@ def _usual(run: Run, rows: str | None = None) -> Iterator[tuple[Target, Case]]:
                 yield target, case
 
 
+def _bold_if_missed(text: str, verdict: Verdict) -> str:
+    return f"**{text}**" if verdict.missed else text
+
+
 def _over_floor(run: Run, case: Case) -> str:
     if case not in run.results:
         return ""
     verdict = against_floor(case, run.results[case])
-    text = f"{number(verdict.ratio)} {verdict.of}"
-    return f"**{text}**" if verdict.missed else text
+    return _bold_if_missed(f"{number(verdict.ratio)} {verdict.of}", verdict)
 
 
 def _rivals(rivals: list[Verdict]) -> str:
-    cells = ((f"{number(r.ratio)}× {_NAMES.get(r.of, r.of)}", r.missed) for r in rivals)
-    return ", ".join(f"**{text}**" if missed else text for text, missed in cells)
+    return ", ".join(
+        _bold_if_missed(f"{number(r.ratio)}× {_NAMES.get(r.of, r.of)}", r) for r in rivals
+    )
 
 
 def _headline(run: Run, *titles: str) -> str:
@@ -93,7 +97,7 @@ def _cases(run: Run, *patterns: str) -> str:
     for case, verdict in verdicts(run):
         if not verdict.at_least and verdict.of not in ("R", "E"):
             text = f"{number(verdict.ratio)} of {verdict.of} (at most {verdict.limit:g})"
-            pairs[case].append(f"**{text}**" if verdict.missed else text)
+            pairs[case].append(_bold_if_missed(text, verdict))
     rows = [
         [f"`{c.workload}`", number(r.median), _rivals(against_rivals(c, r)), ", ".join(pairs[c])]
         for pattern in patterns
@@ -133,11 +137,11 @@ _WRITERS: dict[str, Callable[..., str]] = {
 
 def written(page: str) -> str:
     """The page, with each of its tables as the results give it."""
+    runs = {file.name: load(file) for file in _RESULTS.glob("*.json")}
 
     def block(found: re.Match[str]) -> str:
         file, name, *arguments = found[2].split()
-        run = load(_RESULTS / file)
-        return f"{found[1]}{_WRITERS[name](run, *arguments)}\n{found[3]}"
+        return f"{found[1]}{_WRITERS[name](runs[file], *arguments)}\n{found[3]}"
 
     return _BLOCK.sub(block, page)
 
