@@ -31,7 +31,7 @@ if 'portable' in floor_flags
     dependencies: [logitkit_dep, libm],
   )
   benchmark('portable', portable, timeout: 120)
-  test('bench/portable', portable, args: '--once', suite: 'plain')
+  test('bench/portable', portable, args: '--once', suite: 'plain', timeout: 600)
 endif
 if in_wasm
   subdir_done()

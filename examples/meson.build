@@ -1,8 +1,8 @@
 demo = executable('demo', 'demo.c', dependencies: logitkit_dep)
-test('demo', demo, args: files('data/gpt2.bin'), suite: 'plain')
+test('demo', demo, args: files('data/gpt2.bin'), suite: 'plain', timeout: 600)
 
 methods = executable('methods', 'methods.c', dependencies: logitkit_dep)
-test('methods', methods, suite: 'plain')
+test('methods', methods, suite: 'plain', timeout: 600)
 
 # macOS has no pthread barriers.
 if cc.has_header_symbol('pthread.h', 'pthread_barrier_init', args: '-D_POSIX_C_SOURCE=200809L')
@@ -11,7 +11,7 @@ if cc.has_header_symbol('pthread.h', 'pthread_barrier_init', args: '-D_POSIX_C_S
     'own_threads.c',
     dependencies: [logitkit_dep, dependency('threads')],
   )
-  test('own_threads', own_threads, suite: 'plain')
+  test('own_threads', own_threads, suite: 'plain', timeout: 600)
 endif
 
 if with_batch

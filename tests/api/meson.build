@@ -51,10 +51,10 @@ request = executable(
   c_args: '-DPAGE="@0@"'.format(meson.project_source_root() / 'docs/requests.md'),
   dependencies: [test_support_dep, logitkit_dep],
 )
-test('api/request', request)
+test('api/request', request, timeout: 600)
 
 philox = executable('philox', 'philox.c', dependencies: [oracle_dep, logitkit_internal_dep])
-test('api/philox', philox)
+test('api/philox', philox, timeout: 600)
 
 exact_cuts = executable(
   'exact_cuts',

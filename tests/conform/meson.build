@@ -4,7 +4,7 @@ replay = executable(
   c_args: '-DRECORDED="@0@"'.format(meson.current_source_dir() / 'recorded'),
   dependencies: [test_support_dep, logitkit_dep],
 )
-test('conform/replay', replay)
+test('conform/replay', replay, timeout: 600)
 
 parameters_page = executable(
   'parameters_page',
@@ -12,4 +12,4 @@ parameters_page = executable(
   c_args: '-DPAGE="@0@"'.format(meson.project_source_root() / 'docs/parameters.md'),
   dependencies: [test_support_dep, logitkit_dep],
 )
-test('conform/parameters_page', parameters_page)
+test('conform/parameters_page', parameters_page, timeout: 600)

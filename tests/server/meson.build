@@ -5,4 +5,4 @@ server_loop = executable(
   include_directories: include_directories('../../examples'),
   dependencies: [test_support_dep, logitkit_batch_dep],
 )
-test('server/loop', server_loop)
+test('server/loop', server_loop, timeout: 600)

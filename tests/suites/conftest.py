@@ -64,7 +64,7 @@ def meson_test(record):
         env |= {"CMOCKA_MESSAGE_OUTPUT": "STDOUT", "MALLOC_PERTURB_": "0"}
         folder = build.compile(*cmocka.targets(build, names))
         log = folder / "meson-logs" / f"run{os.getpid()}.json"
-        command = ["meson", "test", "--no-rebuild", "--no-stdsplit", "--timeout-multiplier=10"]
+        command = ["meson", "test", "--no-rebuild", "--no-stdsplit"]
         command += [f"--logbase={log.stem}", *([f"--wrapper={wrapper}"] if wrapper else [])]
         done = shell.attempt([*command, *names], env=env, cwd=folder, merge=True)
         logs = list(log.parent.glob(f"{log.stem}*.json"))  # meson adds the wrapper's name

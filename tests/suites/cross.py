@@ -35,11 +35,11 @@ class Target:
         path = sysroot / "constants.ini"
         constants = {**vars(self), "flags": list(self.flags), "sysroot": str(sysroot)}
         del constants["libraries"]
+        text = "[constants]\n" + "".join(f"{key} = {it!r}\n" for key, it in constants.items())
         with shell.locked(sysroot):
-            if not path.exists():
+            if not path.exists() or path.read_text() != text:
                 self._unpack_libraries(sysroot)
-                lines = (f"{name} = {value!r}\n" for name, value in constants.items())
-                path.write_text("".join(["[constants]\n", *lines]))
+                path.write_text(text)
         return path, ROOT / "tests/cross/qemu.ini"
 
     def _unpack_libraries(self, sysroot):

@@ -7,6 +7,6 @@ PACKAGES = meson.TEST_PACKAGES
 
 
 def test_the_limits(record):
-    done = shell.attempt([meson.NATIVE.make("tests/faults/limits")], merge=True)
+    done = shell.attempt([meson.NATIVE.make("tests/faults/limits")], merge=True, timeout=600)
     for result in cmocka.results("limits", done.returncode, done.stdout):
         record(*result)

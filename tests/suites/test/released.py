@@ -28,5 +28,6 @@ def test_it_prints_what_was_recorded(source, link_flags, tmp_path, subtests):
     for backend in host.BACKENDS:
         with subtests.test(backend):
             env = {"LOGITKIT_BACKEND": backend, "OMP_WAIT_POLICY": "passive"}
-            printed = shell.output([tmp_path / "program"], env=env, cwd=source.parent)
-            assert printed.splitlines() == source.with_suffix(".txt").read_text().splitlines()
+            program = [tmp_path / "program"]
+            done = shell.attempt(program, env=env, cwd=source.parent, merge=True, timeout=300)
+            assert (done.returncode, done.stdout) == (0, source.with_suffix(".txt").read_text())
