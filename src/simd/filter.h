@@ -51,21 +51,28 @@ static void trim(const lk_items *items, lk_rank first, lk_rank last, float *out)
 
 typedef int32_t LK_MAY_ALIAS any_int32;
 
-typedef enum { NO_TAGS, COUNTED_TAGS, GIVEN_TAGS } tagging;
+typedef enum { NO_TAGS, COUNTED_TAGS, GIVEN_TAGS, COUNTED_TAGS_ALONE } tagging;
+
+SPECIALIZED vmask is_hit(vf32 key, vf32 low, bool capped, vf32 high)
+{
+    return capped ? between(key, low, high) : vf32_ge(key, low);
+}
 
 /* No branch on the data: every vector is packed and stored, and only the hits move the end on. */
-SPECIALIZED size_t pack_hits(const float *keys, lk_items in, tagging how, float low, float high,
-                             float *values, any_int32 *tags)
+SPECIALIZED size_t pack_hits(const float *keys, lk_items in, tagging how, float low, bool capped,
+                             float high, float *values, any_int32 *tags)
 {
     const vf32 lows = vf32_splat(low), highs = vf32_splat(high);
     vi32 first = vi32_splat((uint32_t)in.first);
     size_t found = 0;
     FOR_EACH_VECTOR(i, key, keys, in.n, {
-        vmask hit = between(key, lows, highs);
+        vmask hit = is_hit(key, lows, capped, highs);
         vi32 packed_values = vi32_pack(hit, vi32_load(in.values + i));
         vi32 packed_tags = how == GIVEN_TAGS ? vi32_pack(hit, load_tags(in.tags, i))
+                           : PACKS_NATIVELY  ? vi32_pack(hit, vi32_add(vi32_iota(), first))
                                              : vi32_add(vmask_lanes(hit), first);
-        vi32_store(values + found, packed_values);
+        if (how != COUNTED_TAGS_ALONE)
+            vi32_store(values + found, packed_values);
         if (how != NO_TAGS)
             vi32_store(tags + found, packed_tags);
         found += vmask_count(hit);
@@ -78,10 +85,8 @@ SPECIALIZED uint64_t hits_in_word(const float *keys, vf32 low, bool capped, vf32
 {
     vmask hits[WORD_BITS / WIDTH];
     UNROLLED
-    for (size_t i = 0; i < WORD_BITS / WIDTH; i++) {
-        vf32 key = vf32_load(keys + i * WIDTH);
-        hits[i] = capped ? between(key, low, high) : vf32_ge(key, low);
-    }
+    for (size_t i = 0; i < WORD_BITS / WIDTH; i++)
+        hits[i] = is_hit(vf32_load(keys + i * WIDTH), low, capped, high);
     return vmask_word(hits);
 }
 
@@ -105,49 +110,59 @@ SPECIALIZED size_t mark_hits(const float *keys, size_t n, float low, bool capped
 }
 
 /* Takes four bits at a time whether they are there or not, so most blocks cost no wrong guess. */
-static inline void take_marked(const uint64_t *marks, lk_items in, size_t hits, float *values,
-                               any_int32 *tags)
+static inline void take_marked(const uint64_t *marks, lk_items in, any_int32 *tags)
 {
-    any_int32 *end = tags;
     for (size_t start = 0; start < in.n; start += LK_BLOCK) {
         uint64_t bits = marks[start / LK_BLOCK];
         int32_t first = in.first + (int32_t)start;
-        volatile any_int32 *tag = end; /* or gcc builds a vector of the four, slowly */
-        end += lk_count_bits(bits);
+        volatile any_int32 *tag = tags; /* or gcc builds a vector of the four, slowly */
+        tags += lk_count_bits(bits);
         do {
             UNROLLED
             for (int i = 0; i < 4; i++, bits &= bits - 1)
                 *tag++ = first + lk_lowest_bit(bits | (uint64_t)1 << 63);
         } while (bits);
     }
-    UNROLLED_4
-    for (size_t i = 0; i < hits; i++)
-        values[i] = in.values[(ptrdiff_t)tags[i] - in.first];
 }
 
-/* Without an instruction for it, packing costs two misaligned stores a vector. Where hits are
- * sparse, as they are in a row, it is quicker to find them as bits. */
+/* Returns the number of hits in a chunk, and writes their tags at least if they are sparse. Without
+ * an instruction that packs, it is quicker to find them as bits. */
+SPECIALIZED size_t tag_hits(const float *keys, lk_items in, float low, bool capped, float high,
+                            any_int32 *tags)
+{
+    if (PACKS_NATIVELY)
+        return pack_hits(keys, in, COUNTED_TAGS_ALONE, low, capped, high, NULL, tags);
+    uint64_t marks[LK_CHUNK / LK_BLOCK];
+    size_t hits = mark_hits(keys, in.n, low, capped, high, marks);
+    if (hits <= in.n / SPARSE)
+        take_marked(marks, in, tags);
+    return hits;
+}
+
+/* Each array that is packed costs a misaligned store a vector. Where hits are sparse, as they are
+ * in a row, it is quicker to fetch their values by their tags. */
 static size_t collect(const float *keys, const lk_items *items, float low, float high,
                       float *values, void *tags)
 {
     if (!tags)
-        return pack_hits(keys, *items, NO_TAGS, low, high, values, NULL);
+        return pack_hits(keys, *items, NO_TAGS, low, true, high, values, NULL);
     if (items->tags)
-        return pack_hits(keys, *items, GIVEN_TAGS, low, high, values, tags);
+        return pack_hits(keys, *items, GIVEN_TAGS, low, true, high, values, tags);
     size_t found = 0;
     for (size_t i = 0; i < items->n; i += LK_CHUNK) {
         lk_items in = {items->values + i, NULL, items->first + (int32_t)i,
                        lk_least(LK_CHUNK, items->n - i)};
         any_int32 *next_tags = (any_int32 *)tags + found;
-        uint64_t marks[LK_CHUNK / LK_BLOCK];
-        size_t hits = SIZE_MAX;
-        if (!PACKS_NATIVELY)
-            hits = high == INFINITY ? mark_hits(keys + i, in.n, low, false, high, marks)
-                                    : mark_hits(keys + i, in.n, low, true, high, marks);
-        if (hits <= in.n / SPARSE)
-            take_marked(marks, in, hits, values + found, next_tags);
-        else
-            hits = pack_hits(keys + i, in, COUNTED_TAGS, low, high, values + found, next_tags);
+        size_t hits = high == INFINITY ? tag_hits(keys + i, in, low, false, high, next_tags)
+                                       : tag_hits(keys + i, in, low, true, high, next_tags);
+        if (hits > in.n / SPARSE) {
+            found +=
+                pack_hits(keys + i, in, COUNTED_TAGS, low, true, high, values + found, next_tags);
+            continue;
+        }
+        UNROLLED_4
+        for (size_t hit = 0; hit < hits; hit++)
+            values[found + hit] = in.values[(ptrdiff_t)next_tags[hit] - in.first];
         found += hits;
     }
     return found;
