@@ -15,6 +15,25 @@ const float *lk_walk_keys(const lk_run *run, const lk_walk *walk, const float *l
     return buffer;
 }
 
+/* The logit furthest from `inside`, on the way to `limit`, whose closeness still reaches `key`. */
+static float edge_of(const lk_run *run, float offset, float key, float inside, float limit)
+{
+    if (lk_closeness(limit, run->best, offset) >= key)
+        return limit;
+    for (;;) {
+        float middle = lk_halfway(inside, limit);
+        if (lk_ordinal(middle) == lk_ordinal(inside) || lk_ordinal(middle) == lk_ordinal(limit))
+            return inside;
+        *(lk_closeness(middle, run->best, offset) >= key ? &inside : &limit) = middle;
+    }
+}
+
+lk_bracket lk_logits_as_close(const lk_run *run, float offset, float key, float inside)
+{
+    return (lk_bracket){edge_of(run, offset, key, inside, -FLT_MAX),
+                        edge_of(run, offset, key, inside, run->best)};
+}
+
 /* Tokens so light that all n of them would not make up the excess lie past the crossing. In a steep
  * list that is most of them, and no median would get there as soon. */
 static float logit_of_the_light(const lk_scale *scale, uint64_t excess, size_t n)

@@ -14,12 +14,20 @@ typedef struct {
     double share;  /* of the run's total weight; a weighed walk always has one */
 } lk_walk;
 
+/* A range of keys, both ends included. */
+typedef struct {
+    float low, high;
+} lk_bracket;
+
 /* The least weight that makes up a share of a total; at least 1. */
 uint64_t lk_goal_of(double share, uint64_t total);
 
 /* A walk's keys for some logits: those themselves, or written to `buffer`. */
 const float *lk_walk_keys(const lk_run *run, const lk_walk *walk, const float *logits, size_t n,
                           float *buffer);
+
+/* The logits, up to the run's best, whose closeness reaches `key` as that of `inside` does. */
+lk_bracket lk_logits_as_close(const lk_run *run, float offset, float key, float inside);
 
 /* Over a list of some survivors. `goal` is what they must add, or 0 for the walk's share of them.
  */

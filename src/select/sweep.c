@@ -14,6 +14,14 @@ lk_swept lk_sweep_row(const lk_run *run, const lk_walk *walk, lk_bracket bracket
 {
     const lk_kernels *kernels = run->kernels;
     const bool open = bracket.high == INFINITY;
+    /* All that is close enough is one range of logits, which needs no keys to be worked out. */
+    const lk_walk by_logit = {.weighed = true};
+    const float mean = lk_saturate(run->best + walk->offset);
+    if (open && walk->by_closeness && walk->weighed &&
+        lk_closeness(mean, run->best, walk->offset) >= bracket.low) {
+        bracket = lk_logits_as_close(run, walk->offset, bracket.low, mean);
+        walk = &by_logit;
+    }
     const float floor = walk->by_closeness || wants_total ? -FLT_MAX : bracket.low;
     const size_t enough = walk->weighed ? SIZE_MAX : (size_t)walk->goal;
     float *e = walk->weighed ? lk_take_chunk(&scratch, run) : NULL;

@@ -3,19 +3,6 @@
 
 #include "select/search.h"
 
-/* The logit furthest from `inside`, on the way to `limit`, whose closeness still reaches `key`. */
-static float edge_of(const lk_run *run, float offset, float key, float inside, float limit)
-{
-    if (lk_closeness(limit, run->best, offset) >= key)
-        return limit;
-    for (;;) {
-        float middle = lk_halfway(inside, limit);
-        if (lk_ordinal(middle) == lk_ordinal(inside) || lk_ordinal(middle) == lk_ordinal(limit))
-            return inside;
-        *(lk_closeness(middle, run->best, offset) >= key ? &inside : &limit) = middle;
-    }
-}
-
 /* The closeness that `count` tokens reach, or -inf. */
 static float closeness_of_nth(lk_run *run, float offset, size_t count, lk_scratch scratch)
 {
@@ -45,10 +32,10 @@ void lk_cut_typical(lk_run *run, double p, size_t min_keep, lk_scratch scratch)
     }
 
     float inside = lk_crossing_token(run, &walk, &search.nearby, search.crossing, rest).logit;
-    float best = run->best, high = edge_of(run, offset, key, inside, best);
-    lk_rank last = lk_rank_through(edge_of(run, offset, key, inside, -FLT_MAX));
-    lk_run_narrow(run, high < best ? (lk_rank){high, 0} : run->first, last,
-                  widened ? NULL : lk_holder_of(&search), rest);
+    const float best = run->best;
+    const lk_bracket kept = lk_logits_as_close(run, offset, key, inside);
+    lk_run_narrow(run, kept.high < best ? (lk_rank){kept.high, 0} : run->first,
+                  lk_rank_through(kept.low), widened ? NULL : lk_holder_of(&search), rest);
     if (!widened && run->best == best)
         lk_reuse_sweep(run, &search, rest);
 }

@@ -16,11 +16,6 @@ typedef struct {
     size_t n;
 } lk_probes;
 
-/* A range of keys, both ends included. */
-typedef struct {
-    float low, high;
-} lk_bracket;
-
 /* The weight of all survivors that are not leaders. */
 double lk_guess_tail(const lk_run *run, const lk_leaders *leaders, lk_probes *probes,
                      lk_scratch scratch);
