@@ -26,11 +26,15 @@ typedef struct {
      * LK_TILE_LENGTH apart. `count` is 1 or LK_TILE. */
     void (*dots)(const void *vector, lk_dtype dtype, size_t n, const float *tile, size_t count,
                  float *out);
+
+    /* The same the other way round: of LK_TILE of a caller's rows, with one array. */
+    void (*row_dots)(const void *const rows[LK_TILE], lk_dtype dtype, size_t n, const float *vector,
+                     float out[LK_TILE]);
 } lk_method_kernels;
 
-#define LK_METHOD_TABLE                                 \
-    {                                                   \
-        .contrast = contrast, .mix = mix, .dots = dots, \
+#define LK_METHOD_TABLE                                                       \
+    {                                                                         \
+        .contrast = contrast, .mix = mix, .dots = dots, .row_dots = row_dots, \
     }
 
 extern const lk_method_kernels lk_scalar_methods, lk_portable_methods, lk_avx2_methods,

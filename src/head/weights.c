@@ -9,9 +9,7 @@
 
 #define LARGEST_VALUE 1e12f
 
-/* Rows to score are scattered, so each is on a page that the CPU must first look up. That is begun
- * far ahead, with one byte; the row itself is fetched later. */
-#define PAGES_AHEAD ((size_t)8)
+/* A row to score is often on a page that the CPU must first look up. That is begun ahead. */
 #define ROWS_AHEAD ((size_t)2)
 
 static bool values_valid(const lk_head_weights *w)
@@ -103,22 +101,22 @@ lk_status lk_head_fingerprint(const lk_head_weights *weights, uint64_t *out)
     return status;
 }
 
+/* Rows from far apart are read side by side: one core gets a third more from memory that way. */
 void lk_weights_score(const lk_head_weights *weights, const float *state, const int32_t *ids,
                       size_t n, float *logits)
 {
     const lk_method_kernels *kernels = lk_active_methods();
-    const size_t row_size = weights->width * lk_dtype_size(weights->dtype);
-    const bool scattered = n > 0 && (size_t)(ids[n - 1] - ids[0]) >= 2 * n;
-    const size_t ahead = scattered ? ROWS_AHEAD : 1;
-    for (size_t i = 0; i < n; i++) {
-        if (i + ahead < n)
-            lk_prefetch(row_of(weights, (size_t)ids[i + ahead]), row_size);
-        if (scattered && i + PAGES_AHEAD < n)
-            lk_prefetch(row_of(weights, (size_t)ids[i + PAGES_AHEAD]), 1);
-        kernels->dots(row_of(weights, (size_t)ids[i]), weights->dtype, weights->width, state, 1,
-                      logits + i);
-        if (weights->bias)
-            logits[i] += weights->bias[ids[i]];
+    const size_t apart = lk_div_up(n, LK_TILE);
+    for (size_t first = 0; first < apart; first++) {
+        const void *rows[LK_TILE];
+        for (size_t t = 0, i = first; t < LK_TILE; t++, i += apart) {
+            rows[t] = row_of(weights, (size_t)ids[lk_least(i, n - 1)]);
+            LK_PREFETCH(row_of(weights, (size_t)ids[lk_least(i + ROWS_AHEAD, n - 1)]));
+        }
+        float dots[LK_TILE];
+        kernels->row_dots(rows, weights->dtype, weights->width, state, dots);
+        for (size_t t = 0, i = first; i < n; t++, i += apart)
+            logits[i] = weights->bias ? dots[t] + weights->bias[ids[i]] : dots[t];
     }
 }
 

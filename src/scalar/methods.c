@@ -27,4 +27,11 @@ static void dots(const void *vector, lk_dtype dtype, size_t n, const float *tile
     }
 }
 
+static void row_dots(const void *const rows[LK_TILE], lk_dtype dtype, size_t n, const float *vector,
+                     float out[LK_TILE])
+{
+    for (size_t t = 0; t < LK_TILE; t++)
+        dots(rows[t], dtype, n, vector, 1, out + t);
+}
+
 const lk_method_kernels lk_scalar_methods = LK_METHOD_TABLE;

@@ -65,61 +65,87 @@ static inline float sum_of_parts(vf32 parts[PARTS])
     return lanes[0] + 0.0f; /* -0 becomes +0 */
 }
 
-/* One set of lanes. Each element is converted once, for the whole tile. */
-SPECIALIZED void add_products(const void *vector, lk_dtype dtype, const float *tile, size_t stride,
-                              size_t count, vf32 sums[LK_TILE][PARTS])
+/* The two sides of some dot products. One side is often the same in all, and is then loaded once.
+ */
+typedef struct {
+    const void *typed[LK_TILE];
+    const float *floats[LK_TILE];
+} operands;
+
+/* One set of lanes, from element i on. */
+SPECIALIZED void add_products(const operands *p, lk_dtype dtype, size_t i, size_t count,
+                              vf32 sums[LK_TILE][PARTS])
 {
     FOR_EACH_PART (part) {
-        vf32 v = load_logits(vector, dtype, part * WIDTH);
+        const size_t at = i + part * WIDTH;
         UNROLLED
         for (size_t t = 0; t < count; t++)
-            sums[t][part] = vf32_fma(v, vf32_load(tile + t * stride + part * WIDTH), sums[t][part]);
+            sums[t][part] = vf32_fma(load_logits(p->typed[t], dtype, at),
+                                     vf32_load(p->floats[t] + at), sums[t][part]);
     }
 }
 
-SPECIALIZED void dots_as(const void *vector, lk_dtype dtype, size_t n, const float *tile,
-                         size_t count, float *out)
+SPECIALIZED void dots_as(const operands *p, lk_dtype dtype, size_t n, size_t count, float *out)
 {
     /* A ragged end is padded first, so that no call comes between the sums and their registers. */
     const size_t whole = n - n % LK_LANES;
-    float tails[1 + LK_TILE][LK_LANES];
+    float padded[2][LK_TILE][LK_LANES];
+    operands tails;
+    UNROLLED
+    for (size_t t = 0; t < count; t++) {
+        tails.typed[t] = padded[0][t];
+        tails.floats[t] = padded[1][t];
+    }
     if (whole < n) {
-        memset(tails, 0, sizeof tails);
-        memcpy(tails[0], lk_advance(vector, dtype, whole), (n - whole) * lk_dtype_size(dtype));
-        for (size_t t = 0; t < count; t++)
-            memcpy(tails[1 + t], tile + t * LK_TILE_LENGTH + whole, (n - whole) * sizeof *tile);
+        memset(padded, 0, sizeof padded);
+        UNROLLED
+        for (size_t t = 0; t < count; t++) {
+            memcpy(padded[0][t], lk_advance(p->typed[t], dtype, whole),
+                   (n - whole) * lk_dtype_size(dtype));
+            memcpy(padded[1][t], p->floats[t] + whole, (n - whole) * sizeof(float));
+        }
     }
     vf32 sums[LK_TILE][PARTS];
     UNROLLED
     for (size_t i = 0; i < count * PARTS; i++)
         sums[i / PARTS][i % PARTS] = vf32_splat(0);
     for (size_t i = 0; i < whole; i += LK_LANES)
-        add_products(lk_advance(vector, dtype, i), dtype, tile + i, LK_TILE_LENGTH, count, sums);
+        add_products(p, dtype, i, count, sums);
     if (whole < n)
-        add_products(tails, dtype, (const float *)tails + LK_LANES, LK_LANES, count, sums);
+        add_products(&tails, dtype, 0, count, sums);
     UNROLLED
     for (size_t t = 0; t < count; t++)
         out[t] = sum_of_parts(sums[t]);
 }
 
-SPECIALIZED void dots_with(const void *vector, lk_dtype dtype, size_t n, const float *tile,
-                           size_t count, float *out)
+SPECIALIZED void dots_of(const operands *p, lk_dtype dtype, size_t n, size_t count, float *out)
 {
     if (dtype == LK_F32)
-        dots_as(vector, LK_F32, n, tile, count, out);
+        dots_as(p, LK_F32, n, count, out);
     else if (dtype == LK_F16)
-        dots_as(vector, LK_F16, n, tile, count, out);
+        dots_as(p, LK_F16, n, count, out);
     else
-        dots_as(vector, LK_BF16, n, tile, count, out);
+        dots_as(p, LK_BF16, n, count, out);
 }
+
+_Static_assert(LK_TILE == 3, "the operands below are written out");
 
 static void dots(const void *vector, lk_dtype dtype, size_t n, const float *tile, size_t count,
                  float *out)
 {
     if (count == 1)
-        dots_with(vector, dtype, n, tile, 1, out);
+        dots_of(&(operands){{vector}, {tile}}, dtype, n, 1, out);
     else
-        dots_with(vector, dtype, n, tile, LK_TILE, out);
+        dots_of(&(operands){{vector, vector, vector},
+                            {tile, tile + LK_TILE_LENGTH, tile + 2 * LK_TILE_LENGTH}},
+                dtype, n, LK_TILE, out);
+}
+
+static void row_dots(const void *const rows[LK_TILE], lk_dtype dtype, size_t n, const float *vector,
+                     float out[LK_TILE])
+{
+    dots_of(&(operands){{rows[0], rows[1], rows[2]}, {vector, vector, vector}}, dtype, n, LK_TILE,
+            out);
 }
 
 #endif

@@ -65,6 +65,23 @@ static void dots(trial *t)
     RESULTS(out, count);
 }
 
+static void row_dots(trial *t)
+{
+    /* Each row starts one element after the last. */
+    const lk_row row = trial_row(t);
+    if (t->n < LK_TILE)
+        return;
+    const size_t n = t->n - (LK_TILE - 1);
+    const void *rows[LK_TILE];
+    for (size_t i = 0; i < LK_TILE; i++)
+        rows[i] = lk_advance(row.logits, row.dtype, i);
+    float *vector = small_values(t, trial_array(t, n, sizeof *vector), n), out[LK_TILE];
+    lk_active_methods()->row_dots(rows, row.dtype, n, vector, out);
+    for (size_t i = 0; i < LK_TILE; i++)
+        out[i] = isnan(out[i]) ? NAN : out[i];
+    RESULTS(out, LK_TILE);
+}
+
 /* The source, and the source without its bitmask from one token on. */
 static void two_rows(trial *t)
 {
@@ -108,6 +125,7 @@ static void diversify(trial *t)
 HOLD(contrast_matches_scalar, .body = contrast)
 HOLD(mix_matches_scalar, .body = mix)
 HOLD(dots_matches_scalar, .body = dots, .typed = true, .longest = LK_CHUNK)
+HOLD(row_dots_matches_scalar, .body = row_dots, .typed = true, .longest = LK_CHUNK)
 HOLD(contrasted_rows_match_scalar, .body = two_rows, .typed = true)
 HOLD(diversified_rows_match_scalar, .body = diversify, .typed = true)
 
@@ -116,8 +134,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(contrast_matches_scalar),
         cmocka_unit_test(mix_matches_scalar),
-
         cmocka_unit_test(dots_matches_scalar),
+        cmocka_unit_test(row_dots_matches_scalar),
         cmocka_unit_test(contrasted_rows_match_scalar),
         cmocka_unit_test(diversified_rows_match_scalar),
     };
