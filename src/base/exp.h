@@ -81,13 +81,28 @@ static inline uint64_t lk_weight_of(const lk_scale *scale, float logit)
     return lk_weight(lk_scaled_exp(scale, logit));
 }
 
-/* A rough exp for bounds: a fixed-point power, read as a float, joins the powers of two by
- * straight lines. The result is between LK_ROUGH_LEAST and LK_ROUGH_MOST times e, where
- * lk_rough_holds: one FMA both subtracts the best logit and scales, so that logit must be modest.
- */
+/* Two rough exps for bounds. A fixed-point power, read as a float, joins the powers of two by
+ * straight lines. The finer one bends them by a cubic in that float's mantissa. Each is between
+ * lk_rough_least and lk_rough_most times e, where lk_rough_holds: one FMA both subtracts the best
+ * logit and scales, so that logit must be modest. */
+typedef enum { LK_STRAIGHT, LK_BENT } lk_roughness;
+
 #define LK_ROUGH_SHIFT 9
-#define LK_ROUGH_LEAST 0.9998
-#define LK_ROUGH_MOST 1.0617
+
+/* C0 + C1 m + C2 m^2 - m^3 is the minimax fit, on 1..2, to a multiple of 2^m / m. */
+#define LK_BEND_C0 16.6808f
+#define LK_BEND_C1 (-12.939f)
+#define LK_BEND_C2 6.6463f
+
+static inline double lk_rough_least(lk_roughness roughness)
+{
+    return roughness == LK_BENT ? 9.387 : 0.9998;
+}
+
+static inline double lk_rough_most(lk_roughness roughness)
+{
+    return roughness == LK_BENT ? 9.4015 : 1.0617;
+}
 
 static inline bool lk_rough_holds(const lk_scale *scale)
 {
@@ -104,10 +119,16 @@ static inline float lk_rough_bias(const lk_scale *scale)
     return lk_fma(scale->shift, scale->factor, 512 + 127);
 }
 
-static inline float lk_rough_exp(const lk_scale *scale, float logit)
+static inline float lk_add_rough_exp(float sum, const lk_scale *scale, lk_roughness roughness,
+                                     float logit)
 {
     float power = lk_fma(lk_max(logit, lk_rough_floor(scale)), scale->factor, lk_rough_bias(scale));
-    return lk_from_bits(lk_bits(power) << LK_ROUGH_SHIFT);
+    uint32_t line = lk_bits(power) << LK_ROUGH_SHIFT;
+    if (roughness == LK_STRAIGHT)
+        return sum + lk_from_bits(line);
+    float m = lk_from_bits(line | lk_bits(1));
+    float bend = lk_fma(lk_fma(LK_BEND_C2 - m, m, LK_BEND_C1), m, LK_BEND_C0);
+    return lk_fma(bend, lk_from_bits(line), sum);
 }
 
 #endif

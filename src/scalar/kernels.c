@@ -163,11 +163,12 @@ static uint64_t surprise(const float *logits, const float *e, size_t n, const lk
     return sum;
 }
 
-static float rough(const float *logits, size_t n, const lk_scale *scale)
+static float rough(const float *logits, size_t n, const lk_scale *scale, lk_roughness roughness)
 {
     float lanes[LK_LANES] = {0};
     for (size_t i = 0; i < lk_div_up(n, LK_LANES) * LK_LANES; i++)
-        lanes[i % LK_LANES] += lk_rough_exp(scale, i < n ? logits[i] : -INFINITY);
+        lanes[i % LK_LANES] =
+            lk_add_rough_exp(lanes[i % LK_LANES], scale, roughness, i < n ? logits[i] : -INFINITY);
     LK_SUM_LANES(lanes);
     return lanes[0];
 }

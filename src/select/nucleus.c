@@ -1,6 +1,7 @@
 /* Top-p's crossing among the leaders. Their weights are exact, so all the doubt is in the tail's,
  * and a light tail need not be known well. It is bounded ever more tightly, until every total that
- * is still possible gives the same cut: by the maxima, then by a rough exp, then exactly. */
+ * is still possible gives the same cut: by the maxima, then by one of two rough exps, then exactly.
+ */
 #include "select/ways.h"
 
 /* A crossing among the leaders, and the goals that would all give its token. */
@@ -36,19 +37,26 @@ static bool settles(finding *found, double least, double most, lk_scratch scratc
     return goal_at(found, most) <= found->greatest_goal;
 }
 
-/* Whether the rough pass is likely to settle it, given a guess at the tail's weight. */
-static bool worth_a_rough_pass(const finding *found, double tail)
+/* How many times too great a rough sum may be. */
+static double excess_of(lk_roughness roughness)
 {
-    return 2 * (LK_ROUGH_MOST - LK_ROUGH_LEAST) * tail <
+    return lk_rough_most(roughness) / lk_rough_least(roughness);
+}
+
+/* Whether a rough pass is likely to settle it, given a guess at the tail's weight. */
+static bool worth_a_pass(const finding *found, lk_roughness roughness, double tail)
+{
+    return 2 * (excess_of(roughness) - 1) * tail <
            (double)(found->greatest_goal - found->least_goal);
 }
 
-static double rough_sum(const lk_run *run, const float *logits, size_t n)
+/* At least the logits' weight, but for ROUGH_DOUBT. */
+static double rough_sum(const lk_run *run, lk_roughness roughness, const float *logits, size_t n)
 {
     double sum = 0;
     for (size_t i = 0; i < n; i += LK_CHUNK)
-        sum += run->kernels->rough(logits + i, lk_least(LK_CHUNK, n - i), &run->scale);
-    return sum * LK_WEIGHT_ONE;
+        sum += run->kernels->rough(logits + i, lk_least(LK_CHUNK, n - i), &run->scale, roughness);
+    return sum * (LK_WEIGHT_ONE / lk_rough_least(roughness));
 }
 
 /* What two rough sums may be off by, beyond the exp's own band: each is 69 additions deep. */
@@ -58,16 +66,16 @@ static double rough_sum(const lk_run *run, const float *logits, size_t n)
  */
 static double heaviest_tail(const lk_run *run, const lk_leaders *leaders)
 {
-    double all = rough_sum(run, run->view->maxima, lk_view_blocks(run->view));
+    const lk_list *blocks = &leaders->blocks;
+    double all = rough_sum(run, LK_STRAIGHT, run->view->maxima, lk_view_blocks(run->view));
     double low_blocks =
-        all - rough_sum(run, leaders->blocks.logits, leaders->blocks.n) + all * ROUGH_DOUBT;
-    double high_blocks =
-        (double)leaders->blocks.n * lk_rough_exp(&run->scale, leaders->floor) * LK_WEIGHT_ONE;
-    return LK_BLOCK * (low_blocks + high_blocks) / LK_ROUGH_LEAST;
+        all - rough_sum(run, LK_STRAIGHT, blocks->logits, blocks->n) + all * ROUGH_DOUBT;
+    double high_blocks = (double)blocks->n * rough_sum(run, LK_STRAIGHT, &leaders->floor, 1);
+    return LK_BLOCK * (low_blocks + high_blocks);
 }
 
 /* From the ends of the scan's streams backwards, to begin with what the cache still holds. */
-static double rough_row(const lk_run *run, lk_scratch scratch)
+static double rough_row(const lk_run *run, lk_roughness roughness, lk_scratch scratch)
 {
     float *buffer = lk_take_chunk(&scratch, run);
     const float floor = lk_run_weightless(run);
@@ -76,10 +84,10 @@ static double rough_row(const lk_run *run, lk_scratch scratch)
     for (size_t i = apart; i-- > 0;) {
         for (size_t chunk = i; chunk < chunks; chunk += apart) {
             lk_span span = lk_run_read(run, chunk, floor, buffer);
-            sum += run->kernels->rough(span.values, span.n, &run->scale);
+            sum += rough_sum(run, roughness, span.values, span.n);
         }
     }
-    return sum * LK_WEIGHT_ONE;
+    return sum;
 }
 
 lk_crossing lk_search_nucleus(lk_run *run, const lk_walk *walk, const lk_leaders *leaders,
@@ -96,19 +104,22 @@ lk_crossing lk_search_nucleus(lk_run *run, const lk_walk *walk, const lk_leaders
     bool confident = walk->share * guess < room;
     if (confident && settles(&found, mass, mass + heaviest + rounding, scratch))
         return found.crossing;
-    if (!confident || !worth_a_rough_pass(&found, guess)) {
+    lk_roughness roughness = LK_STRAIGHT;
+    if (!confident || !worth_a_pass(&found, LK_STRAIGHT, guess)) {
         guess = lk_guess_tail(run, leaders, probes, scratch);
         if (walk->share * guess >= room)
             return (lk_crossing){-INFINITY, 0};
         settles(&found, mass + guess, mass + guess, scratch);
+        /* The straight one saves less than half of what its failure costs. */
+        roughness = worth_a_pass(&found, LK_STRAIGHT, 2 * guess) ? LK_STRAIGHT : LK_BENT;
     }
 
-    if (worth_a_rough_pass(&found, guess)) {
-        double all = rough_row(run, scratch);
-        double tail = all - rough_sum(run, leaders->list.logits, leaders->list.n);
+    if (worth_a_pass(&found, roughness, guess)) {
+        double all = rough_row(run, roughness, scratch);
+        double tail = all - rough_sum(run, roughness, leaders->list.logits, leaders->list.n);
         double doubt = all * ROUGH_DOUBT + rounding;
-        double least = fmax(mass, mass + tail / LK_ROUGH_MOST - doubt);
-        if (settles(&found, least, mass + tail / LK_ROUGH_LEAST + doubt, scratch))
+        double least = fmax(mass, mass + tail / excess_of(roughness) - doubt);
+        if (settles(&found, least, mass + tail + doubt, scratch))
             return found.crossing;
     }
     uint64_t goal = lk_goal_of(walk->share, lk_run_total(run, scratch));

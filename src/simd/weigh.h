@@ -148,7 +148,15 @@ static uint64_t surprise(const float *logits, const float *e, size_t n, const lk
     return total_of(sum);
 }
 
-static float rough(const float *logits, size_t n, const lk_scale *scale)
+static inline vf32 bend_of(vf32 line)
+{
+    vf32 m = vf32_from_bits(vi32_or(vf32_bits(line), vi32_splat(lk_bits(1))));
+    vf32 bend = vf32_fma(vf32_sub(vf32_splat(LK_BEND_C2), m), m, vf32_splat(LK_BEND_C1));
+    return vf32_fma(bend, m, vf32_splat(LK_BEND_C0));
+}
+
+SPECIALIZED float rough_as(const float *logits, size_t n, const lk_scale *scale,
+                           lk_roughness roughness)
 {
     const vf32 floor = vf32_splat(lk_rough_floor(scale)), bias = vf32_splat(lk_rough_bias(scale));
     const vf32 factor = vf32_splat(scale->factor);
@@ -156,14 +164,22 @@ static float rough(const float *logits, size_t n, const lk_scale *scale)
     FOR_EACH_PART (part)
         sums[part] = vf32_splat(0);
     FOR_EACH_LANE_VECTOR(part, z, logits, n, {
-        vi32 power = vf32_bits(vf32_fma(vf32_max(z, floor), factor, bias));
-        sums[part] = vf32_add(sums[part], vf32_from_bits(vi32_shift_left(power, LK_ROUGH_SHIFT)));
+        vf32 power = vf32_fma(vf32_max(z, floor), factor, bias);
+        vf32 line = vf32_from_bits(vi32_shift_left(vf32_bits(power), LK_ROUGH_SHIFT));
+        sums[part] = roughness == LK_BENT ? vf32_fma(bend_of(line), line, sums[part])
+                                          : vf32_add(sums[part], line);
     });
     float lanes[LK_LANES];
     FOR_EACH_PART (part)
         vf32_store(lanes + part * WIDTH, sums[part]);
     LK_SUM_LANES(lanes);
     return lanes[0];
+}
+
+static float rough(const float *logits, size_t n, const lk_scale *scale, lk_roughness roughness)
+{
+    return roughness == LK_BENT ? rough_as(logits, n, scale, LK_BENT)
+                                : rough_as(logits, n, scale, LK_STRAIGHT);
 }
 
 static inline void add_powers(vf64 sums[2], vf64 gap)

@@ -28,6 +28,30 @@ TEST(top_p_counts_all_of_a_level_tail)
     lk_workspace_destroy(ws);
 }
 
+/* Every token of a level tail has the same error in a rough exp, so none cancels another's. */
+TEST(top_p_allows_for_the_whole_error_of_a_rough_exp)
+{
+    enum { VOCAB = 20000, LEADERS = 50 };
+    static float logits[VOCAB];
+    const lk_row row = {.logits = logits, .count = VOCAB};
+    lk_workspace *ws;
+    OK(lk_workspace_create(VOCAB, &ws));
+    for (size_t round = 0; round < scaled(400); round++) {
+        rng r = seeded_round(round);
+        const float best = (float)(1400 * rng_unit(&r) - 700);
+        const float level = best - 5 - (float)(5 * rng_unit(&r));
+        for (size_t id = 0; id < VOCAB; id++)
+            logits[id] = id % (VOCAB / LEADERS) ? level : best;
+        /* 20 leaders would just reach p if the tail weighed a hair more, or less. */
+        const double tail = (VOCAB - LEADERS) * exp((double)level - best);
+        const double hair = round % 2 ? 2e-4 : -2e-4;
+        size_t kept;
+        OK(lk_top_p(&row, ws, 20 / (LEADERS + tail * (1 + hair)), 1, NULL, 0, &kept));
+        assert_int_equal(kept, hair > 0 ? 20 : 21);
+    }
+    lk_workspace_destroy(ws);
+}
+
 /* A new sampler's table of counts is at its fullest here, so probes pass around its end. */
 TEST(counts_stay_right_as_many_distinct_tokens_leave_the_window)
 {
@@ -135,6 +159,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(top_p_counts_all_of_a_level_tail),
+        cmocka_unit_test(top_p_allows_for_the_whole_error_of_a_rough_exp),
         cmocka_unit_test(counts_stay_right_as_many_distinct_tokens_leave_the_window),
         cmocka_unit_test(a_source_replaces_one_of_the_same_length),
         cmocka_unit_test(an_ngram_that_follows_a_rewound_repeat_is_blocked_too),

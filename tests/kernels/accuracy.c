@@ -24,9 +24,10 @@ TEST(the_exp_of_weights_is_within_its_bounds)
     expect_within_bound(OWN_EXP);
 }
 
-TEST(the_rough_exp_stays_in_its_band)
+TEST(the_rough_exps_stay_in_their_bands)
 {
-    expect_within_bound(ROUGH_EXP2);
+    expect_within_bound(STRAIGHT_EXP2);
+    expect_within_bound(BENT_EXP2);
 }
 
 TEST(exp_and_log_are_within_one_ulp_or_unsupported_without_sleef)
@@ -100,7 +101,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_exp_of_weights_is_within_its_bounds),
         cmocka_unit_test(a_multiply_and_add_in_double_rounds_as_one_fused),
-        cmocka_unit_test(the_rough_exp_stays_in_its_band),
+        cmocka_unit_test(the_rough_exps_stay_in_their_bands),
         cmocka_unit_test(exp_and_log_are_within_one_ulp_or_unsupported_without_sleef),
         cmocka_unit_test(the_double_exp_and_log_agree_with_libm),
     };

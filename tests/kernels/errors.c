@@ -76,21 +76,33 @@ static void own_exp(const float *inputs, size_t n, double *errors)
 }
 
 /* 0 in the middle of the band that cuts rely on, and 1 at its edges. */
-static void rough_exp2(const float *inputs, size_t n, double *errors)
+static void rough(lk_roughness roughness, const float *inputs, size_t n, double *errors)
 {
-    const double middle = (LK_ROUGH_LEAST + LK_ROUGH_MOST) / 2;
+    const double most = lk_rough_most(roughness), middle = (lk_rough_least(roughness) + most) / 2;
     lk_scale scale = lk_scale_of(0, LK_LOG2E, LK_DEPTH_WEIGHTS);
     float e[LK_CHUNK];
     lk_active_kernels()->weigh(inputs, n, &scale, e);
-    for (size_t i = 0; i < n; i++)
-        errors[i] = fabs((double)lk_rough_exp(&scale, inputs[i]) / e[i] - middle) /
-                    (LK_ROUGH_MOST - middle);
+    for (size_t i = 0; i < n; i++) {
+        double times = (double)lk_add_rough_exp(0, &scale, roughness, inputs[i]) / e[i];
+        errors[i] = fabs(times - middle) / (most - middle);
+    }
+}
+
+static void straight_exp2(const float *inputs, size_t n, double *errors)
+{
+    rough(LK_STRAIGHT, inputs, n, errors);
+}
+
+static void bent_exp2(const float *inputs, size_t n, double *errors)
+{
+    rough(LK_BENT, inputs, n, errors);
 }
 
 const measured_function measured_functions[MEASURED_FUNCTIONS] = {
     [OWN_EXP2] = {"weights' 2^x", "x 2^-23, relative", 2, MINUS_ZERO, MINUS_126, own_exp2},
     [OWN_EXP] = {"weights' e^x", "x 2^-23, relative", 12, MINUS_ZERO, LN_FLT_MIN, own_exp},
-    [ROUGH_EXP2] = {"bounds' 2^x", "of its band", 1, MINUS_ZERO, MINUS_64, rough_exp2},
+    [STRAIGHT_EXP2] = {"straight 2^x", "of its band", 1, MINUS_ZERO, MINUS_64, straight_exp2},
+    [BENT_EXP2] = {"bent 2^x", "of its band", 1, MINUS_ZERO, MINUS_64, bent_exp2},
     [SLEEF_EXP] = {"lk_exp", "ULP", 1, 0, UINT32_MAX, sleef_exp},
     [SLEEF_LOG] = {"lk_log", "ULP", 1, 0, UINT32_MAX, sleef_log},
 };

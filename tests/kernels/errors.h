@@ -14,7 +14,7 @@ typedef struct {
     void (*measure)(const float *inputs, size_t n, double *errors);
 } measured_function;
 
-enum { OWN_EXP2, OWN_EXP, ROUGH_EXP2, SLEEF_EXP, SLEEF_LOG, MEASURED_FUNCTIONS };
+enum { OWN_EXP2, OWN_EXP, STRAIGHT_EXP2, BENT_EXP2, SLEEF_EXP, SLEEF_LOG, MEASURED_FUNCTIONS };
 
 extern const measured_function measured_functions[MEASURED_FUNCTIONS];
 

@@ -241,8 +241,9 @@ static void rough(trial *t)
 {
     const float *logits = ranked_logits(t);
     lk_scale scale = scale_for(t, logits, LK_DEPTH_WEIGHTS);
-    float sum = t->kernels->rough(logits, t->n, &scale);
-    RESULT(sum);
+    float sums[] = {t->kernels->rough(logits, t->n, &scale, LK_STRAIGHT),
+                    t->kernels->rough(logits, t->n, &scale, LK_BENT)};
+    RESULTS(sums, 2);
 }
 
 static void spread(trial *t)
