@@ -1,5 +1,5 @@
 /* The portable backend against the loops that an engine would otherwise write, and against its own
- * read floor. It needs only libc, so that it runs in WebAssembly too. */
+ * read floor. It needs only libc, so that it runs in WebAssembly too. It prints CSV. */
 #include "floors/floors.h"
 
 #include <logitkit/logitkit.h>
@@ -11,6 +11,17 @@
 
 enum { VOCAB = 128256, ROWS = 16, TURNS = 20 * ROWS, TOP_K = 40 };
 #define TOP_P 0.9f
+
+#ifdef __wasm__
+#define BUILD "WebAssembly"
+#else
+#define BUILD "native"
+#endif
+#ifdef __clang__
+#define COMPILER "clang %d", __clang_major__
+#else
+#define COMPILER "gcc %d", __GNUC__
+#endif
 
 typedef struct {
     float weight;
@@ -105,15 +116,15 @@ static int32_t plain_top_p(void)
 /* ---- Timing ---- */
 
 static const struct step {
-    const char *name, *against;
+    const char *name, *target;
     int32_t (*yardstick)(void);
     float slope;
     double top_k, top_p, min_p, temperature;
 } steps[] = {
-    {"greedy", "R", read_floor, 1.6f, 0, 1, 0, 0},
-    {"chat", "R", read_floor, 1.6f, TOP_K, 0.95, 0.05, 0.8},
-    {"plain draw", "plain C", plain_draw, 1.6f, 0, 1, 0, 1},
-    {"top_p 0.9, broad", "plain C", plain_top_p, 1.18f, 0, TOP_P, 0, 1},
+    {"greedy", "≤ 2.5", read_floor, 1.6f, 0, 1, 0, 0},
+    {"chat", "≤ 2.5", read_floor, 1.6f, TOP_K, 0.95, 0.05, 0.8},
+    {"plain draw", "≥ 1.5", plain_draw, 1.6f, 0, 1, 0, 1},
+    {"top_p 0.9, broad", "≥ 5", plain_top_p, 1.18f, 0, TOP_P, 0, 1},
 };
 
 static lk_sampler *sampler_for(const struct step *step)
@@ -190,18 +201,20 @@ static void measure(const struct step *step, size_t turns, lk_workspace *ws)
     qsort(ours, turns, sizeof *ours, ascending);
     qsort(theirs, turns, sizeof *theirs, ascending);
     const double median = ours[turns / 2], other = theirs[turns / 2];
-    printf("%-17s %7.1f us (p99 %7.1f)   %-7s %7.1f us   ", step->name, median,
-           ours[turns * 99 / 100], step->against, other);
+    printf(BUILD " by " COMPILER);
+    printf(",\"%s\",%f,%f,", step->name, median, ours[turns * 99 / 100]);
     if (step->yardstick == read_floor)
-        printf("%.2f R\n", median / other);
+        printf("%f,%s,,\n", median / other, step->target);
     else
-        printf("%.2f times faster\n", other / median);
+        printf(",,%f,%s\n", other / median, step->target);
 }
 
 int main(int argc, char **argv)
 {
     const bool once = argc == 2 && strcmp(argv[1], "--once") == 0;
     require(argc == 1 || once, "the only option is --once, which checks the answers");
+    if (!once)
+        puts("build,step,µs,p99,R,R target,times plain C,times plain C target");
     lk_workspace *ws;
     MUST(lk_workspace_create(VOCAB, &ws));
     for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)

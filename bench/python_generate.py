@@ -3,8 +3,6 @@
 The figure is the median time from the end of one forward pass to the start of the next: all of
 the choosing and stopping, and none of the model. Each token's whole time stands beside it. A call's
 first token also pays for the set-up, and has a line of its own.
-
-usage: python bench/python_generate.py, with the package, torch and transformers installed
 """
 
 import itertools
@@ -16,7 +14,9 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
+from bench.python_head import SOFTWARE
 from logitkit.transformers import generate
+from tools.dev import results
 
 _MODEL = "openai-community/gpt2"
 _PROMPT = "The keeper of the lighthouse climbed the stairs every night, and every night he"
@@ -32,11 +32,10 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     },
     "top_p 0.9 alone": {"do_sample": True, "top_k": 0, "top_p": 0.9},
 }
+_Times = list[tuple[float, float]]
 
 
-def _times(
-    model: Any, run: Callable[..., Any], arguments: dict[str, Any]
-) -> list[tuple[float, float]]:
+def _times(model: Any, run: Callable[..., Any], arguments: dict[str, Any]) -> _Times:
     """For each token but the last: the seconds outside the model, and in all."""
     starts: list[float] = []
     ends: list[float] = []
@@ -52,10 +51,10 @@ def _times(
     ]
 
 
-def _show(name: str, stock: list[tuple[float, float]], ours: list[tuple[float, float]]) -> None:
+def _case(name: str, stock: _Times, ours: _Times) -> dict[str, object]:
     theirs, whole = (1e6 * statistics.median(column) for column in zip(*stock, strict=True))
     own = 1e6 * statistics.median(outside for outside, _ in ours)
-    print(f"{name:36}{theirs:8.0f}{own:8.0f}{theirs - own:8.0f}{whole:24.0f}")
+    return {"settings": name, "stock µs": theirs, "logitkit µs": own, "a whole stock token": whole}
 
 
 def main() -> None:
@@ -65,16 +64,17 @@ def main() -> None:
     logging.set_verbosity_error()
     model = AutoModelForCausalLM.from_pretrained(_MODEL)
     inputs = dict(AutoTokenizer.from_pretrained(_MODEL)(_PROMPT, return_tensors="pt"))
-    print(f"{'µs a token':36}{'stock':>8}{'ours':>8}{'saved':>8}{'stock, with the model':>24}")
-    firsts = []
+    cases, firsts = [], []
     for name, settings in _SETTINGS.items():
         stock, ours = [], []
         for _ in range(_ROUNDS):
             stock.append(_times(model, type(model).generate, inputs | settings))
             ours.append(_times(model, generate, inputs | settings))
-        _show(name, *([step for call in way for step in call[1:]] for way in (stock, ours)))
+        later = ([step for call in way for step in call[1:]] for way in (stock, ours))
+        cases.append(_case(name, *later))
         firsts.append([[call[0] for call in way] for way in (stock, ours)])
-    _show("greedy's first token, with set-up", *firsts[0])
+    cases.append(_case("greedy's first token, with set-up", *firsts[0]))
+    results.save("python-generate", cases, software=SOFTWARE)
 
 
 if __name__ == "__main__":

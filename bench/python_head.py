@@ -3,8 +3,6 @@
 Each time is of a whole call, prompt included. The three take turns, and each round has another
 prompt. Speeds are medians, and so are the rounds' ratios, in which the machine's drift cancels.
 The index is built beforehand, from the model's own text and not from these prompts.
-
-usage: python bench/python_head.py MODEL..., with the package, torch and transformers installed
 """
 
 import argparse
@@ -16,11 +14,16 @@ import time
 from typing import Any
 
 import torch
+import transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
 from logitkit import _decoding
 from logitkit.transformers import generate
+from tools.dev import results
 
+SOFTWARE = f"torch {torch.__version__}, transformers {transformers.__version__}"
+_MODELS = ("distilbert/distilgpt2", "openai-community/gpt2")
+_TARGETS = {("distilgpt2", "chat", 1): "≥ 1.35", ("gpt2", "chat", 1): "≥ 1.2"}
 _PROMPTS = (
     "The keeper of the lighthouse climbed the stairs every night, and",
     "Researchers reported on Tuesday that the new battery",
@@ -56,8 +59,8 @@ def _speeds(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="+")
+    parser = argparse.ArgumentParser(prog="./dev bench-python head", description=__doc__)
+    parser.add_argument("models", nargs="*", default=_MODELS)
     parser.add_argument("--settings", nargs="+", choices=_SETTINGS, default=_SETTINGS)
     parser.add_argument("--rows", nargs="+", type=int, default=[1], help="sizes of a batch")
     parser.add_argument("--tokens", type=int, default=32, help="of each row")
@@ -68,24 +71,39 @@ def main() -> None:
     _decoding._MOST_ROWS_FOR_HEAD = max(arguments.rows)  # to show where that limit belongs
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    print("tokens a second  rows   stock sampler    head  /stock /sampler")
+    cases = []
     for name in arguments.models:
         model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
         tokenizer = AutoTokenizer.from_pretrained(name)
         prompts = [tokenizer(text, return_tensors="pt").input_ids for text in _PROMPTS]
         start = time.perf_counter()
         generate(model, prompts[0], max_new_tokens=1, head=True)
-        print(f"{name}: the first call took {time.perf_counter() - start:.1f} s")
+        first_call, short_name = time.perf_counter() - start, name.split("/")[-1]
         for rows in arguments.rows:
             batches = [prompt.repeat(rows, 1) for prompt in prompts]
             batches = list(itertools.islice(itertools.cycle(batches), arguments.rounds))
             for settings in arguments.settings:
                 speeds = _speeds(model, batches, _SETTINGS[settings], arguments.tokens)
-                medians = "".join(f"{statistics.median(each):8.1f}" for each in speeds)
+                stock, sampler, head = map(statistics.median, speeds)
                 over_stock, over_sampler = (
                     statistics.median(map(operator.truediv, speeds[2], each)) for each in speeds[:2]
                 )
-                print(f"  {settings:14}{rows:5}{medians}{over_stock:8.2f}{over_sampler:9.2f}")
+                cases.append(
+                    {
+                        "model": short_name,
+                        "settings": settings,
+                        "threads": arguments.threads,
+                        "rows": rows,
+                        "stock": stock,
+                        "sampler alone": sampler,
+                        "logitkit": head,
+                        "times": over_stock,
+                        "times target": _TARGETS.get((short_name, settings, rows), ""),
+                        "times the sampler": over_sampler,
+                        "first call s": first_call,
+                    }
+                )
+    results.save("tokens-transformers", cases, program="transformers", software=SOFTWARE)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
 """What a call from Python costs, on a row so short that the library's own work is next to none,
 and what it costs to set a long list.
-
-usage: python bench/python_overhead.py, with the package installed
 """
 
 import importlib.util
+import platform
 import statistics
 import timeit
 from typing import Any
@@ -12,16 +11,19 @@ from typing import Any
 import numpy as np
 
 import logitkit
+from tools.dev import results
 
 
-def _report(names: dict[str, Any], calls: list[str], repeats: int, rounds: int) -> None:
+def _time(names: dict[str, Any], calls: list[str], repeats: int, rounds: int) -> list[Any]:
     timers = [timeit.Timer(call, globals=names) for call in calls]
     times = [[timer.timeit(repeats) for timer in timers] for _ in range(rounds)]
-    for call, seconds in zip(calls, zip(*times, strict=True), strict=True):
-        print(f"{call:52}{statistics.median(seconds) / repeats * 1e6:10.2f} µs")
+    return [
+        {"call": f"`{call}`", "µs": statistics.median(seconds) / repeats * 1e6}
+        for call, seconds in zip(calls, zip(*times, strict=True), strict=True)
+    ]
 
 
-def _calls() -> None:
+def _calls() -> list[Any]:
     row = np.arange(8, dtype=np.float32)
     names: dict[str, Any] = {
         "logitkit": logitkit,
@@ -50,10 +52,10 @@ def _calls() -> None:
         names["tensor"] = importlib.import_module("torch").from_numpy(row)
         names["bfloat16"] = names["tensor"].bfloat16()
         calls += ["sampler.sample(tensor)", "sampler.sample(bfloat16)"]
-    _report(names, calls, 2000, 51)
+    return _time(names, calls, 2000, 51)
 
 
-def _lists() -> None:
+def _lists() -> list[Any]:
     vocab, rng = 128_256, np.random.default_rng(0)
     ids, values = rng.permutation(vocab)[:32_000], rng.normal(size=32_000)
     matrix = rng.integers(vocab, size=(100_000, 3))
@@ -70,9 +72,9 @@ def _lists() -> None:
         "sampler.banned_sequences = lists_100000_by_3",
         "sampler.banned_sequences = array_100000_by_3",
     ]
-    _report(names, calls, 1, 11)
+    return _time(names, calls, 1, 11)
 
 
 if __name__ == "__main__":
-    _calls()
-    _lists()
+    software = f"Python {platform.python_version()}, numpy {np.__version__}"
+    results.save("python-calls", _calls() + _lists(), software=software)

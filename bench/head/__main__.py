@@ -1,7 +1,7 @@
 """Time a step from the hidden state, beside ggml's and PyTorch's products and the same step.
 
-docs/head.md has the method. A token that differs from the product's fails the run; a missed target
-does not.
+docs/performance.md has the method. A token that differs from the product's fails the run; a missed
+target does not.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tools.dev.bench_report import number, table
+from tools.dev import results
 
 SETTINGS = {
     "chat": "top_k=40 top_p=0.95 min_p=0.05 temperature=0.8",
@@ -35,6 +35,8 @@ CHAT_TARGETS = {
     0.0: {"Q8_0": 1.5, "f16": 2.5},
 }
 WHOLE_ROW_TARGET = 1 / 1.05
+MOST_BITS = {1e-9: 3, 0.0: 5}
+MOST_SECONDS = {"gpt2": "≤ 10"}
 EVICTED_BYTES = 96 << 20
 
 
@@ -93,8 +95,8 @@ class Bench:
     def __init__(self, args: argparse.Namespace, indexes: Path) -> None:
         self.args, self.indexes, self.c = args, indexes, load(args.library)
         self.evicted = np.ones(EVICTED_BYTES, np.uint8)
-        self.builds: list[list[str]] = []
-        self.steps: list[list[str]] = []
+        self.builds: list[dict[str, object]] = []
+        self.steps: list[dict[str, object]] = []
 
     def index(self, model: Model, kind: str, matrix: int, risk: float) -> Any:
         """Mapped from its file, as an engine would have it."""
@@ -103,8 +105,18 @@ class Bench:
             start = time.perf_counter()
             self.c.save_index(matrix, model.tuning.ctypes, len(model.tuning), risk, bytes(path))
             seconds = time.perf_counter() - start
-            bits = 8 * path.stat().st_size / model.weights.numel()
-            self.builds.append([model.name, kind, f"{risk:g}", number(bits), number(seconds)])
+            self.builds.append(
+                {
+                    "head": model.name,
+                    "shape": f"{model.vocab:,} × {model.width}",
+                    "type": kind,
+                    "risk": f"{risk:g}",
+                    "bits a weight": 8 * path.stat().st_size / model.weights.numel(),
+                    "bits a weight target": f"≤ {MOST_BITS[risk]}",
+                    "seconds": seconds,
+                    "seconds target": MOST_SECONDS.get(model.name, ""),
+                }
+            )
         return np.memmap(path, np.uint8, "r")
 
     def race(self, model: Model, contestants: list[Contestant], step: str, threads: int) -> None:
@@ -141,10 +153,18 @@ class Bench:
             sys.exit(f"{name} in {kind}, {step}: the head's tokens are not the product's")
         theirs, own = map(statistics.median, (peer.milliseconds, ours.milliseconds))
         target = {"chat": CHAT_TARGETS[risk].get(kind), "top_p": WHOLE_ROW_TARGET}.get(step)
-        verdict = f"{target:.3g}{' MISS' * (theirs / own < target)}" if target else ""
-        figures = [theirs, own, float(np.percentile(ours.milliseconds, 99)), theirs / own]
-        scored = f"{statistics.mean(ours.scored):,.0f}"
-        self.steps.append([*case, f"{risk:g}", scored, *map(number, figures), verdict])
+        self.steps.append(
+            {
+                **dict(zip(("head", "type", "step", "threads"), case, strict=True)),
+                "risk": f"{risk:g}",
+                "tokens scored": round(statistics.mean(ours.scored)),
+                "peer ms": theirs,
+                "ms": own,
+                "p99": float(np.percentile(ours.milliseconds, 99)),
+                "times": theirs / own,
+                "times target": f"≥ {target:.3g}" if target else "",
+            }
+        )
 
     def run(self, model: Model, kind: str) -> None:
         bias = None if model.bias is None else model.bias.data_ptr()
@@ -192,13 +212,9 @@ def main() -> None:
                 model = Model(folder, args.states)
                 for kind in args.types:
                     bench.run(model, kind)
-    print(f"backend {bench.c.lk_backend().decode()}, PyTorch {torch.__version__}")
-    if bench.builds:
-        print("\n" + table(("head", "type", "risk", "bits a weight", "build, s"), bench.builds))
-    if bench.steps:
-        case = ("head", "type", "step", "threads", "risk", "scored")
-        times = ("peer, ms", "ours, ms", "p99", "times faster", "target")
-        print("\n" + table((*case, *times), bench.steps))
+    software = f"{bench.c.lk_backend().decode()} backend, torch {torch.__version__}"
+    results.save("head-index", bench.builds, software=software)
+    results.save("head-steps", bench.steps, software=software)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-/* A split row against gathering it, for docs/shards.md. run.sh starts it.
+/* A split row against gathering it. It prints CSV, and run.sh starts the timed ranks.
  *
  *     logitkit-bench-shards count [ROWS VOCAB FOLDER]   rounds and bytes, for 2, 8 and 64 ranks
  *     logitkit-bench-shards listen|connect ADDRESS PORT   time, as one of two ranks over TCP */
@@ -20,14 +20,15 @@ enum { VOCAB = 128256, MOST_RANKS = 64, TURNS = 320 };
 static const struct {
     const char *name, *rows, *preset;
     double temperature, top_k, top_p, min_p, typical_p;
+    const char *targets; /* for the rounds, a rank's bytes, and all ranks' share of the row */
 } steps[] = {
-    {"greedy", "medium-low", "transformers", 0, 0, 1, 0, 1},
-    {"chat", "medium-low", "llama.cpp", 0.8, 40, 0.95, 0.05, 1},
-    {"plain draw", "broad-low", "transformers", 1, 0, 1, 0, 1},
-    {"top_p 0.9", "narrow-low", "transformers", 1, 0, 0.9, 0, 1},
-    {"top_p 0.9", "broad-low", "transformers", 1, 0, 0.9, 0, 1},
-    {"top_p 0.9", "flat-low", "transformers", 1, 0, 0.9, 0, 1},
-    {"typical_p 0.9", "broad-low", "transformers", 1, 0, 1, 0, 0.9},
+    {"greedy", "medium-low", "transformers", 0, 0, 1, 0, 1, ",,"},
+    {"chat", "medium-low", "llama.cpp", 0.8, 40, 0.95, 0.05, 1, "≤ 1,≤ 1024,"},
+    {"plain draw", "broad-low", "transformers", 1, 0, 1, 0, 1, "≤ 6,,≤ 2"},
+    {"top_p 0.9", "narrow-low", "transformers", 1, 0, 0.9, 0, 1, "≤ 6,,≤ 2"},
+    {"top_p 0.9", "broad-low", "transformers", 1, 0, 0.9, 0, 1, "≤ 6,,≤ 2"},
+    {"top_p 0.9", "flat-low", "transformers", 1, 0, 0.9, 0, 1, "≤ 6,,≤ 2"},
+    {"typical_p 0.9", "broad-low", "transformers", 1, 0, 1, 0, 0.9, ",,"},
 };
 
 static lk_sampler *sampler_for(size_t step, size_t vocab)
@@ -111,16 +112,15 @@ static void count_step(size_t step, const char *name, const bench_rows *rows, si
     pthread_barrier_destroy(&barrier);
     const counter *c = &counters[0];
     const double n = (double)rows->count, row = (double)rows->vocab * sizeof(float);
-    printf("| %s | %s | %zu | %.1f | %zu | %.0f | %zu | %.2f%% |\n", steps[step].name, name, ranks,
-           (double)c->rounds / n, c->most_rounds, (double)c->bytes / n, c->most_bytes,
-           100 * (double)(c->most_bytes * ranks) / row);
+    printf("%s,%s,%zu,%f,%f,%zu,%zu,%f,%s\n", steps[step].name, name, ranks, (double)c->rounds / n,
+           (double)c->bytes / n, c->most_rounds, c->most_bytes,
+           100 * (double)(c->most_bytes * ranks) / row, steps[step].targets);
 }
 
 static void count(const char *real, size_t vocab, const char *folder)
 {
-    puts("| step | rows | ranks | rounds | most | bytes a rank | most | all ranks' most, of the "
-         "row |"
-         "\n|---|---|--:|--:|--:|--:|--:|--:|");
+    puts("step,rows,ranks,mean rounds,mean bytes,rounds,bytes a rank,% of the row,"
+         "rounds target,bytes a rank target,% of the row target");
     for (size_t step = 0; step < BENCH_COUNT(steps); step++) {
         const char *name = real ? real : steps[step].rows;
         if (real && step && !strcmp(steps[step].name, steps[step - 1].name))
@@ -230,10 +230,10 @@ static void time_step(lk_group *group, size_t step, lk_dtype dtype)
         lk_sampler_destroy(samplers[way]);
     }
     const double *split = times[SPLIT], *gathered = times[GATHERED];
-    if (own_rank == 0)
-        printf("| %s | %s | %s | %.0f | %.0f | %.0f | %.0f | %.1f |\n", steps[step].name,
-               steps[step].rows, dtype == LK_F32 ? "f32" : "bf16", split[TURNS / 2],
-               split[TURNS * 99 / 100], gathered[TURNS / 2], gathered[TURNS * 99 / 100],
+    if (own_rank == 1)
+        printf("%s,%s,%s,%f,%f,%f,%f,%f\n", steps[step].name, steps[step].rows,
+               dtype == LK_F32 ? "f32" : "bf16", split[TURNS / 2], split[TURNS * 99 / 100],
+               gathered[TURNS / 2], gathered[TURNS * 99 / 100],
                gathered[TURNS / 2] / split[TURNS / 2]);
     free(row);
 }
@@ -242,9 +242,8 @@ static void time_steps(void)
 {
     lk_group *group;
     bench_must(lk_group_create(own_rank, 2, gather_over_tcp, NULL, &group), "group");
-    if (own_rank == 0)
-        puts("| step | rows | type | split, µs | p99 | gathered, µs | p99 | times faster |\n"
-             "|---|---|---|--:|--:|--:|--:|--:|");
+    if (own_rank == 1)
+        puts("step,rows,type,split µs,split p99,gathered µs,gathered p99,times");
     for (int half = 0; half < 2; half++)
         for (size_t step = 0; step < BENCH_COUNT(steps); step++)
             time_step(group, step, half ? LK_BF16 : LK_F32);

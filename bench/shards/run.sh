@@ -2,7 +2,7 @@
 # Times a split row on loopback, and between two network namespaces that a link of 1 Gbit/s joins.
 # It makes them itself, which needs root, and removes them.
 #
-# usage: bench/shards/run.sh build/bench/bench/logitkit-bench-shards
+# usage: python3 -m tools.dev.results shards-times sudo bench/shards/run.sh PROGRAM
 set -eu
 program=${1:?the path of logitkit-bench-shards}
 a=logitkit-$$-a
@@ -29,16 +29,17 @@ for each in "$a" "$b"; do
     host=2
 done
 
-# The first rank listens in the first namespace, at $2. The second is in the namespace $1.
+# The first rank listens in the first namespace, at $2. The second is in the namespace $1,
+# and its CSV is left in $rows.
 time_between() {
     ip netns exec "$a" taskset -c 0 "$program" listen "$2" 5000 &
     listener=$!
-    ip netns exec "$1" taskset -c 1 "$program" connect "$2" 5000
+    rows=$(ip netns exec "$1" taskset -c 1 "$program" connect "$2" 5000)
     wait "$listener"
     listener=
 }
 
-printf '\nLoopback\n\n'
 time_between "$a" 127.0.0.1
-printf '\n1 Gbit/s\n\n'
+echo "$rows" | sed '1s/^/link,times target,/; 1!s/^/loopback,,/'
 time_between "$b" 192.0.2.1
+echo "$rows" | sed '1d; s|^|1 Gbit/s,≥ 5,|'

@@ -7,8 +7,9 @@ import time
 import llama_cpp
 
 from logitkit.llama_cpp import disable, enable
+from tools.dev import results
+from tools.dev.llama_generator import MODELS, PROMPT
 
-PROMPT = "Once upon a time, in a village by the sea,"
 SETTINGS = {
     "chat": {},  # Llama's defaults
     "penalties": {"repeat_penalty": 1.1, "frequency_penalty": 0.3, "presence_penalty": 0.2},
@@ -30,11 +31,15 @@ def speed(llm, switch, **options):
 if __name__ == "__main__":
     llm = llama_cpp.Llama(os.environ["MODEL"], n_threads=1, n_threads_batch=1, verbose=False)
     speed(llm, disable)
+    cases = []
     for name, options in SETTINGS.items():
         rounds = [
             [speed(llm, way, seed=seed, **options) for way in (disable, enable)]
             for seed in range(21)
         ]
-        stock = statistics.median(theirs for theirs, _ in rounds)
+        stock, own = map(statistics.median, zip(*rounds, strict=True))
         ratio = statistics.median(ours / theirs for theirs, ours in rounds)
-        print(f"{name:16} stock {stock:6.1f} tokens a second, logitkit {ratio:.2f} times that")
+        cases.append({"settings": name, "stock": stock, "logitkit": own, "times": ratio})
+    shared = {"program": "llama-cpp-python", "model": MODELS["q4_0"]}
+    software = f"llama-cpp-python {llama_cpp.__version__}"
+    results.save("tokens-llama-cpp-python", cases, **shared, software=software)

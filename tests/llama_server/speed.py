@@ -4,9 +4,10 @@ import argparse
 import statistics
 import time
 
-from servers import serve
+from tests.llama_server.servers import serve
+from tools.dev import results
+from tools.dev.llama_generator import MODELS, PROMPT
 
-PROMPT = "Once upon a time, in a village by the sea,"
 SETTINGS = {
     "chat": {},  # the server's defaults
     "penalties": {"repeat_penalty": 1.1, "frequency_penalty": 0.3, "presence_penalty": 0.2},
@@ -38,13 +39,16 @@ def measure(slots, threads, rounds):
             low, ratio, high = statistics.quantiles(
                 b / a for a, b in zip(theirs, mine, strict=True)
             )
-            print(
-                f"{slots} slots, {threads} threads, {name:10}"
-                f" stock {statistics.median(theirs):6.1f}"
-                f"  logitkit {statistics.median(mine):6.1f}  {ratio:.2f} times"
-                f" (quartiles {low:.2f} and {high:.2f})",
-                flush=True,
-            )
+            yield {
+                "settings": name,
+                "slots": slots,
+                "threads": threads,
+                "stock": statistics.median(theirs),
+                "logitkit": statistics.median(mine),
+                "times": ratio,
+                "times target": "≥ 1.15" if (name, slots) == ("chat", 1) else "≥ 1",
+                "quartiles": f"{low:.2f} to {high:.2f}",
+            }
 
 
 if __name__ == "__main__":
@@ -53,6 +57,10 @@ if __name__ == "__main__":
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
-    for slots in arguments.slots:
-        for threads in arguments.threads:
-            measure(slots, threads, arguments.rounds)
+    cases = [
+        case
+        for slots in arguments.slots
+        for threads in arguments.threads
+        for case in measure(slots, threads, arguments.rounds)
+    ]
+    results.save("tokens-llama-server", cases, program="llama-server", model=MODELS["q4_0"])

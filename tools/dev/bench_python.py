@@ -1,25 +1,25 @@
-"""Time a call from Python, and transformers' generate with and without us."""
+"""Time a call from Python, and transformers' generate with and without us.
+
+Each part is a script bench/python_PART.py.
+"""
 
 import argparse
 import tempfile
 from pathlib import Path
 
 from . import shell, venvs, wheel
-from .paths import ROOT
 
-_SCRIPTS = (
-    ["python_overhead.py"],
-    ["python_generate.py"],
-    ["python_head.py", "distilbert/distilgpt2", "openai-community/gpt2"],
-)
+_PARTS = ("overhead", "generate", "head")
 
 
 def main(argv: list[str]) -> int:
-    argparse.ArgumentParser(prog="./dev bench-python", description=__doc__).parse_args(argv)
+    parser = argparse.ArgumentParser(prog="./dev bench-python", description=__doc__)
+    parser.add_argument("part", nargs="?", choices=_PARTS, help="(default: all)")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="for head: see its --help")
+    args = parser.parse_args(argv)
     python = venvs.peers("numpy", "torch", "transformers", "cffi")
     with tempfile.TemporaryDirectory() as scratch:
         env = wheel.install(wheel.build(), python, Path(scratch))
-        for script, *arguments in _SCRIPTS:
-            command = [str(python), str(ROOT / "bench" / script), *arguments]
-            print(shell.output(command, env=env, cwd=Path(scratch)))
+        for part in [args.part] if args.part else _PARTS:
+            shell.run([python, "-m", f"bench.python_{part}", *args.arguments], env=env)
     return 0

@@ -10,7 +10,12 @@ from .paths import CACHE, ROOT
 
 SOURCES = ROOT / "integrations" / "llama.cpp"
 TARGET = "integrations/llama.cpp/generate"
-MODELS = ("q4_0", "q8_0", "f16", "gpt2")  # SmolLM2 in three types; GPT-2 in Q4_0, with a Q6_K head
+MODELS = {
+    "q4_0": "SmolLM2-135M in Q4_0",
+    "q8_0": "SmolLM2-135M in Q8_0",
+    "f16": "SmolLM2-135M in f16",
+    "gpt2": "GPT-2 in Q4_0",  # with a Q6_K head
+}
 CHAT = "--top_k=40 --top_p=0.95 --min_p=0.05 --temperature=0.8"
 PROMPT = "Once upon a time, in a village by the sea,"
 
@@ -67,16 +72,6 @@ def run(program: Path, kind: str, ways: str, flags: str, prompt: str = PROMPT) -
         way: Run(text, int(tokens), float(sampling), float(speed), float(computed.get(way, 100)))
         for text, (way, tokens, sampling, speed) in zip(texts, times, strict=True)
     }
-
-
-def speeds(runs: Mapping[str, Run]) -> str:
-    """A line for each way, beside stock."""
-    return "\n".join(
-        f"{way:7}{done.tokens_a_second:7.1f} tokens a second"
-        f"{done.tokens_a_second / runs['stock'].tokens_a_second:6.2f} times stock"
-        f"{done.computed:7.1f}% of the logits{done.sampling_us:7.0f} us of sampling"
-        for way, done in runs.items()
-    )
 
 
 def agree(runs: Mapping[str, Run], ways: str = "") -> bool:

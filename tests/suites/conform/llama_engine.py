@@ -6,7 +6,7 @@ import pytest
 
 from tests.suites import snippets, tidy
 from tools.dev import llama, meson
-from tools.dev.llama_generator import CHAT, MODELS, PROMPT, SOURCES, TARGET, agree, run, speeds
+from tools.dev.llama_generator import CHAT, MODELS, PROMPT, SOURCES, TARGET, agree, run
 from tools.dev.paths import ROOT
 
 PACKAGES = (*meson.TEST_PACKAGES, "clang-tidy")
@@ -67,10 +67,9 @@ def test_greedy_text_is_stocks(kind, prompt, penalties, program):
 
 @pytest.mark.parametrize("settings", _DRAWN)
 def test_our_ways_draw_the_same_text(settings, program):
-    """Stock's random numbers differ. It runs for the times, which are shown and not judged."""
-    runs = run(program, "q4_0", _WAYS, f"{_DRAWN[settings]} --ignore-eos --tokens=128")
-    print(f"\n{settings}\n{speeds(runs)}")
-    assert agree(runs, "chain direct head")
+    """Stock's random numbers differ."""
+    flags = f"{_DRAWN[settings]} --ignore-eos --tokens=128"
+    assert agree(run(program, "q4_0", "chain direct head", flags))
 
 
 def test_the_prompt_does_not_count_for_min_tokens(program):

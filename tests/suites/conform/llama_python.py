@@ -15,4 +15,4 @@ def test_the_package_its_page_and_then_both_speeds(inner_pytest, tmp_path):
     inner_pytest(python, "tests/llama_python", env)
     (snippet,) = snippets.find("python", pages=["docs/llama-cpp-python.md"])
     snippet.run(python, tmp_path, env)
-    shell.run([python, "tests/llama_python/speed.py"], env=env)
+    shell.run([python, "-m", "tests.llama_python.speed"], env=env)

@@ -22,4 +22,4 @@ def test_the_programs_and_then_both_speeds(inner_pytest, tmp_path):
     paths = {"STOCK": stock, "OURS": ours, "MODEL": model("q4_0"), "DRAFT": model("q8_0")}
     env = {name: str(path) for name, path in {**paths, "LLAMA_CACHE": tmp_path}.items()}
     inner_pytest(python, "tests/llama_server", env)
-    shell.run([python, "tests/llama_server/speed.py"], env=env)
+    shell.run([python, "-m", "tests.llama_server.speed"], env=env)
