@@ -7,8 +7,9 @@ import tempfile
 import unittest
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
-from tools.dev import bench_compare, figures
+from tools.dev import bench_compare, figures, results
 from tools.dev.bench_cases import Case, Result, Run, load, summarise
 from tools.dev.bench_report import markdown
 from tools.dev.bench_targets import against_floor, against_other_cases, against_rivals
@@ -172,3 +173,49 @@ class Figures(unittest.TestCase):
             text = page.read_text(encoding="utf-8")
             self.assertIn("<!-- figures: ", text)
             self.assertEqual(text, figures.written(text), "run ./dev figures")
+
+
+class Tables(unittest.TestCase):
+    """From a benchmark's cases, through its file, to a page."""
+
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.build = Path(scratch.name)
+
+    def save(self, name, headings, *cases, cpu="one CPU"):
+        with (
+            mock.patch.multiple(results, BUILD=self.build, _cpu=lambda: cpu),
+            contextlib.redirect_stdout(io.StringIO()),
+        ):
+            results.save(name, [dict(zip(headings, case, strict=True)) for case in cases])
+
+    def table(self, arguments):
+        with mock.patch.object(figures, "_RESULTS", self.build / "results"):
+            page = figures.written(f"<!-- figures: {arguments} -->\nstale\n<!-- end -->")
+        lines = [line for line in page.splitlines()[1:-1] if line.strip("|-")]
+        return [";".join(map(str.strip, line.strip("|").split("|"))) for line in lines]
+
+    def test_a_miss_is_bold_and_the_bound_itself_is_no_miss(self):
+        cases = [(1.149, "≥ 1.15"), (1.15, "≥ 1.15"), (2048, "≤ 1024"), (3, "≤ 3"), ("", "≤ 3")]
+        self.save("a", ("n", "x", "x target"), *((n, *case) for n, case in enumerate(cases)))
+        cells = ["0;**1.15** (≥ 1.15)", "1;1.15 (≥ 1.15)", "2;**2,048** (≤ 1024)", "3;3 (≤ 3)"]
+        self.assertEqual(self.table("a.csv n x"), ["n;x", *cells, "4;", "one CPU"])
+
+    def test_rows_are_chosen_and_spread_over_columns(self):
+        cases = [("a", "chat", 1, 5), ("a", "chat", 2, 6), ("a", "draw", 1, 7), ("b", "draw", 1, 8)]
+        self.save("a", ("model", "step", "threads", "x"), *cases)
+        expected = ["model;chat;draw", "a;5;7", "b;;8", "one CPU"]
+        self.assertEqual(self.table("a.csv threads=1 model x/step"), expected)
+
+    def test_rows_of_two_cpus_each_name_their_own(self):
+        self.save("a", ("step", "slots", "x"), ("chat", 1, 5), ("chat", 8, 6))
+        self.save("b", ("step", "x"), ("chat", 7), cpu="another")
+        expected = ["cpu;step;x", "one CPU;chat;5", "another;chat;7"]
+        self.assertEqual(self.table("*.csv slots=1| step x"), expected)
+
+    def test_a_table_that_would_hide_a_row_or_lack_one_is_an_error(self):
+        self.save("a", ("step", "threads", "x"), ("chat", 1, 5), ("chat", 2, 6))
+        for arguments in ("a.csv step x", "a.csv threads=3 step x", "a.csv threads y", "b.csv x x"):
+            with self.subTest(arguments), self.assertRaises(DevError):
+                self.table(arguments)

@@ -1,14 +1,20 @@
 """Write the tables of README.md and docs/performance.md from the results in bench/results/.
 
-A table stands between <!-- figures: FILE NAME ARGUMENTS --> and <!-- end -->.
+A table stands between <!-- figures: FILE ARGUMENTS --> and <!-- end -->. For the JSON of
+./dev bench, the arguments name a function of figures.py. For CSV, FILE may be a pattern, and an
+argument is a column to show or `COLUMN=VALUE|VALUE`, which chooses rows; an empty VALUE is for rows
+without that column. The last may be `X/Y`: a column of X for each value of Y.
 """
 
 import argparse
+import csv
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
 
+from . import results, shell
 from .bench_cases import FACTS, USUAL_SIZE, Case, Run, load
 from .bench_report import number, table
 from .bench_targets import TARGETS, Target, Verdict, against_floor, against_rivals, verdicts
@@ -60,7 +66,9 @@ def _headline(run: Run, *titles: str) -> str:
         if f"{case.workload}/{case.rows}" in titles:
             llama = [number(rival.ratio) for rival in peers if rival.of == "llama.cpp"]
             rows.append([target.title, number(result.median), _rivals(peers[:1]), "".join(llama)])
-    return table(("step", "µs", "times the fastest peer", "times llama.cpp"), rows)
+    cpu = "{cpu} ({cpu_family}/{cpu_model})".format_map(defaultdict(str, run.context))
+    headings = ("step", "µs", "times the fastest peer", "times llama.cpp")
+    return f"{table(headings, rows)}\n\n{run.best_backend} backend; {cpu}"
 
 
 def _floors(run: Run) -> str:
@@ -135,13 +143,28 @@ _WRITERS: dict[str, Callable[..., str]] = {
 }
 
 
+def _chosen(files: str, *arguments: str) -> str:
+    texts = (file.read_text(encoding="utf-8") for file in sorted(_RESULTS.glob(files)))
+    rows = [row for text in texts for row in csv.DictReader(text.splitlines())]
+    for column, values in (it.split("=") for it in arguments if "=" in it):
+        rows = [row for row in rows if row.get(column, "") in values.split("|")]
+    columns = [it for it in arguments if "=" not in it]
+    if not rows or not all(any(it.partition("/")[0] in row for row in rows) for it in columns):
+        raise shell.DevError(f"{files} lacks the rows or a column of: {shlex.join(arguments)}")
+    return results.show(rows, columns)
+
+
 def written(page: str) -> str:
     """The page, with each of its tables as the results give it."""
     runs = {file.name: load(file) for file in _RESULTS.glob("*.json")}
 
     def block(found: re.Match[str]) -> str:
-        file, name, *arguments = found[2].split()
-        return f"{found[1]}{_WRITERS[name](runs[file], *arguments)}\n{found[3]}"
+        file, name, *arguments = shlex.split(found[2])
+        if file in runs:
+            text = _WRITERS[name](runs[file], *arguments)
+        else:
+            text = _chosen(file, name, *arguments)
+        return f"{found[1]}{text}\n{found[3]}"
 
     return _BLOCK.sub(block, page)
 
