@@ -35,7 +35,7 @@ from ._sampler import Sampler
 STOCK_KEYS = frozenset(vars(GenerationConfig()))
 
 # The dense product reads the weights once for a whole batch, and the head reads its index for
-# each row. docs/transformers.md has the measurements.
+# each row. docs/performance.md has the measurements.
 _MOST_ROWS_FOR_HEAD = 64
 
 
