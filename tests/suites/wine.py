@@ -1,7 +1,5 @@
 """The tests for Windows, built by mingw-w64 and run under Wine."""
 
-from dataclasses import replace
-
 import pytest
 
 from tests.suites import host
@@ -17,9 +15,8 @@ def run(meson_test, *names, optimization):
     if not host.X86_64:
         pytest.skip("Wine runs x86-64 programs only on x86-64")
     options = {"sleef": "disabled", "examples": "false", "optimization": optimization}
-    build = replace(meson.NATIVE, env=_ENV).but(
-        f"windows-O{optimization}", ROOT / "tests/cross/windows.ini", **options
-    )
+    cross_file = ROOT / "tests/cross/windows.ini"
+    build = meson.NATIVE.but(f"windows-O{optimization}", cross_file, env=_ENV, **options)
     with shell.locked(CACHE / "wine"):
         (CACHE / "wine").mkdir(exist_ok=True)
         # One server for all: a program that starts while the last one's server is ending fails.

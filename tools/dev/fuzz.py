@@ -53,7 +53,7 @@ def _program(target: str) -> str:
 def _build() -> Path:
     apt.install(*meson.SANITIZER_PACKAGES)
     # The targets make choices from their bytes, so tracing comparisons would only cost time.
-    flags = f"{meson.SANITIZED.options['c_args']} -fsanitize-coverage=inline-8bit-counters,pc-table"
+    flags = f"{meson.SANITIZER_FLAGS} -fsanitize-coverage=inline-8bit-counters,pc-table"
     return meson.SANITIZED.but("fuzz", fuzz="true", c_args=flags).compile(*map(_program, TARGETS))
 
 

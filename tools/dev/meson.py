@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import apt, shell
@@ -21,11 +21,11 @@ class Build:
     def folder(self) -> Path:
         return BUILD / self.name
 
-    def but(self, name: str, *cross_files: Path, cc: str = "", **options: str) -> "Build":
+    def but(
+        self, name: str, *cross_files: Path, env: shell.Environment | None = None, **options: str
+    ) -> "Build":
         """Another build, with these changes."""
-        env = {**self.env, "CC": cc} if cc else self.env
-        changed = {**self.options, **options}
-        return replace(self, name=name, options=changed, env=env, cross_files=cross_files)
+        return Build(name, {**self.options, **options}, {**self.env, **(env or {})}, cross_files)
 
     def configure(self) -> Path:
         """Sets it up and returns its folder. Other settings than last time start it afresh."""
@@ -59,12 +59,14 @@ NATIVE = Build(
     "native", {"tests": "true", "examples": "true", "werror": "true", "sleef": "enabled"}
 )
 
-SANITIZER_PACKAGES = (*TEST_PACKAGES, "clang", "libclang-rt-dev", "libomp-dev")
+SANITIZER_PACKAGES = (*TEST_PACKAGES, "clang", "lld", "libclang-rt-dev", "libomp-dev")
+SANITIZER_FLAGS = "-fno-sanitize-recover=all -gline-tables-only"
 SANITIZED = NATIVE.but(
     "sanitizers",
-    cc="clang",
+    env={"CC": "clang", "CC_LD": "lld"},  # each program links the sanitizer's large runtime
     b_sanitize="address,undefined",
     b_lundef="false",  # clang leaves its runtime out of shared libraries
     optimization="1",
-    c_args="-fno-sanitize-recover=all -gline-tables-only",
+    # Forced inlining makes many copies of each loop to instrument. Without it, some cannot unroll.
+    c_args=f"{SANITIZER_FLAGS} -Dalways_inline=unused -Wno-pass-failed",
 )

@@ -20,7 +20,7 @@ _OPTIONS = {
 
 
 def test_95_percent_are_taken(meson_test):
-    build = meson.NATIVE.but("coverage", cc="gcc", **_OPTIONS)
+    build = meson.NATIVE.but("coverage", env={"CC": "gcc"}, **_OPTIONS)
     for counts in build.folder.rglob("*.gcda"):
         counts.unlink()
     meson_test(build, scale=0.1)
