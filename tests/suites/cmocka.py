@@ -17,7 +17,9 @@ _VERDICTS = {"OK": "passed", "SKIPPED": "skipped", "FAILED": "failed", "ERROR": 
 
 # It multiplies each part's own scale. Above 1, the parts leave nothing out either.
 SCALE = float(os.environ.get("LOGITKIT_TEST_SCALE", 1))
-only_when_long = pytest.mark.skipif(SCALE <= 1, reason="./dev harden long runs it")
+only_when_long = pytest.mark.skipif(
+    SCALE <= 1, reason="one more build of the library is slow; ./dev harden long runs it"
+)
 
 # These hold every kernel against the scalar backend, and the steps against the oracle.
 _CORE = re.compile(
@@ -27,10 +29,13 @@ _CORE = re.compile(
 )
 
 
-def to_emulate(build):
-    """The other programs are slow under emulation, and their code is the same on every backend."""
+def to_emulate(build, record):
+    """The programs to run under emulation. Each of the others counts as one skipped test."""
     names = listed(build.compile("build.ninja"))
-    return [name for name in names if SCALE > 1 or _CORE.fullmatch(name)]
+    chosen = [name for name in names if SCALE > 1 or _CORE.fullmatch(name)]
+    for name in sorted(names.keys() - chosen):
+        record(name, "skipped", "slow under emulation; ./dev harden long runs it")
+    return chosen
 
 
 def listed(folder):

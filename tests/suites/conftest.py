@@ -5,10 +5,9 @@ the first line of its docstring is its entry in --help.
 """
 
 import json
-import os
 import re
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -34,9 +33,13 @@ def pytest_unconfigure(config):
     """One total, in which each test of a C program and of an inner pytest counts."""
     if hasattr(config, "workerinput"):
         return
+    skipped = defaultdict(list)
     for report in _reports:
         if report.skipped:
-            print(f"{report.nodeid}: {report.longrepr[2]}")
+            inner = [report.context.msg] if isinstance(report, pytest.SubtestReport) else []
+            skipped[f"{report.nodeid}: {report.longrepr[2]}"] += inner
+    for why, names in skipped.items():
+        print(why, *([f"({', '.join(names)})"] if names else []))
     counts = Counter(report.outcome for report in _reports)
     print(", ".join(f"{counts[word]} {word}" for word in ("passed", "failed", "skipped")))
 
@@ -48,7 +51,7 @@ def record(subtests):
     def record_one(name, verdict, said=""):
         with subtests.test(name):
             if verdict == "skipped":
-                pytest.skip(f"{name}: {said.strip()}")
+                pytest.skip(said.strip())
             if verdict != "passed":
                 pytest.fail(said, pytrace=False)
 
@@ -56,21 +59,20 @@ def record(subtests):
 
 
 @pytest.fixture
-def meson_test(record):
+def meson_test(record, tmp_path_factory):
     """Runs the named test programs of a build, or else all. Returns what they printed."""
 
     def run(build, *names, scale=1, wrapper="", **env):
         env = {**build.env, "LOGITKIT_TEST_SCALE": str(scale * cmocka.SCALE), **env}
         env |= {"CMOCKA_MESSAGE_OUTPUT": "STDOUT", "MALLOC_PERTURB_": "0"}
         folder = build.compile(*cmocka.targets(build, names))
-        log = folder / "meson-logs" / f"run{os.getpid()}.json"
-        command = ["meson", "test", "--no-rebuild", "--no-stdsplit"]
-        command += [f"--logbase={log.stem}", *([f"--wrapper={wrapper}"] if wrapper else [])]
+        logs = tmp_path_factory.mktemp("logs")  # another part may be running the same build
+        command = ["meson", "test", "--no-rebuild", "--no-stdsplit", f"--logbase={logs}/run"]
+        command += [f"--wrapper={wrapper}"] if wrapper else []
         done = shell.attempt([*command, *names], env=env, cwd=folder, merge=True)
-        logs = list(log.parent.glob(f"{log.stem}*.json"))  # meson adds the wrapper's name
-        programs = [json.loads(line) for log in logs for line in log.read_text().splitlines()]
-        for log in logs:
-            log.replace(folder / "meson-logs/last.json")
+        programs = [
+            json.loads(line) for log in logs.glob("*.json") for line in log.read_text().splitlines()
+        ]
         assert len(programs) >= max(len(names), 1), done.stdout
         for program in programs:
             for result in cmocka.results(program["name"], program["returncode"], program["stdout"]):
