@@ -1,7 +1,7 @@
 """What the parts of ./dev test, conform and harden share.
 
-A part is a file of pytest tests. It may list the Debian packages that it needs in `PACKAGES`, and
-the first line of its docstring is its entry in --help.
+A part is a file of pytest tests. It lists its Debian packages in `PACKAGES`, unless those of the C
+tests will do. The first line of its docstring is its entry in --help.
 """
 
 import json
@@ -14,14 +14,15 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.suites import cmocka
-from tools.dev import apt, shell
+from tools.dev import apt, meson, shell
 from tools.dev.paths import ROOT
 
 _reports = []
 
 
 def pytest_collection_modifyitems(items):
-    apt.install(*(name for item in items for name in getattr(item.module, "PACKAGES", ())))
+    needs = (getattr(item.module, "PACKAGES", meson.TEST_PACKAGES) for item in items)
+    apt.install(*(name for names in needs for name in names))
 
 
 def pytest_runtest_logreport(report):

@@ -30,21 +30,17 @@ def build() -> Path:
 
 
 def _peers_command(llama_folder: Path | None) -> list[str | Path]:
-    venvs.peers(*_PEERS)
+    python = venvs.peers(*_PEERS)
     vllm.install()
-    prefix = (
-        llama.prefix(llama_folder)
-        if llama_folder or "LOGITKIT_LLAMA" in os.environ
-        else llama.native()
-    )
+    named = llama_folder or "LOGITKIT_LLAMA" in os.environ
+    prefix = llama.prefix(llama_folder) if named else llama.native()
     highway = venvs.conda("highway", f"libhwy={_HIGHWAY}") / "lib/pkgconfig"
     options = {"bench": "true", "bench_llama": str(prefix), "pkg_config_path": str(highway)}
     library = meson.Build("bench-peers", options).make("bench/liblogitkit-bench-peers.so")
     versions = (
         f"llama.cpp={llama.version(prefix).replace(',', '')},vllm={vllm.VERSION},highway={_HIGHWAY}"
     )
-    context = f"--benchmark_context={versions}"
-    return [venvs.peers(*_PEERS), "-m", "bench.peers", library, context]
+    return [python, "-m", "bench.peers", library, f"--benchmark_context={versions}"]
 
 
 def _words(text: str) -> list[str]:

@@ -17,10 +17,5 @@ def main(argv: list[str]) -> int:
         shell.run([venvs.peers("numpy", "torch", "transformers"), "tools/demo_rows.py"])
     shell.say("Building in build/demo")
     options = {"examples": "true", "sleef": "disabled"}  # sampling needs only libm
-    shell.run(
-        [
-            meson.Build("demo", options).make("examples/demo"),
-            ROOT / "examples" / "data" / "gpt2.bin",
-        ]
-    )
+    shell.run([meson.Build("demo", options).make("examples/demo"), ROOT / "examples/data/gpt2.bin"])
     return 0

@@ -29,7 +29,6 @@ class Build:
 
     def configure(self) -> Path:
         """Sets it up and returns its folder. Other settings than last time start it afresh."""
-        apt.install(*apt.BUILD_TOOLS)
         arguments = [f"-D{option}={value}" for option, value in self.options.items()]
         arguments += [f"--cross-file={file}" for file in self.cross_files]
         # Meson learns of a new project option or a changed cross file only in a new folder.
@@ -38,6 +37,7 @@ class Build:
         record = self.folder / "dev-settings.json"
         with shell.locked(self.folder):
             if not record.exists() or record.read_text() != settings:
+                apt.install(*apt.BUILD_TOOLS)
                 shutil.rmtree(self.folder, ignore_errors=True)
                 shell.output(["meson", "setup", self.folder, *arguments], env=self.env)
                 record.write_text(settings)

@@ -1,8 +1,7 @@
 """The commands that are pytest on a folder of tests/suites/, where each file is a part."""
 
 import argparse
-import ast
-from pathlib import Path
+import pydoc
 
 from . import cli, llama, shell, venvs
 from .paths import ROOT
@@ -12,10 +11,11 @@ _FOLDER = ROOT / "tests" / "suites"
 
 def run(command: str, description: str, argv: list[str]) -> int:
     files = {file.stem.replace("_", "-"): file for file in sorted(_FOLDER.glob(f"{command}/*.py"))}
+    summaries = {name: pydoc.synopsis(str(file)) for name, file in files.items()}
     parser = argparse.ArgumentParser(
         prog=f"./dev {command}",
         description=description,
-        epilog=f"parts:\n{cli.listing({name: _docstring(file) for name, file in files.items()})}",
+        epilog=f"parts:\n{cli.listing(summaries)}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help="the default is all")
@@ -37,7 +37,3 @@ def run(command: str, description: str, argv: list[str]) -> int:
     env = {"LOGITKIT_LLAMA": str(llama.prefix(args.llama))} if args.llama else {}
     pytest: shell.Command = [venvs.checkers(), "-m", "pytest", *flags, *chosen]
     return shell.attempt(pytest, env=env, capture=False).returncode
-
-
-def _docstring(file: Path) -> str | None:
-    return ast.get_docstring(ast.parse(file.read_text(encoding="utf-8")))

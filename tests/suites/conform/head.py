@@ -6,8 +6,6 @@ import numpy as np
 
 from tools.dev import heads, meson, shell
 
-PACKAGES = meson.TEST_PACKAGES
-
 # Over a head's number of weights, this is the steps for each of its 132 states. The four heads then
 # take about equal times, and have over 100,000 steps at each risk.
 _STEPS_BY_WEIGHTS = 10**10

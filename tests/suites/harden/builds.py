@@ -25,8 +25,8 @@ def has_the_native_digests(build, emulator=(), columns=2):
 @pytest.mark.parametrize("level", _LEVELS)
 @pytest.mark.parametrize("cc", _COMPILERS)
 def test_a_compiler(cc, level, meson_test):
-    options = {**meson.NATIVE.options, **_LEVELS[level], "batch": "disabled"}
-    build = meson.Build(f"harden-{cc}-{level}", options, _COMPILERS[cc])
+    options = {**_LEVELS[level], "batch": "disabled"}
+    build = meson.NATIVE.but(f"harden-{cc}-{level}", env=_COMPILERS[cc], **options)
     meson_test(build, *_TESTS, scale=0.1)
     has_the_native_digests(build)
 

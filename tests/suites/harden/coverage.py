@@ -8,8 +8,6 @@ from tests.suites import host
 from tools.dev import meson, shell
 from tools.dev.paths import ROOT
 
-PACKAGES = meson.TEST_PACKAGES
-
 _OPTIONS = {
     "b_coverage": "true",
     "optimization": "0",

@@ -3,8 +3,6 @@
 from tests.suites import cmocka
 from tools.dev import meson, shell
 
-PACKAGES = meson.TEST_PACKAGES
-
 
 def test_the_limits(record):
     done = shell.attempt([meson.NATIVE.make("tests/faults/limits")], merge=True, timeout=600)

@@ -6,8 +6,6 @@ import pytest
 
 from tools.dev import meson
 
-PACKAGES = meson.TEST_PACKAGES
-
 
 @pytest.mark.parametrize(("name", "scale"), [("faults/footprint", 100), ("faults/hosts", 5)])
 def test_the_bounds(name, scale, meson_test):

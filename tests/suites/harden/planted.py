@@ -6,10 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.suites import cmocka
-from tools.dev import meson, shell
+from tools.dev import shell
 from tools.dev.paths import ROOT
-
-PACKAGES = meson.TEST_PACKAGES
 
 _COPIED = ("docs", "include", "packaging", "src", "tests", "meson.build", "meson_options.txt")
 _OPTIONS = ("-Dtests=true", "-Dsleef=enabled", "-Dbatch=disabled", "-Doptimization=1")

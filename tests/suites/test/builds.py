@@ -24,15 +24,8 @@ _REFUSED = {
 
 @pytest.mark.parametrize("compiler", _REFUSED)
 def test_a_flag_is_refused(compiler):
-    flags = [
-        "-O2",
-        *([] if host.ARM64 else ["-mfma"]),
-        "-Iinclude",
-        "-Isrc",
-        "-c",
-        "-o",
-        os.devnull,
-    ]
+    fma = [] if host.ARM64 else ["-mfma"]
+    flags = ["-O2", *fma, "-Iinclude", "-Isrc", "-c", "-o", os.devnull]
     done = shell.attempt([*compiler.split(), *flags, "src/base/doubles.c"], merge=True)
     assert done.returncode
     assert [it for it in done.stdout.split("\n") if "logitkit" in it and _REFUSED[compiler] in it]

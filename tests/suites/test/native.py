@@ -2,8 +2,6 @@
 
 from tools.dev import meson
 
-PACKAGES = meson.TEST_PACKAGES
-
 
 def test_every_program(meson_test):
     meson_test(meson.NATIVE, scale=0.25)

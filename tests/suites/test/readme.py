@@ -5,8 +5,6 @@ import pytest
 from tests.suites import snippets
 from tools.dev import meson, shell
 
-PACKAGES = meson.TEST_PACKAGES
-
 
 @pytest.mark.parametrize("snippet", snippets.find("c"), ids=str)
 def test_a_snippet(snippet, tmp_path):

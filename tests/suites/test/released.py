@@ -6,8 +6,6 @@ from tests.suites import host
 from tools.dev import meson, shell
 from tools.dev.paths import ROOT
 
-PACKAGES = meson.TEST_PACKAGES
-
 _SOURCES = sorted(ROOT.glob("tests/released/*/*.c"))
 
 

@@ -5,8 +5,6 @@ import pytest
 from tests.suites import cmocka
 from tools.dev import meson, shell
 
-PACKAGES = meson.TEST_PACKAGES
-
 _VERDICTS = {
     "behave": "passed passed",
     "fail": "passed failed",

@@ -2,8 +2,6 @@
 
 from tools.dev import meson
 
-PACKAGES = meson.TEST_PACKAGES
-
 
 def test_every_program(meson_test):
     # The file has -O2 of its own. Without -O3, the tests' code takes half as long to build.
