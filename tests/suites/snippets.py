@@ -8,7 +8,7 @@ from tools.dev import shell
 from tools.dev.paths import ROOT
 
 _NAMES = "python transformers command head rows control saving scoring requests shards watermark"
-_PAGES = ("README.md", *(f"docs/{name}.md" for name in _NAMES.split()))
+_PAGES = ("README.md", "python/README.md", *(f"docs/{name}.md" for name in _NAMES.split()))
 
 
 @dataclass(frozen=True)
