@@ -1,4 +1,4 @@
-"""Converts SmolLM2-135M-Instruct or GPT-2 from huggingface.co to a GGUF file.
+"""Converts SmolLM2-135M-Instruct or GPT-2 from Hugging Face to a GGUF file.
 
 llama.cpp's own converter knows every model, but comes only with its sources.
 """

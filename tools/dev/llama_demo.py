@@ -1,7 +1,7 @@
 """Run a real model in llama.cpp with and without the head: the same text, and both speeds.
 
 The first run builds llama.cpp for this CPU, which takes ten minutes of one core, and converts
-SmolLM2-135M-Instruct from huggingface.co.
+SmolLM2-135M-Instruct from Hugging Face.
 """
 
 import argparse

@@ -45,7 +45,7 @@ def model(kind: str) -> Path:
     with shell.locked(path.parent):
         if not path.exists():
             python = venvs.peers("gguf", "huggingface_hub", "numpy", "safetensors", "torch")
-            shell.say(f"Converting a model from huggingface.co into {path}")
+            shell.say(f"Converting a model from Hugging Face into {path}")
             path.parent.mkdir(exist_ok=True)
             made = path.with_suffix(".unfinished")
             options = ["--model=gpt2", "--type=f16"] if gpt2 else [f"--type={kind}"]

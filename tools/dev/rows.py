@@ -1,4 +1,4 @@
-"""Fetch real rows of logits from models on huggingface.co.
+"""Fetch real rows of logits from models on Hugging Face.
 
 They go to the cache folder's rows/, where ./dev bench finds them.
 """
