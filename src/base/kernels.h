@@ -82,7 +82,8 @@ typedef struct {
     /* The sum of the weights of e * -log2(e), for n <= LK_CHUNK: the entropy's numerator. */
     uint64_t (*surprise)(const float *logits, const float *e, size_t n, const lk_scale *scale);
 
-    /* The sum by lk_add_rough_exp, over logits padded with -inf to a multiple of LK_LANES. */
+    /* The sum by lk_add_rough_exp, as if the logits were padded with -inf to a multiple of
+     * LK_LANES. None may be above the scale's best. */
     float (*rough)(const float *logits, size_t n, const lk_scale *scale, lk_roughness roughness);
 
     /* sums[0] and sums[1] get the sums of z - centre and of its square, over finite logits. */

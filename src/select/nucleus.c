@@ -50,13 +50,18 @@ static bool worth_a_pass(const finding *found, lk_roughness roughness, double ta
            (double)(found->greatest_goal - found->least_goal);
 }
 
+static double as_weight(double rough, lk_roughness roughness)
+{
+    return rough * (LK_WEIGHT_ONE / lk_rough_least(roughness));
+}
+
 /* At least the logits' weight, but for ROUGH_DOUBT. */
 static double rough_sum(const lk_run *run, lk_roughness roughness, const float *logits, size_t n)
 {
     double sum = 0;
     for (size_t i = 0; i < n; i += LK_CHUNK)
         sum += run->kernels->rough(logits + i, lk_least(LK_CHUNK, n - i), &run->scale, roughness);
-    return sum * (LK_WEIGHT_ONE / lk_rough_least(roughness));
+    return as_weight(sum, roughness);
 }
 
 /* What two rough sums may be off by, beyond the exp's own band: each is 69 additions deep. */
@@ -70,7 +75,8 @@ static double heaviest_tail(const lk_run *run, const lk_leaders *leaders)
     double all = rough_sum(run, LK_STRAIGHT, run->view->maxima, lk_view_blocks(run->view));
     double low_blocks =
         all - rough_sum(run, LK_STRAIGHT, blocks->logits, blocks->n) + all * ROUGH_DOUBT;
-    double high_blocks = (double)blocks->n * rough_sum(run, LK_STRAIGHT, &leaders->floor, 1);
+    float at_floor = lk_add_rough_exp(0, &run->scale, LK_STRAIGHT, leaders->floor);
+    double high_blocks = (double)blocks->n * as_weight(at_floor, LK_STRAIGHT);
     return LK_BLOCK * (low_blocks + high_blocks);
 }
 
