@@ -57,7 +57,7 @@ static inline vmask vmask_none(void) { return 0; }
 static inline vmask vmask_and(vmask a, vmask b) { return _kand_mask16(a, b); }
 static inline vmask vmask_or(vmask a, vmask b) { return _kor_mask16(a, b); }
 static inline bool vmask_any(vmask m) { return m != 0; }
-static inline size_t vmask_count(vmask m) { return (size_t)lk_count_bits(m); }
+static inline size_t vmask_count(vmask m) { return (size_t)_mm_popcnt_u64(m); }
 
 static inline vf64 vf64_splat(double x) { return _mm512_set1_pd(x); }
 static inline void vf64_store(double *p, vf64 v) { _mm512_storeu_pd(p, v); }
