@@ -76,15 +76,23 @@ static void own_exp(const float *inputs, size_t n, double *errors)
 }
 
 /* 0 in the middle of the band that cuts rely on, and 1 at its edges. */
-static void rough(lk_roughness roughness, const float *inputs, size_t n, double *errors)
+static double band_error(lk_roughness roughness, const lk_scale *scale, float logit)
 {
     const double most = lk_rough_most(roughness), middle = (lk_rough_least(roughness) + most) / 2;
-    lk_scale scale = lk_scale_of(0, LK_LOG2E, LK_DEPTH_WEIGHTS);
-    float e[LK_CHUNK];
-    lk_active_kernels()->weigh(inputs, n, &scale, e);
+    double rough = lk_add_rough_exp(0, scale, roughness, logit);
+    return fabs(rough / lk_scaled_exp(scale, logit) - middle) / (most - middle);
+}
+
+/* Each power is also taken below a best logit near the limit, whose bias rounds the most. */
+static void rough(lk_roughness roughness, const float *inputs, size_t n, double *errors)
+{
+    const lk_scale exact = lk_scale_of(0, LK_LOG2E, LK_DEPTH_WEIGHTS);
     for (size_t i = 0; i < n; i++) {
-        double times = (double)lk_add_rough_exp(0, &scale, roughness, inputs[i]) / e[i];
-        errors[i] = fabs(times - middle) / (most - middle);
+        float best = -(float)(300 + i % 400);
+        lk_scale far = lk_scale_of(best, 1, LK_DEPTH_WEIGHTS);
+        double near_error = band_error(roughness, &exact, inputs[i]);
+        double far_error = band_error(roughness, &far, best + inputs[i] * (float)LK_LN2);
+        errors[i] = isnan(near_error + far_error) ? NAN : fmax(near_error, far_error);
     }
 }
 

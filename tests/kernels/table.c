@@ -243,6 +243,9 @@ static void rough(trial *t)
     lk_scale scale = scale_for(t, logits, LK_DEPTH_WEIGHTS);
     float sums[] = {t->kernels->rough(logits, t->n, &scale, LK_STRAIGHT),
                     t->kernels->rough(logits, t->n, &scale, LK_BENT)};
+    /* Unless lk_rough_holds a sum may be NaN, whose bits depend on the order of operands. */
+    for (size_t i = 0; i < 2; i++)
+        sums[i] = isnan(sums[i]) ? NAN : sums[i];
     RESULTS(sums, 2);
 }
 
