@@ -61,7 +61,12 @@ static bool hold_down_to(lk_step *step, const lk_run *bounds, float floor, lk_sc
 {
     const size_t vocab = step->s->vocab;
     lk_list list = lk_take_list(&scratch, bounds->view->count);
-    lk_run_gather(bounds, floor, SIZE_MAX, &list, scratch);
+    lk_scratch spare = scratch;
+    const lk_list blocks = lk_run_blocks(bounds, floor, &spare);
+    /* Ties at the floor can fill most blocks. A dense row is then quicker edited than listed. */
+    if (!step->source && 2 * blocks.n > lk_view_blocks(bounds->view))
+        return false;
+    lk_run_gather_in(bounds, &blocks, floor, SIZE_MAX, &list, spare);
     if (list.n > (step->source ? lk_list_limit(vocab) : lk_listed_limit(vocab)) ||
         (step->source && !step->source->score(step->source, list.ids, list.n, list.logits)))
         return false;
