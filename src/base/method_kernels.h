@@ -1,5 +1,5 @@
-/* The kernels of the methods with several rows, under the rules of kernels.h. They have a table of
- * their own, so that a program that only samples links none of them. */
+/* The kernels of the methods with several rows and of the head's scorer, under the rules of
+ * kernels.h. They have their own table, so that a program that only samples links none of them. */
 #ifndef LK_BASE_METHOD_KERNELS_H
 #define LK_BASE_METHOD_KERNELS_H
 

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from tools.dev import shell
 from tools.dev.paths import ROOT
 
-_NAMES = "python transformers command head rows control saving scoring requests shards watermark"
+_NAMES = (
+    "python transformers command head rows control saving scoring requests shards watermark"
+    " methods parameters"
+)
 _PAGES = ("README.md", "python/README.md", *(f"docs/{name}.md" for name in _NAMES.split()))
 
 
