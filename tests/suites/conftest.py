@@ -5,6 +5,7 @@ tests will do. The first line of its docstring is its entry in --help.
 """
 
 import json
+import os
 import re
 import shutil
 from collections import Counter, defaultdict
@@ -43,6 +44,12 @@ def pytest_unconfigure(config):
         print(why, *([f"({', '.join(names)})"] if names else []))
     counts = Counter(report.outcome for report in _reports)
     print(", ".join(f"{counts[word]} {word}" for word in ("passed", "failed", "skipped")))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _flags_stop_here():
+    """The user's -k would leave an inner pytest with no test."""
+    os.environ.pop("PYTEST_ADDOPTS", None)
 
 
 @pytest.fixture
