@@ -191,6 +191,7 @@ __asm__(".ifndef .Llk_moves_are_unaligned\n"
 #define LK_BARRIER() __asm__ volatile("" ::: "memory")
 #define LK_HIDE(value) __asm__("" : "+r"(value))
 #define LK_PREFETCH(address) __builtin_prefetch(address)
+#define LK_PREFETCH_L2(address) __builtin_prefetch(address, 0, 2)
 #else
 #define UNROLLED
 #define UNROLLED_4
@@ -204,10 +205,13 @@ __asm__(".ifndef .Llk_moves_are_unaligned\n"
 #endif
 #if defined(LK_BUILD_X86)
 #define LK_PREFETCH(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#define LK_PREFETCH_L2(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
 #elif defined(LK_BUILD_NEON)
 #define LK_PREFETCH(address) __prefetch(address)
+#define LK_PREFETCH_L2(address) __prefetch(address)
 #else
 #define LK_PREFETCH(address) ((void)(address))
+#define LK_PREFETCH_L2(address) ((void)(address))
 #endif
 #endif
 

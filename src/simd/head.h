@@ -27,12 +27,13 @@
 #define LINES_AT_ONCE ((size_t)128)
 
 /* Called for each line in turn, this fetches the next two pages, a line of each by turns. One core
- * gets a sixth more from memory with two streams than with one. */
+ * gets a sixth more from memory with two streams than with one. On Zen 4 a step takes a sixth
+ * less if they stop at the second cache. */
 static inline void fetch_ahead(const uint8_t *line)
 {
     const uintptr_t pair = 2 * PAGE, place = (uintptr_t)line % pair / LK_PANEL;
     const uintptr_t next = (uintptr_t)line / pair * pair + pair; /* may be past the index */
-    LK_PREFETCH((const void *)(next + place % 2 * PAGE + place / 2 * LK_PANEL));
+    LK_PREFETCH_L2((const void *)(next + place % 2 * PAGE + place / 2 * LK_PANEL));
 }
 
 /* Adds each token's table entries for some lines to its total. Widening bytes costs more than
