@@ -311,7 +311,9 @@ def test_llama_cli_gives_stocks_text():
         done = subprocess.run(
             command, capture_output=True, text=True, check=True, stdin=subprocess.DEVNULL
         )
-        assert ("logitkit: drew" in done.stderr) == (build == "ours")
+        # Not the count of tokens: it is logged at exit, when llama.cpp may lose its last lines.
+        assert ("-> logitkit" in done.stderr) == (build == "ours")
+        assert "llama.cpp samples" not in done.stderr
         return re.search(r"(?s)Name a fish\.\s+(\S.*)\[ Prompt", done.stdout)[1]
 
     assert answer("ours") == answer("stock")
