@@ -17,8 +17,7 @@ import torch
 import transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
-from logitkit import _decoding
-from logitkit.transformers import generate
+from logitkit.transformers import _decoding, generate
 from tools.dev import results
 
 SOFTWARE = f"torch {torch.__version__}, transformers {transformers.__version__}"

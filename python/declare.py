@@ -26,56 +26,13 @@ HEADERS = {
     "_batch": ["batch.h"],
 }
 
-# The package's own C: what it declares, and what it defines.
-OWN = {
-    "_core": (
-        """
-int32_t sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, bool accept);
-lk_status score_row(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk_scores *all, size_t i);
+CALLBACKS = """
 extern "Python" bool on_progress(void *context, double done);
 extern "Python" bool on_all_gather(void *context, const void *mine, void *all, size_t size);
 extern "Python" lk_status on_stage(void *context, lk_survivor_list *survivors);
-""",
-        """
-#include "base/scores.h"
+"""
 
-static lk_status score_row(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk_scores *all,
-                           size_t i)
-{
-    const lk_scores one = lk_scores_of_row(all, i);
-    return lk_score(s, row, ws, &one);
-}
-
-/* A draw and its accept are one call: that is quicker, and Ctrl-C cannot come between them.
- * It returns the token, or minus the status. */
-static int32_t sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, bool accept)
-{
-    int32_t token;
-    lk_status status = lk_sample(s, row, ws, &token);
-    if (status == LK_OK && accept)
-        status = lk_sampler_accept(s, token);
-    return status == LK_OK ? token : -(int32_t)status;
-}
-""",
-    ),
-    "_batch": (
-        "void run_tasks(void *pool, size_t tasks, void (*task)(void *, size_t), void *argument);",
-        """
-#include "batch/system.h"
-
-/* A head's parallel-for, on as many of OpenMP's threads as a pool has. */
-static void run_tasks(void *pool, size_t tasks, void (*task)(void *, size_t), void *argument)
-{
-    lk_affinity affinity;
-    lk_affinity_save(&affinity);
-#pragma omp parallel for num_threads(lk_pool_threads(pool)) schedule(static, 1)
-    for (size_t i = 0; i < tasks; i++)
-        task(argument, i);
-    lk_affinity_restore(&affinity);
-}
-""",
-    ),
-}
+GLUE = Path(__file__).parent / "logitkit" / "_binding"
 
 
 def declarations(header: str) -> str:
@@ -96,9 +53,10 @@ def describe(module: str, include: Path) -> cffi.FFI:
         ffi.cdef(declarations((include / "logitkit" / name).read_text(encoding="utf-8")))
     needed = dict.fromkeys(HEADERS["_core"] + HEADERS[module])
     includes = "".join(f"#include <logitkit/{name}>\n" for name in needed)
-    declared, defined = OWN[module]
-    ffi.cdef(declared)
-    ffi.set_source(f"logitkit.{module}", includes + defined)
+    glue = (GLUE / f"{module.lstrip('_')}_glue.c").read_text(encoding="utf-8")
+    ffi.cdef("".join(f"{head};" for head in re.findall(r"(?m)^static ([^{]*)", glue)))
+    ffi.cdef(CALLBACKS if module == "_core" else "")
+    ffi.set_source(f"logitkit.{module}", includes + glue)
     return ffi
 
 

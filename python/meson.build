@@ -42,9 +42,15 @@ foreach name, module : modules
   )
 endforeach
 
+caches = ['__pycache__']
+foreach folder : ['_binding', '_config', '_sampling', 'command', 'transformers']
+  caches += folder / '__pycache__'
+endforeach
+
 install_subdir(
   'logitkit',
   install_dir: python.get_install_dir(pure: false),
-  exclude_directories: ['__pycache__', 'command/__pycache__'],
+  exclude_files: ['_binding/core_glue.c', '_binding/batch_glue.c'],
+  exclude_directories: caches,
   install_tag: 'python-runtime',
 )

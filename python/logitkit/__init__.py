@@ -5,27 +5,15 @@
 1
 """
 
-from ._beams import BeamSearch, Continuation, Hypothesis, beam_step
-from ._contrast import DolaResult, contrast, contrast_logits, dola, guidance
-from ._diversity import Diversity, contrastive_search, mmr
-from ._engines import settings_from_request
-from ._errors import ArgumentError, EmptyError, Error, IncompleteError, NanError, UnsupportedError
-from ._generation_config import settings_from_config
-from ._head import Head, HeadRow
-from ._kernels import (
-    apply_bitmask,
-    argmax,
-    exp,
-    log,
-    log_softmax,
-    logsumexp,
-    min_p,
-    penalize,
-    softmax,
-    top_k,
-    top_p,
+from ._binding.errors import (
+    ArgumentError,
+    EmptyError,
+    Error,
+    IncompleteError,
+    NanError,
+    UnsupportedError,
 )
-from ._library import (
+from ._binding.library import (
     MAX_HISTORY,
     MAX_VOCAB,
     PARAMETERS,
@@ -38,15 +26,34 @@ from ._library import (
     cpu_features,
     select_backend,
 )
-from ._logprobs import Logprobs
-from ._pool import BatchError, Pool
-from ._sampler import Sampler
-from ._scores import Scores, score
-from ._sparse import SparseRow
-from ._speculation import Verdict, verify_draft, verify_draft_logprobs
-from ._stages import Stage, Survivors
-from ._trace import Cell, Phase, Trace, TracedToken
-from ._watermark import Evidence, Watermark
+from ._config.generation import settings_from_config
+from ._config.requests import settings_from_request
+from ._sampling.beams import BeamSearch, Continuation, Hypothesis, beam_step
+from ._sampling.contrast import DolaResult, contrast, contrast_logits, dola, guidance
+from ._sampling.diversity import Diversity, contrastive_search, mmr
+from ._sampling.head import Head, HeadRow
+from ._sampling.kernels import (
+    apply_bitmask,
+    argmax,
+    exp,
+    log,
+    log_softmax,
+    logsumexp,
+    min_p,
+    penalize,
+    softmax,
+    top_k,
+    top_p,
+)
+from ._sampling.logprobs import Logprobs
+from ._sampling.pool import BatchError, Pool
+from ._sampling.sampler import Sampler
+from ._sampling.scores import Scores, score
+from ._sampling.sparse import SparseRow
+from ._sampling.speculation import Verdict, verify_draft, verify_draft_logprobs
+from ._sampling.stages import Stage, Survivors
+from ._sampling.trace import Cell, Phase, Trace, TracedToken
+from ._sampling.watermark import Evidence, Watermark
 
 __version__ = VERSION
 

@@ -14,11 +14,11 @@ import torch.distributed as dist
 
 from logitkit._core import ffi, lib
 
-from ._arrays import UINT32, Array, bitmask_words, from_buffer, read_row
-from ._callbacks import define
-from ._errors import ArgumentError, check, failure, raised, whole
-from ._sampler import HISTORY_FULL, Sampler, samplers_in, using
-from ._threads import this_thread
+from ._binding.arrays import UINT32, Array, bitmask_words, from_buffer, read_row
+from ._binding.callbacks import define
+from ._binding.errors import ArgumentError, check, failure, raised, whole
+from ._binding.threads import this_thread
+from ._sampling.sampler import HISTORY_FULL, Sampler, samplers_in, using
 
 __all__ = ["sample"]
 

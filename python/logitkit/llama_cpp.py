@@ -8,10 +8,10 @@ from typing import Any
 import llama_cpp
 import numpy as np
 
-from ._arrays import Floats
-from ._engines import settings_from_request
-from ._errors import ArgumentError, UnsupportedError
-from ._sampler import Sampler
+from ._binding.arrays import Floats
+from ._binding.errors import ArgumentError, UnsupportedError
+from ._config.requests import settings_from_request
+from ._sampling.sampler import Sampler
 
 __all__ = ["disable", "enable"]
 

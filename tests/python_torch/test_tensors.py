@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import logitkit as lk
-from logitkit._arrays import Matrix, read_row
+from logitkit._binding.arrays import Matrix, read_row
 from logitkit._core import ffi
 
 V = 1000

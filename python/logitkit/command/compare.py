@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import PARAMETERS, PRESETS
-from .._errors import unknown
+from .._binding.errors import unknown
 from . import settings, values
 from .model import Model
 from .text import escaped, percent, table, terminal_width, wrapped

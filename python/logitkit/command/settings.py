@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from .. import PARAMETERS, PRESETS, ArgumentError, Error, Sampler, settings_from_config
-from .._engines import ENGINES, settings_from_request
-from .._generation_config import has_beams, refuse
-from .._request import needing_sampling, summed
-from .._settings import SETTINGS
+from .._config.generation import has_beams, refuse
+from .._config.layers import needing_sampling, summed
+from .._config.requests import ENGINES, settings_from_request
+from .._sampling.settings import SETTINGS
 from . import values
 from .model import Model
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from .. import ArgumentError, Sampler
-from .._arrays import floats
-from .._request import lacks_source
+from .._binding.arrays import floats
+from .._config.layers import lacks_source
 from . import files, settings, tables, values
 from .model import Model
 

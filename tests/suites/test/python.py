@@ -5,7 +5,8 @@ import zipfile
 import pytest
 
 from tests.suites import snippets
-from tools.dev import wheel
+from tools.dev import shell, wheel
+from tools.dev.paths import ROOT
 
 PACKAGES = wheel.PACKAGES
 
@@ -35,6 +36,14 @@ def test_the_wheel_bundles_sleef_and_hwloc_alone_with_their_licences(built):
 
 def test_the_package(python, inner_pytest):
     inner_pytest(python, "tests/python")
+
+
+@pytest.mark.parametrize(
+    "program", sorted(ROOT.glob("tests/released/*/*.py")), ids=lambda it: it.stem
+)
+def test_a_released_program_prints_what_was_recorded(program, python):
+    printed = shell.output([python, program], cwd=program.parent)
+    assert printed == program.with_suffix(".txt").read_text()
 
 
 @pytest.mark.parametrize("snippet", snippets.for_python(with_model=False), ids=str)

@@ -1,0 +1,1 @@
+"""What every call into the C library needs: arrays, locks, callbacks and errors."""

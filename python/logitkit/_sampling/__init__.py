@@ -1,0 +1,1 @@
+"""The library's objects and functions as Python's. `logitkit` exports them."""
