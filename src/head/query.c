@@ -70,11 +70,11 @@ static bool screen(lk_head_query *q, size_t deciding)
 }
 
 /* Bounds serve later steps too, unless one has more deciding tokens and so needs wider margins. */
-static const float *bounds_of(lk_source *source)
+static const float *bounds_of(lk_source *source, lk_demand demand)
 {
     lk_head_query *q = (lk_head_query *)source;
     const size_t deciding =
-        source->deciding && q->head->header.risk > 0 ? source->deciding : source->count;
+        demand.deciding && q->head->header.risk > 0 ? demand.deciding : source->count;
     if (deciding > q->screened_for) {
         q->bounded = !q->report.whole_row && screen(q, deciding);
         q->screened_for = deciding;
@@ -202,7 +202,7 @@ lk_status lk_head_query_create(const lk_head *head, const lk_head_query_options 
         return LK_ERR_MEMORY;
 
     const lk_index_header *header = &head->header;
-    *q = (lk_head_query){.source = {header->vocab, bounds_of, score, whole, tighten, 0},
+    *q = (lk_head_query){.source = {header->vocab, bounds_of, score, whole, tighten},
                          .head = head,
                          .options = *options,
                          .probe.shape = header->shape};
@@ -237,7 +237,7 @@ lk_status lk_head_row(lk_head_query *query, const float *hidden, lk_row *row)
     const size_t vocab = query->source.count;
     memcpy(query->state, hidden, query->head->header.width * sizeof *hidden);
     memset(query->scored, 0, lk_words(vocab) * sizeof *query->scored);
-    query->source.deciding = query->screened_for = 0;
+    query->screened_for = 0;
     query->bounded = false;
     query->report = (lk_head_report){.breaches = query->report.breaches};
     *row = (lk_row){.logits = &query->source, .count = vocab, .dtype = LK_SOURCE};

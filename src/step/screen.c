@@ -46,12 +46,12 @@ static size_t bound_source(lk_step *step, lk_scratch scratch)
 {
     bool guessed;
     const size_t needed = lk_step_tokens_needed(step, &guessed);
-    step->source->deciding = guessed ? 0 : needed;
+    const lk_demand demand = {guessed ? 0 : needed, INFINITY};
     step->in_list = false;
     step->rest = (lk_rest){0};
     step->view = step->row;
     step->view.logits = needed && needed <= step->s->vocab / 4 && lk_step_edits_keep_order(step)
-                            ? step->source->bounds(step->source)
+                            ? step->source->bounds(step->source, demand)
                             : NULL;
     return step->view.logits && lk_step_prepare(step, scratch) == LK_OK ? needed : 0;
 }

@@ -41,11 +41,10 @@ typedef struct {
     size_t steps, screened;
 } run;
 
-static const float *bounds_of(lk_source *source)
+static const float *bounds_of(lk_source *source, lk_demand demand)
 {
     lk_source *inner = ((run *)source)->inner;
-    inner->deciding = source->deciding;
-    return inner->bounds(inner);
+    return inner->bounds(inner, demand);
 }
 
 static bool score(lk_source *source, const int32_t *ids, size_t n, float *logits)
@@ -102,7 +101,7 @@ TEST(real_steps_give_the_whole_rows_token)
     for (size_t i = 0; i < RISKS; i++) {
         OK(lk_head_build(&weights, tuning, tuning_count / width, i ? 0 : LK_HEAD_RISK, NULL,
                          &runs[i].head));
-        runs[i].source = (lk_source){vocab, bounds_of, score, whole_row, tighten, 0};
+        runs[i].source = (lk_source){vocab, bounds_of, score, whole_row, tighten};
         runs[i].query = query_of(runs[i].head);
         runs[i].logits = logits;
     }

@@ -112,7 +112,8 @@ static float bound_after(rig *g, const lk_row *row, lk_param param, double value
     twin_reset(g->twin);
     twin_set(g->twin, param, value);
     OK(lk_sample(g->twin->sampler, &masked, g->ws, &token));
-    return all_bounds((lk_source *)row->logits, false)[0];
+    lk_source *source = (lk_source *)row->logits;
+    return source->bounds(source, (lk_demand){.deciding = 1})[0];
 }
 
 TEST(margins_widen_as_more_tokens_share_the_risk)

@@ -1,5 +1,6 @@
 #include "head/toy.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -100,7 +101,7 @@ lk_source *source_of(lk_head_query *query, const float *state)
 
 const float *all_bounds(lk_source *source, bool tightened)
 {
-    const float *bounds = source->bounds(source);
+    const float *bounds = source->bounds(source, (lk_demand){.depth = INFINITY});
     if (bounds && tightened) {
         int32_t *ids = allocate(source->count, sizeof *ids);
         for (size_t i = 0; i < source->count; i++)
