@@ -147,9 +147,8 @@ LK_API void lk_head_query_destroy(lk_head_query *query); /* NULL is fine */
 
 /* Copies a hidden state of `width` floats, and makes `row` stand for its logits, with no bitmask;
  * set one afterwards if you have one. The row serves any number of steps, of any samplers, until
- * the query gets another state. The steps do the work, and remember it.
- *
- * So the rows of a batch, a draft or a beam step need a query each, or it is LK_ERR_ARGUMENT. */
+ * the query gets another state; after that it is LK_ERR_ARGUMENT. So the rows of a batch, a draft
+ * or a beam step need a query each. The steps do the work, and remember it. */
 LK_API lk_status lk_head_row(lk_head_query *query, const float *hidden, lk_row *row);
 
 /* Gives the query a state, as lk_head_row does, and writes all V logits. Our scorer gives the same

@@ -1,4 +1,4 @@
-/* A row that is computed on demand: what an lk_row of type LK_SOURCE points to. A step asks it for
+/* A row that is computed on demand: what an lk_row of type LK_SOURCE stands for. A step asks it for
  * a bound on every logit, and then for the exact logits of the few tokens that can matter. */
 #ifndef LK_BASE_SOURCE_H
 #define LK_BASE_SOURCE_H
@@ -34,13 +34,35 @@ struct lk_source {
     /* Optional. Lowers the bounds of some tokens in place, for far less than scoring them costs.
      * The ids ascend. A token that was asked for before costs nothing, and keeps its bound. */
     void (*tighten)(lk_source *source, const int32_t *ids, size_t n);
+
+    lk_source *const *handle; /* what the rows of its present state point to */
 };
 
-/* A source has one state and serves one thread. Two rows of it in a call would both stand for the
- * state that it was given last, so calls that take several rows refuse that. */
+/* A row for a source's new state. It points to `handle`, which points to the source. A source that
+ * takes another handle for each state so makes the rows of earlier states stale. */
+static inline lk_row lk_source_row(lk_source *source, lk_source **handle)
+{
+    *handle = source;
+    source->handle = handle;
+    return (lk_row){.logits = handle, .count = source->count, .dtype = LK_SOURCE};
+}
+
+/* NULL for a row of another kind. */
+static inline lk_source *lk_source_of(const lk_row *row)
+{
+    return row->dtype == LK_SOURCE && row->logits ? *(lk_source *const *)row->logits : NULL;
+}
+
+/* Whether a row stands for a state that its source has not replaced. */
+static inline bool lk_source_serves(const lk_source *source, const lk_row *row)
+{
+    return source && source->handle == row->logits;
+}
+
+/* A source has one state and serves one thread. Calls that take several rows refuse two of it. */
 static inline bool lk_rows_share_source(const lk_row *a, const lk_row *b)
 {
-    return a->dtype == LK_SOURCE && b->dtype == LK_SOURCE && a->logits == b->logits;
+    return lk_source_of(a) && lk_source_of(a) == lk_source_of(b);
 }
 
 #endif

@@ -16,11 +16,18 @@
 
 #define SCORED_AT_ONCE ((size_t)512)
 
+/* An lk_row has no room for a serial number, so its state is known by the handle that it points to.
+ * A prime, so that no period of a caller's leads a stale row back to the handle in use. */
+#define HANDLES ((size_t)8191)
+
 struct lk_head_query {
     lk_source source; /* first, as a row points to it */
     const lk_head *head;
     lk_head_query_options options;
     void *memory;
+
+    lk_source **handles;
+    size_t next_handle;
 
     float *state;
     lk_probe_request request;
@@ -175,6 +182,7 @@ static void carve_query(lk_head_query *q, lk_arena *arena)
     q->probe.along = lk_carve(arena, shape->directions, sizeof(float));
     q->probe.tables = lk_carve(arena, 32 * shape->lines, 1);
     q->probe.rounded = lk_carve(arena, shape->coordinates, 1);
+    q->handles = lk_carve(arena, HANDLES, sizeof(lk_source *));
     q->sums = lk_carve(arena, tokens, sizeof(float));
     q->bounds = lk_carve(arena, tokens, sizeof(float));
     q->logits = lk_carve(arena, tokens, sizeof(float));
@@ -202,7 +210,7 @@ lk_status lk_head_query_create(const lk_head *head, const lk_head_query_options 
         return LK_ERR_MEMORY;
 
     const lk_index_header *header = &head->header;
-    *q = (lk_head_query){.source = {header->vocab, bounds_of, score, whole, tighten},
+    *q = (lk_head_query){.source = {header->vocab, bounds_of, score, whole, tighten, NULL},
                          .head = head,
                          .options = *options,
                          .probe.shape = header->shape};
@@ -240,7 +248,8 @@ lk_status lk_head_row(lk_head_query *query, const float *hidden, lk_row *row)
     query->screened_for = 0;
     query->bounded = false;
     query->report = (lk_head_report){.breaches = query->report.breaches};
-    *row = (lk_row){.logits = &query->source, .count = vocab, .dtype = LK_SOURCE};
+    *row = lk_source_row(&query->source, &query->handles[query->next_handle]);
+    query->next_handle = (query->next_handle + 1) % HANDLES;
     return LK_OK;
 }
 

@@ -17,7 +17,9 @@ static lk_status open_row(lk_step *step, const lk_row *row, size_t vocab)
     if (!row)
         return LK_ERR_ARGUMENT;
     step->sparse = row->dtype == LK_SPARSE ? row->logits : NULL;
-    step->source = row->dtype == LK_SOURCE ? (lk_source *)row->logits : NULL;
+    step->source = lk_source_of(row);
+    if (row->dtype == LK_SOURCE && !lk_source_serves(step->source, row))
+        return LK_ERR_ARGUMENT;
     lk_row dense = *row;
     if (step->sparse || step->source)
         dense.dtype = LK_F32; /* as its logits will be, once there are any */

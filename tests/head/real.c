@@ -33,7 +33,7 @@ static float *load(const char *name, size_t *count)
  * for the state. Computing them for each step that needs them would take hours. */
 typedef struct {
     lk_source source;
-    lk_source *inner;
+    lk_source *inner, *handle;
     lk_head *head;
     lk_head_query *query;
     const float *logits;
@@ -79,7 +79,7 @@ static void try_state(run runs[RISKS], const float *state, rng *r, twin *t, lk_w
             if (step % STEPS_A_ROW == 0)
                 each->inner = source_of(each->query, state);
             each->asked_for_all = false;
-            const lk_row row = {.logits = each, .count = vocab, .dtype = LK_SOURCE};
+            const lk_row row = lk_source_row(&each->source, &each->handle);
             expect_same_step(t, row, &whole, ws, u);
             each->steps++;
             each->screened += !each->asked_for_all;
@@ -101,7 +101,7 @@ TEST(real_steps_give_the_whole_rows_token)
     for (size_t i = 0; i < RISKS; i++) {
         OK(lk_head_build(&weights, tuning, tuning_count / width, i ? 0 : LK_HEAD_RISK, NULL,
                          &runs[i].head));
-        runs[i].source = (lk_source){vocab, bounds_of, score, whole_row, tighten};
+        runs[i].source = (lk_source){vocab, bounds_of, score, whole_row, tighten, NULL};
         runs[i].query = query_of(runs[i].head);
         runs[i].logits = logits;
     }

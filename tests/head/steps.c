@@ -112,7 +112,7 @@ static float bound_after(rig *g, const lk_row *row, lk_param param, double value
     twin_reset(g->twin);
     twin_set(g->twin, param, value);
     OK(lk_sample(g->twin->sampler, &masked, g->ws, &token));
-    lk_source *source = (lk_source *)row->logits;
+    lk_source *source = lk_source_of(row);
     return source->bounds(source, (lk_demand){.deciding = 1})[0];
 }
 
@@ -192,7 +192,28 @@ TEST(an_engines_failure_fails_the_step)
     rig_destroy(&g);
 }
 
-/* Both rows would stand for the second state. */
+TEST(a_row_is_refused_once_its_query_has_another_state)
+{
+    rig g = usual_rig(LK_HEAD_RISK);
+    lk_sampler *s = g.twin->sampler;
+    lk_row stale, row;
+    int32_t token;
+    float *logits = allocate(VOCAB, sizeof *logits);
+    OK(lk_head_row(g.query, g.state, &stale));
+    OK(lk_head_logits(g.query, g.state, logits));
+    for (size_t states = 1; states <= 1 << 16; states++) {
+        if ((states & (states - 1)) == 0 || states % 1000 == 0) {
+            REFUSED(lk_sample(s, &stale, g.ws, &token));
+            REFUSED(lk_edited(s, &stale, g.ws, logits));
+        }
+        OK(lk_head_row(g.query, g.toy->samples + WIDTH, &row));
+    }
+    OK(lk_sample(s, &row, g.ws, &token));
+    REFUSED(lk_sample(s, &(lk_row){.count = VOCAB, .dtype = LK_SOURCE}, g.ws, &token));
+    free(logits);
+    rig_destroy(&g);
+}
+
 TEST(a_draft_and_beams_need_a_query_for_each_row)
 {
     rig g = usual_rig(LK_HEAD_RISK);
@@ -201,8 +222,8 @@ TEST(a_draft_and_beams_need_a_query_for_each_row)
     lk_workspace *draft_ws;
     OK(lk_workspace_create(VOCAB, &draft_ws));
     lk_row shared[2], own[2];
-    OK(lk_head_row(g.query, g.state, &shared[0]));
     OK(lk_head_row(g.query, g.toy->samples + WIDTH, &shared[1]));
+    shared[0] = shared[1];
     OK(lk_head_row(other, g.state, &own[0]));
     own[1] = shared[1];
 
@@ -236,6 +257,7 @@ int main(void)
         cmocka_unit_test(ties_among_duplicate_and_zero_rows_go_to_the_lower_id),
         cmocka_unit_test(a_breach_gives_the_token_of_the_weights_as_they_are),
         cmocka_unit_test(an_engines_failure_fails_the_step),
+        cmocka_unit_test(a_row_is_refused_once_its_query_has_another_state),
         cmocka_unit_test(a_draft_and_beams_need_a_query_for_each_row),
     };
     return run_once("head steps", tests, COUNT(tests));

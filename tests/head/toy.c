@@ -96,7 +96,7 @@ lk_source *source_of(lk_head_query *query, const float *state)
 {
     lk_row row;
     OK(lk_head_row(query, state, &row));
-    return (lk_source *)row.logits;
+    return lk_source_of(&row);
 }
 
 const float *all_bounds(lk_source *source, bool tightened)

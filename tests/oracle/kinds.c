@@ -142,6 +142,7 @@ typedef struct {
     float *bounds; /* or NULL */
     size_t trusted_calls;
     bool computed;
+    lk_source *handle;
 } mock_source;
 
 static void call_methods(lk_sampler *s, const lk_row *row, const bench *b, int call, result *out)
@@ -157,8 +158,8 @@ static void call_methods(lk_sampler *s, const lk_row *row, const bench *b, int c
     lk_row rows[] = {*row, *row};
     mock_source second;
     if (row->dtype == LK_SOURCE) { /* each place needs its own */
-        second = *(const mock_source *)row->logits;
-        rows[1].logits = &second;
+        second = *(const mock_source *)lk_source_of(row);
+        rows[1].logits = lk_source_row(&second.source, &second.handle).logits;
     }
     const lk_draft draft = {sizeof draft, &b->drafted, 1, b->drafted % 2 ? rows : NULL,
                             .ws = b->draft_ws};
@@ -317,7 +318,7 @@ static void compare_source(rng *r, const bench *b, const test_row *dense, const 
     }
     mock.trusted_calls = rng_one_in(r, 8) ? rng_below(r, 4) : SIZE_MAX;
     lk_row row = dense->row;
-    row.logits = &mock;
+    row.logits = lk_source_row(&mock.source, &mock.handle).logits;
     row.dtype = LK_SOURCE;
     for (int call = 0; call < CALLS; call++) {
         expect_same("source", call, result_of(b, &row, NULL, call, NULL), want[call], 0);
