@@ -55,9 +55,6 @@ lk_run lk_run_of_list(const lk_kernels *kernels, size_t vocab, lk_list list, flo
  * good until the original is narrowed, or for ever if that has not been narrowed yet. */
 lk_run lk_run_to_measure(const lk_run *run, lk_scratch *scratch);
 
-/* Makes a list of a short row, which is then quicker than its maxima. */
-void lk_run_list_if_short(lk_run *run, lk_scratch scratch);
-
 /* Weights become exp((z - best) / temperature). No survivor may be above `best`. */
 void lk_run_rescale(lk_run *run, float best, double temperature);
 
@@ -108,14 +105,7 @@ float lk_run_at(const lk_run *run, int32_t id);
 /* Makes a list of the survivors, if they are few, from one that holds them all and is used up. */
 void lk_run_adopt(lk_run *run, lk_list *holder, lk_scratch scratch);
 
-/* Narrows the run to first..last, whatever its reach. Some survivor must lie between them.
- * `holder`, if not NULL, lists every such survivor, saves looking for them, and is used up. */
-void lk_run_narrow(lk_run *run, lk_rank first, lk_rank last, lk_list *holder, lk_scratch scratch);
-
-/* The same, to end at `last` or at the run's reach, whichever is later. */
-void lk_run_end_at(lk_run *run, lk_rank last, lk_list *holder, lk_scratch scratch);
-
-/* ---- Gathering ---- */
+/* ---- gather.c ---- */
 
 /* Fills `list`, which has room for the run's places, with the survivors that reach `floor`. It may
  * leave out ties with the floor that are not among the first `enough` in rank. */
@@ -135,5 +125,17 @@ static inline lk_list lk_run_listed(const lk_run *run, lk_scratch *scratch)
     lk_run_gather(run, -FLT_MAX, SIZE_MAX, &list, *scratch);
     return list;
 }
+
+/* ---- narrow.c ---- */
+
+/* Makes a list of a short row, which is then quicker than its maxima. */
+void lk_run_list_if_short(lk_run *run, lk_scratch scratch);
+
+/* Narrows the run to first..last, whatever its reach. Some survivor must lie between them.
+ * `holder`, if not NULL, lists every such survivor, saves looking for them, and is used up. */
+void lk_run_narrow(lk_run *run, lk_rank first, lk_rank last, lk_list *holder, lk_scratch scratch);
+
+/* The same, to end at `last` or at the run's reach, whichever is later. */
+void lk_run_end_at(lk_run *run, lk_rank last, lk_list *holder, lk_scratch scratch);
 
 #endif

@@ -110,15 +110,13 @@ static bool cut_by_shared_total(lk_rest_holder *holder, lk_run *run, const lk_ru
 static lk_status run_held(lk_shard *row)
 {
     lk_step *step = &row->step;
-    step->in_list = true;
-    step->list = row->held;
-    step->greedy = false;
-    step->rest = (lk_rest){0};
+    lk_rest rest = {0};
     if (!lk_rank_same(row->sure, LK_RANK_BOTTOM)) {
-        step->rest = lk_rest_below(row->sure.logit, row->s->vocab);
-        step->rest.sure = row->sure;
-        step->rest.holder = &row->holder;
+        rest = lk_rest_below(row->sure.logit, row->s->vocab);
+        rest.sure = row->sure;
+        rest.holder = &row->holder;
     }
+    lk_step_hold(step, &row->held, rest);
     const lk_status status = lk_step_judge(step, false);
     step->run.forced = step->whole.forced = row->forced;
     return status;
@@ -175,17 +173,13 @@ static void ask_for_token(lk_shard *row)
 static void run_on_held(lk_shard *row)
 {
     lk_step *step = &row->step;
-    const lk_scratch scratch = step->ws->scratch;
     lk_status status = run_held(row);
-    if (status == LK_OK)
-        status = lk_step_run_first_stages(step, scratch);
-    if (status == LK_OK)
-        status = lk_step_run_stages(step, scratch);
+    const bool settled =
+        status == LK_OK ? lk_step_try(step, &status, step->ws->scratch) : step->rest.count == 0;
     if (row->question.kind)
         return;
     /* A caller's stage ends the rest before it runs, so nothing below depends on what it does. */
-    if (step->rest.count == 0 ||
-        (status == LK_OK && lk_rest_is_weightless(&step->rest, &step->run)))
+    if (settled)
         conclude(row, status);
     else if (awaits_top_k(row))
         return;
@@ -215,18 +209,10 @@ static size_t tokens_assumed(const lk_shard *row)
     return reports(row, LK_LOGPROBS_PROCESSED) ? lk_greatest(n, tokens_reported(row)) : n;
 }
 
-/* Those that the first cut keeps, where that is certain; otherwise 0. */
-static size_t tokens_kept_first(const lk_shard *row)
-{
-    bool guessed;
-    const size_t needed = lk_step_tokens_needed(&row->step, &guessed);
-    return guessed ? 0 : needed;
-}
-
 static bool needs_whole_row(const lk_shard *row)
 {
     /* Sigma is a sum of floats, whose bits depend on how the survivors are laid out. */
-    const bool has_sigma = lk_param_of(row->s, LK_TOP_N_SIGMA) > 0 && tokens_kept_first(row) != 1;
+    const bool has_sigma = lk_param_of(row->s, LK_TOP_N_SIGMA) > 0 && row->step.plan.kept != 1;
     return (has_sigma && !row->step.forcing.cause) || !lk_best_fit(row, tokens_reported(row)) ||
            row->gathered || row->questions >= LK_MOST_QUESTIONS;
 }
@@ -235,7 +221,7 @@ static void seek_token(lk_shard *row)
 {
     lk_step *step = &row->step;
     if (row->is_whole) {
-        step->yielded = step->greedy = false;
+        step->yielded = false;
         conclude(row, lk_step_settle(step));
     } else if (row->judged == LK_ERR_NAN && !step->forcing.cause) {
         conclude(row, LK_ERR_NAN);
@@ -305,7 +291,7 @@ void lk_shard_open(lk_shard *row, const lk_row *slice)
         row->status = lk_slice_begin(row, slice);
     if (row->status != LK_OK)
         return;
-    const size_t kept = tokens_kept_first(row);
+    const size_t kept = row->step.plan.kept;
     if (kept)
         row->question.number = lk_least(lk_greatest(kept, tokens_assumed(row)), LK_OPENING_TOKENS);
     lk_slice_scan(row);

@@ -1,5 +1,31 @@
-/* Running a stage of the caller's. */
+/* A stage of the caller's: placing it, and running it. */
 #include "step/state.h"
+
+#include "base/sized.h"
+
+static const lk_stage_row *stage_named(const char *name)
+{
+    FOR_EACH_STAGE (each)
+        if (strcmp(name, each->name) == 0)
+            return each;
+    return NULL;
+}
+
+static bool custom_valid(const lk_custom_stage *given)
+{
+    return given->name && !stage_named(given->name) &&
+           (!given->after || stage_named(given->after)) &&
+           given->context_size <= LK_MAX_STAGE_CONTEXT && (given->context || !given->context_size);
+}
+
+lk_status lk_sampler_set_stage(lk_sampler *s, const lk_custom_stage *given)
+{
+    lk_status status = LK_SIZED_CHECK(given, s && custom_valid(given));
+    if (status != LK_OK)
+        return status;
+    const lk_stage_row *after = given->after ? stage_named(given->after) : NULL;
+    return lk_store_custom(s, given, after ? after->id : LK_BEFORE_ALL);
+}
 
 static lk_status call(const lk_step *step, lk_custom *stage, const lk_list *list,
                       lk_scratch scratch)
@@ -16,27 +42,7 @@ static lk_status call(const lk_step *step, lk_custom *stage, const lk_list *list
     return stage->run(stage->keeps_context ? stage->own_context : stage->context, &shown);
 }
 
-lk_status lk_step_replace(lk_step *step, lk_list *list, double temperature)
-{
-    lk_run *run = &step->run;
-    const bool was_forced = run->forced, skip_nan = lk_param_of(step->s, LK_SKIP_NAN) != 0;
-    float best;
-    bool forced;
-    lk_status status = lk_list_judge(run->kernels, list, skip_nan, &best, &forced);
-    if (status != LK_OK)
-        return status;
-    if (step->options.observer)
-        step->options.observer->announce(step->options.observer, step, list);
-    lk_step_hold(step, list);
-    status = lk_step_judge(step, false);
-    if (status != LK_OK)
-        return status;
-    run->forced = was_forced || forced;
-    lk_run_rescale(run, run->best, temperature);
-    return LK_OK;
-}
-
-lk_status lk_step_run_custom(lk_step *step, lk_custom *stage, lk_scratch scratch)
+static lk_status run_custom(lk_step *step, lk_custom *stage, lk_scratch scratch)
 {
     lk_run *run = &step->run;
     if (stage->top_k && lk_rest_is_open(&step->rest, run))
@@ -58,4 +64,13 @@ lk_status lk_step_run_custom(lk_step *step, lk_custom *stage, lk_scratch scratch
     lk_run_list_if_short(run, scratch);
     lk_step_report(step, LK_PHASE_CUSTOM, stage->name, scratch);
     return LK_OK;
+}
+
+lk_status lk_step_run_custom_after(lk_step *step, int id, lk_scratch scratch)
+{
+    lk_status status = LK_OK;
+    for (size_t i = 0; i < step->s->custom_count && status == LK_OK; i++)
+        if (step->s->custom[i].after == id)
+            status = run_custom(step, &step->s->custom[i], scratch);
+    return status;
 }

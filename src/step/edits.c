@@ -1,124 +1,126 @@
-/* A sampler's edits, on the tokens that a step holds. In a view, an edit gathers its own tokens'
- * logits, changes them and patches the view. In a list, each listed token looks up its edit, so the
- * cost follows the list however many tokens are edited.
+/* The edits: one table of all that change a logit before the stages. To add one, write its two
+ * functions and its row. The fast paths know of it from there, and need no other change.
  *
- * Every edit but the stop decay keeps order: a greater logit never ends up less. So editing a bound
- * gives a bound. */
-#include "step/edits.h"
+ * An edit must keep order: a greater logit never ends up less, so editing a bound gives a bound.
+ * One that does not needs other arithmetic for bounds, as the stop decay has. */
+#include "step/editor.h"
 
 #include "base/doubles.h"
 
-static void add_listed_bias(lk_step *step, lk_scratch scratch)
+typedef enum { OFF, LOWERS, MAY_RAISE } effect;
+
+static effect effect_if(bool on, bool may_raise)
 {
-    const int32_t *ids = step->s->lists[LK_LIST_BIAS].tokens.data;
-    const float *bias = step->s->lists[LK_LIST_BIAS].values.data;
-    const size_t n = step->s->lists[LK_LIST_BIAS].n;
-    step->rest.touched += n;
-    if (!step->in_list) {
-        float *logits = lk_take(&scratch, n);
-        lk_view_gather(&step->view, ids, n, logits);
-        step->row.kernels->add_bias(logits, bias, n, logits);
-        lk_view_patch(&step->view, &step->ws->view, ids, logits, n);
-        return;
-    }
-    for (size_t i = 0; i < step->list.n; i++) {
-        size_t index = lk_find_id(ids, n, step->list.ids[i]);
-        if (index < n) {
-            step->list.logits[i] = lk_biased(step->list.logits[i], bias[index]);
-            step->rest.touched--;
-        }
-    }
+    return !on ? OFF : may_raise ? MAY_RAISE : LOWERS;
 }
 
-static void map_dense_bias(const void *context, const float *logits, size_t start, size_t n,
-                           float *out)
+/* An edit that multiplies acts about the step's origin. The way there and back may round up. */
+static void shift(float *logits, size_t n, float by)
 {
-    const lk_step *step = context;
-    step->row.kernels->add_bias(logits, step->s->state.dense_bias + start, n, out);
+    for (size_t i = 0; by != 0 && i < n; i++)
+        logits[i] = lk_biased(logits[i], by);
 }
 
-static void add_dense_bias(lk_step *step)
+/* ---- Biases ---- */
+
+static void add_operands(const lk_editor *editor, const lk_targets *targets, float *logits)
 {
-    step->rest.touched += step->s->vocab;
-    if (step->in_list) {
-        for (size_t i = 0; i < step->list.n; i++)
-            step->list.logits[i] =
-                lk_biased(step->list.logits[i], step->s->state.dense_bias[step->list.ids[i]]);
-        return;
-    }
-    lk_view_write(&step->view, map_dense_bias, step, -INFINITY, step->ws->view.patch);
-    lk_view_take_patch_as_row(&step->view, &step->ws->view);
+    editor->step->row.kernels->add_bias(logits, targets->operands[0], targets->n, logits);
 }
 
-static void bias_ending(void *context, int32_t token, float bias)
+static void bias_one(void *editor, int32_t token, float value)
 {
-    lk_step *step = context;
-    size_t index = step->in_list ? lk_find_id(step->list.ids, step->list.n, token) : 0;
-    if (step->in_list && index < step->list.n) {
-        step->list.logits[index] = lk_biased(step->list.logits[index], bias);
-        return;
-    }
-    step->rest.touched++;
-    if (!step->in_list) {
-        float logit[LK_SLACK] = {0};
-        lk_view_gather(&step->view, &token, 1, logit);
-        logit[0] = lk_biased(logit[0], bias);
-        lk_view_patch(&step->view, &step->ws->view, &token, logit, 1);
-    }
+    lk_edit_tokens(*(lk_editor *)editor,
+                   &(lk_targets){&token, 1, {&value}, .change = add_operands});
 }
 
-static void add_biases(lk_step *step, lk_scratch scratch)
+static size_t find_ascending(const lk_targets *targets, int32_t id)
 {
-    const lk_trie *endings = lk_index_of(&step->s->lists[LK_LIST_SEQUENCE_BIAS]);
-    if (step->s->lists[LK_LIST_BIAS].n)
-        add_listed_bias(step, scratch);
-    if (endings)
-        lk_trie_complete(endings, &step->s->history.text, bias_ending, step);
-    if (step->s->state.dense_bias)
-        add_dense_bias(step);
-    if (step->s->lists[LK_LIST_BIAS].n || endings || step->s->state.dense_bias)
-        lk_step_report(step, LK_PHASE_BAN, "bias", scratch);
+    return lk_find_id(targets->ids, targets->n, id);
 }
 
-float lk_map_about_origin(const lk_step *step, lk_logit_map *map, float parameter, float logit)
+static effect bias_effect(const lk_step *step)
 {
-    const float origin = step->options.origin;
-    if (!isfinite(logit))
-        return logit;
-    return origin == 0 ? map(logit, parameter)
-                       : lk_biased(map(lk_biased(logit, -origin), parameter), origin);
+    return effect_if(step->s->lists[LK_LIST_BIAS].n, step->s->lists[LK_LIST_BIAS].raises);
 }
 
-static void edit_set(lk_step *step, lk_list_name name, lk_logit_map *map, float parameter,
-                     const char *phase, lk_scratch scratch)
+static void bias(lk_editor editor)
 {
-    const lk_stored_list *set = &step->s->lists[name];
-    step->rest.touched += set->n;
-    if (step->in_list) {
-        for (size_t i = 0; i < step->list.n; i++) {
-            if (lk_set_has(set, step->list.ids[i])) {
-                step->list.logits[i] =
-                    lk_map_about_origin(step, map, parameter, step->list.logits[i]);
-                step->rest.touched--;
-            }
-        }
-        return;
-    }
-    float *logits = lk_take(&scratch, set->n);
-    lk_view_gather(&step->view, lk_tokens_in(set), set->n, logits);
-    for (size_t i = 0; i < set->n; i++)
-        logits[i] = lk_map_about_origin(step, map, parameter, logits[i]);
-    lk_view_patch(&step->view, &step->ws->view, lk_tokens_in(set), logits, set->n);
-    lk_step_report(step, LK_PHASE_PENALTY, phase, scratch);
+    const lk_stored_list *list = &editor.s->lists[LK_LIST_BIAS];
+    lk_edit_tokens(editor, &(lk_targets){lk_tokens_in(list),
+                                         list->n,
+                                         {list->values.data},
+                                         add_operands,
+                                         .find = find_ascending});
 }
 
-float lk_source_penalty(const lk_sampler *s)
+static effect sequence_bias_effect(const lk_step *step)
 {
-    return s->lists[LK_LIST_SOURCE].n ? (float)(1 / lk_param_of(s, LK_SOURCE_REPETITION_PENALTY))
-                                      : 1;
+    const lk_stored_list *list = &step->s->lists[LK_LIST_SEQUENCE_BIAS];
+    return effect_if(list->n, list->raises);
 }
 
-float lk_stop_decay(const lk_sampler *s)
+/* One token at a time, since it may be the ending of several sequences. */
+static void sequence_bias(lk_editor editor)
+{
+    lk_trie_complete(lk_index_of(&editor.s->lists[LK_LIST_SEQUENCE_BIAS]), &editor.s->history.text,
+                     bias_one, &editor);
+}
+
+static effect dense_bias_effect(const lk_step *step)
+{
+    return effect_if(step->s->state.dense_bias, true);
+}
+
+/* ---- One function of the logit, for all tokens of a set ---- */
+
+typedef struct {
+    const lk_stored_list *set;
+    float (*map)(float logit, float parameter); /* for a finite logit */
+    float parameter;
+} set_edit;
+
+static void map_set(const lk_editor *editor, const lk_targets *targets, float *logits)
+{
+    const set_edit *edit = targets->context;
+    shift(logits, targets->n, -editor->step->options.origin);
+    for (size_t i = 0; i < targets->n; i++)
+        logits[i] = isfinite(logits[i]) ? edit->map(logits[i], edit->parameter) : logits[i];
+    shift(logits, targets->n, editor->step->options.origin);
+}
+
+static size_t find_in_set(const lk_targets *targets, int32_t id)
+{
+    return lk_set_has(((const set_edit *)targets->context)->set, id) ? 0 : targets->n;
+}
+
+static void edit_set(lk_editor editor, set_edit edit)
+{
+    lk_edit_tokens(
+        editor,
+        &(lk_targets){lk_tokens_in(edit.set), edit.set->n, {0}, map_set, &edit, find_in_set});
+}
+
+/* The repetition penalty that the source's tokens get. */
+static float source_factor(const lk_sampler *s)
+{
+    return (float)(1 / lk_param_of(s, LK_SOURCE_REPETITION_PENALTY));
+}
+
+static effect source_penalty_effect(const lk_step *step)
+{
+    const float factor = step->s->lists[LK_LIST_SOURCE].n ? source_factor(step->s) : 1;
+    return effect_if(factor != 1, factor < 1 || step->options.origin != 0);
+}
+
+static void source_penalty(lk_editor editor)
+{
+    edit_set(editor,
+             (set_edit){&editor.s->lists[LK_LIST_SOURCE], lk_repeated, source_factor(editor.s)});
+}
+
+/* The share of its own size that a stop token's logit rises by. */
+static float decay_share(const lk_sampler *s)
 {
     const double factor = lk_param_of(s, LK_STOP_DECAY_FACTOR);
     const double past = (double)lk_output_length(s) - lk_param_of(s, LK_STOP_DECAY_START);
@@ -127,80 +129,108 @@ float lk_stop_decay(const lk_sampler *s)
     return lk_narrow(lk_double_power(factor, (uint64_t)past) - 1);
 }
 
-float lk_decayed(float logit, float share)
+static float decayed(float logit, float share)
 {
     return lk_saturate(logit + lk_saturate(fabsf(logit) * share));
 }
 
-lk_penalties lk_penalties_of(const lk_sampler *s)
+/* A great decay lifts a logit the more, the further below 0 it was, so nothing bounds it. A small
+ * one keeps order but for rounding. */
+static float decayed_bound(float bound, float share)
 {
-    return (lk_penalties){(float)lk_param_of(s, LK_REPETITION_PENALTY),
-                          (float)lk_param_of(s, LK_FREQUENCY_PENALTY),
-                          (float)lk_param_of(s, LK_PRESENCE_PENALTY)};
+    return share > 0.5f ? FLT_MAX : lk_saturate(decayed(bound, share) + fabsf(bound) * 0x1p-20f);
 }
 
-void lk_penalize_counted(const lk_step *step, const lk_penalties *penalties, float *logits)
+static effect stop_decay_effect(const lk_step *step)
 {
-    const lk_history *history = &step->s->history;
-    const lk_counts *counts = &history->counts;
-    const float origin = history->settings.counted[LK_REPEATS] ? step->options.origin : 0;
-    for (size_t i = 0; origin != 0 && i < counts->n; i++)
-        logits[i] = lk_biased(logits[i], -origin);
-    step->row.kernels->penalize(logits, counts->times[LK_REPEATS], counts->times[LK_FREQUENCIES],
-                                counts->n, penalties, logits);
-    for (size_t i = 0; origin != 0 && i < counts->n; i++)
-        logits[i] = lk_biased(logits[i], origin);
+    const float share = decay_share(step->s);
+    return effect_if(share != 0, share > 0 || step->options.origin != 0);
 }
 
-static void penalize(lk_step *step, lk_penalties penalties, lk_scratch scratch)
+static void stop_decay(lk_editor editor)
 {
-    const lk_counts *counts = &step->s->history.counts;
-    const lk_stored_list *exempt = &step->s->lists[LK_LIST_EXEMPT_TOKENS];
-    if (counts->n == 0)
-        return;
-    step->rest.touched += counts->n;
-    if (!step->in_list) {
-        float *logits = lk_take(&scratch, counts->n);
-        lk_view_gather(&step->view, counts->ids, counts->n, logits);
-        lk_penalize_counted(step, &penalties, logits);
-        for (size_t i = 0; exempt->n && i < counts->n; i++)
-            if (lk_set_has(exempt, counts->ids[i]))
-                lk_view_gather(&step->view, counts->ids + i, 1, logits + i);
-        lk_view_patch(&step->view, &step->ws->view, counts->ids, logits, counts->n);
-        return;
-    }
-    const lk_list *list = &step->list;
-    uint32_t *times[LK_TALLIES];
-    for (int tally = 0; tally < LK_TALLIES; tally++)
-        times[tally] = lk_take(&scratch, list->n);
-    step->rest.touched -= lk_counts_find(counts, list->ids, list->n, times);
-    for (size_t i = 0; exempt->n && i < list->n; i++)
-        if (lk_set_has(exempt, list->ids[i]))
-            times[LK_REPEATS][i] = times[LK_FREQUENCIES][i] = 0;
-    step->row.kernels->penalize(list->logits, times[LK_REPEATS], times[LK_FREQUENCIES], list->n,
-                                &penalties, list->logits);
+    const bool of_bounds = editor.bound || editor.step->holds_bounds;
+    edit_set(editor, (set_edit){&editor.s->lists[LK_LIST_STOP_TOKENS],
+                                of_bounds ? decayed_bound : decayed, decay_share(editor.s)});
 }
 
-static void apply_penalties(lk_step *step, lk_scratch scratch)
+/* ---- Repetition, frequency and presence ---- */
+
+typedef struct {
+    const lk_counts *counts;
+    lk_penalties penalties;
+} counted_edit;
+
+static void penalize_counted(const lk_editor *editor, const lk_targets *targets, float *logits)
 {
-    const lk_sampler *s = step->s;
-    lk_penalties all = lk_penalties_of(s);
-    if (!step->options.observer) {
-        penalize(step, all, scratch);
-        return;
-    }
-    /* The same kernel in two halves, to show what lies between them. */
-    if (s->history.settings.counted[LK_REPEATS]) {
-        penalize(step, (lk_penalties){all.repetition, 0, 0}, scratch);
-        lk_step_report(step, LK_PHASE_PENALTY, "repetition_penalty", scratch);
-    }
-    if (s->history.settings.counted[LK_FREQUENCIES]) {
-        penalize(step, (lk_penalties){1, all.frequency, all.presence}, scratch);
-        lk_step_report(step, LK_PHASE_PENALTY, "frequency_presence", scratch);
-    }
+    const counted_edit *edit = targets->context;
+    const lk_stored_list *exempt = &editor->s->lists[LK_LIST_EXEMPT_TOKENS];
+    const size_t n = targets->n;
+    const float origin =
+        editor->s->history.settings.counted[LK_REPEATS] ? editor->step->options.origin : 0;
+    lk_scratch scratch = editor->scratch;
+    const float *before =
+        exempt->n ? memcpy(lk_take(&scratch, n), logits, n * sizeof *logits) : NULL;
+    shift(logits, n, -origin);
+    editor->step->row.kernels->penalize(logits, targets->operands[0], targets->operands[1], n,
+                                        &edit->penalties, logits);
+    shift(logits, n, origin);
+    for (size_t i = 0; before && i < n; i++)
+        logits[i] = lk_set_has(exempt, targets->ids[i]) ? before[i] : logits[i];
 }
 
-/* From this many tokens past the allowed length on, DRY's penalty grows no more. It is rounded well
+static size_t find_counted(const lk_targets *targets, int32_t id)
+{
+    return lk_counts_find(((const counted_edit *)targets->context)->counts, id);
+}
+
+static void penalize(lk_editor editor, bool repetition, bool frequency)
+{
+    const lk_counts *counts = &editor.s->history.counts;
+    const counted_edit edit = {
+        counts,
+        {repetition ? (float)lk_param_of(editor.s, LK_REPETITION_PENALTY) : 1,
+         frequency ? (float)lk_param_of(editor.s, LK_FREQUENCY_PENALTY) : 0,
+         frequency ? (float)lk_param_of(editor.s, LK_PRESENCE_PENALTY) : 0}};
+    const lk_targets targets = {
+        counts->ids,      counts->n, {counts->times[LK_REPEATS], counts->times[LK_FREQUENCIES]},
+        penalize_counted, &edit,     find_counted};
+    lk_edit_tokens(editor, &targets);
+}
+
+static bool penalties_may_raise(const lk_step *step)
+{
+    return lk_param_of(step->s, LK_REPETITION_PENALTY) < 1 || step->options.origin != 0 ||
+           lk_param_of(step->s, LK_FREQUENCY_PENALTY) < 0 ||
+           lk_param_of(step->s, LK_PRESENCE_PENALTY) < 0;
+}
+
+static effect repetition_effect(const lk_step *step)
+{
+    return effect_if(step->s->history.settings.counted[LK_REPEATS], penalties_may_raise(step));
+}
+
+/* One pass does all three penalties, unless an observer must see what lies between them. */
+static void repetition(lk_editor editor)
+{
+    penalize(editor, true, !editor.step->options.observer);
+}
+
+static effect frequency_effect(const lk_step *step)
+{
+    const bool *counted = step->s->history.settings.counted;
+    const bool is_done = counted[LK_REPEATS] && !step->options.observer;
+    return effect_if(counted[LK_FREQUENCIES] && !is_done, penalties_may_raise(step));
+}
+
+static void frequency(lk_editor editor)
+{
+    penalize(editor, false, true);
+}
+
+/* ---- DRY ---- */
+
+/* From this many tokens past the allowed length on, the penalty grows no more. It is rounded well
  * up, as a greater number costs only time. */
 static size_t saturating_excess(const lk_sampler *s)
 {
@@ -211,59 +241,93 @@ static size_t saturating_excess(const lk_sampler *s)
     return (size_t)fmin(fmax(room, 0) / lk_double_log(base) * 1.01 + 2, (double)LK_MAX_HISTORY);
 }
 
-static float less_dry(const lk_sampler *s, float logit, size_t excess)
+static void penalize_repeats(const lk_editor *editor, const lk_targets *targets, float *logits)
 {
-    double growth = lk_double_power(lk_param_of(s, LK_DRY_BASE), excess);
-    float penalty = lk_narrow(lk_param_of(s, LK_DRY_MULTIPLIER) * growth);
-    return isfinite(logit) ? lk_saturate(logit - penalty) : logit;
+    const uint32_t *lengths = targets->operands[0];
+    const size_t allowed = lk_size_of(editor->s, LK_DRY_ALLOWED_LENGTH);
+    for (size_t i = 0; i < targets->n; i++) {
+        double growth = lk_double_power(lk_param_of(editor->s, LK_DRY_BASE), lengths[i] - allowed);
+        float penalty = lk_narrow(lk_param_of(editor->s, LK_DRY_MULTIPLIER) * growth);
+        logits[i] = isfinite(logits[i]) ? lk_saturate(logits[i] - penalty) : logits[i];
+    }
 }
 
-static void apply_dry(lk_step *step, lk_scratch scratch)
+static effect dry_effect(const lk_step *step)
 {
-    lk_sampler *s = step->s;
+    return effect_if(step->s->history.settings.dry, false);
+}
+
+static void dry(lk_editor editor)
+{
+    lk_sampler *s = editor.step->s;
     const size_t allowed = lk_size_of(s, LK_DRY_ALLOWED_LENGTH);
     const lk_dry_rules rules = {lk_size_of(s, LK_DRY_WINDOW), allowed,
                                 allowed + saturating_excess(s),
                                 lk_index_of(&s->lists[LK_LIST_DRY_BREAKERS]),
                                 lk_index_of(&s->lists[LK_LIST_EXEMPT_TOKENS])};
     const size_t most = lk_least(s->vocab, s->history.text.length);
-    lk_dry_matches repeats = {.ids = lk_take(&scratch, most)};
-    repeats.lengths = lk_take(&scratch, most);
-    lk_scratch while_finding = scratch;
+    lk_dry_matches repeats = {.ids = lk_take(&editor.scratch, most)};
+    repeats.lengths = lk_take(&editor.scratch, most);
+    lk_scratch while_finding = editor.scratch;
     repeats.index_of = lk_take(&while_finding, s->vocab);
-    size_t n = lk_find_dry_matches(&s->history, &rules, &repeats);
-    step->rest.touched += n;
-
-    if (!step->in_list) {
-        float *logits = lk_take(&scratch, n);
-        lk_view_gather(&step->view, repeats.ids, n, logits);
-        for (size_t i = 0; i < n; i++)
-            logits[i] = less_dry(s, logits[i], repeats.lengths[i] - allowed);
-        lk_view_patch(&step->view, &step->ws->view, repeats.ids, logits, n);
-        return;
-    }
-    const lk_list *list = &step->list;
-    for (size_t i = 0; i < n; i++) {
-        size_t index = lk_find_id(list->ids, list->n, repeats.ids[i]);
-        if (index < list->n) {
-            list->logits[index] = less_dry(s, list->logits[index], repeats.lengths[i] - allowed);
-            step->rest.touched--;
-        }
-    }
+    const size_t n = lk_find_dry_matches(&s->history, &rules, &repeats);
+    lk_edit_tokens(editor,
+                   &(lk_targets){repeats.ids, n, {repeats.lengths}, .change = penalize_repeats});
 }
+
+/* ---- The table ---- */
+
+typedef struct {
+    const char *name; /* in the trace, which shows neighbours of one name as one phase */
+    lk_phase_kind kind;
+    effect (*effect)(const lk_step *step);
+    void (*run)(lk_editor editor); /* never while it is OFF */
+} edit;
+
+/* In the order that they run. */
+/* clang-format off */
+static const edit edits[] = {
+    {"bias",                      LK_PHASE_BAN,     bias_effect,           bias},
+    {"bias",                      LK_PHASE_BAN,     sequence_bias_effect,  sequence_bias},
+    {"bias",                      LK_PHASE_BAN,     dense_bias_effect,     lk_edit_densely},
+    {"source_repetition_penalty", LK_PHASE_PENALTY, source_penalty_effect, source_penalty},
+    {"repetition_penalty",        LK_PHASE_PENALTY, repetition_effect,     repetition},
+    {"frequency_presence",        LK_PHASE_PENALTY, frequency_effect,      frequency},
+    {"dry",                       LK_PHASE_PENALTY, dry_effect,            dry},
+    {"stop_decay",                LK_PHASE_PENALTY, stop_decay_effect,     stop_decay},
+};
+/* clang-format on */
+
+#define EDITS (sizeof edits / sizeof *edits)
 
 void lk_step_edit(lk_step *step, lk_scratch scratch)
 {
     LK_ASSERT(!step->in_list || (step->options.origin == 0 && !step->options.observer));
-    const float favour = lk_source_penalty(step->s), decay = lk_stop_decay(step->s);
-    add_biases(step, scratch);
-    if (favour != 1)
-        edit_set(step, LK_LIST_SOURCE, lk_repeated, favour, "source_repetition_penalty", scratch);
-    apply_penalties(step, scratch);
-    if (step->s->history.settings.dry) {
-        apply_dry(step, scratch);
-        lk_step_report(step, LK_PHASE_PENALTY, "dry", scratch);
+    bool unreported = false;
+    for (size_t i = 0; i < EDITS; i++) {
+        const effect now = edits[i].effect(step);
+        if (now != OFF)
+            edits[i].run((lk_editor){step, step->s, scratch, .may_raise = now == MAY_RAISE});
+        unreported |= now != OFF && step->options.observer;
+        if (unreported && (i + 1 == EDITS || strcmp(edits[i].name, edits[i + 1].name) != 0)) {
+            lk_step_report(step, edits[i].kind, edits[i].name, scratch);
+            unreported = false;
+        }
     }
-    if (decay != 0)
-        edit_set(step, LK_LIST_STOP_TOKENS, lk_decayed, decay, "stop_decay", scratch);
+}
+
+bool lk_step_edits_may_raise(const lk_step *step)
+{
+    for (size_t i = 0; i < EDITS; i++)
+        if (edits[i].effect(step) == MAY_RAISE)
+            return true;
+    return false;
+}
+
+float lk_step_edited_bound(lk_step *step, const lk_list *listed, float bound, lk_scratch scratch)
+{
+    for (size_t i = 0; i < EDITS; i++)
+        if (edits[i].effect(step) == MAY_RAISE)
+            edits[i].run((lk_editor){step, step->s, scratch, true, &bound, listed});
+    return bound;
 }

@@ -1,98 +1,55 @@
-/* Two more ways to a short list of the tokens that can matter: the best of a sparse row, and the
- * few that a tight grammar allows. */
-#include "step/state.h"
+/* Running a step on the best few tokens alone. A provider lists them, and all others are a rest
+ * below its floor. If the stages find that the rest could change the result, it lists more. */
+#include "step/providers.h"
 
-#include "cpu/backend.h"
-#include "select/quickselect.h"
+/* Each round asks for this many times the tokens of the last. */
+#define GROWTH ((size_t)3)
+#define MOST_ROUNDS 12
 
-/* Listing a token costs about as much as scanning this many under a bitmask. */
-#define COST_OF_LISTING 40
-
-/* Sorting a sparse row, and looking up its edits, then costs by the tokens that are needed. */
-static bool hold_best_listed(lk_step *step, size_t needed, lk_scratch scratch)
+/* Some of the best will be edited down, or turn out lower than their bounds. */
+static size_t with_spares(size_t needed)
 {
-    const lk_kernels *kernels = step->row.kernels;
-    const size_t count = lk_with_spares(needed);
-    lk_list list;
-    if (2 * count > step->sparse->n || lk_step_lowered_tokens(step) == SIZE_MAX ||
-        lk_step_read_sparse(step, &list, &scratch) != LK_OK ||
-        !isfinite(kernels->maximum(list.logits, list.n)))
+    return needed + needed / 4 + 2;
+}
+
+static bool hold_candidates(lk_provider *provide, lk_step *step, lk_ask *ask, lk_scratch scratch)
+{
+    lk_candidates found;
+    if (!provide(step, ask, &found, &scratch))
         return false;
-    const float floor = lk_cross(kernels, list.logits, NULL, list.n, count, scratch).key;
-    if (!(floor > -FLT_MAX) || (step->rest.count && floor <= step->rest.bound))
-        return false;
-    lk_list_between(kernels, &list, LK_RANK_TOP, lk_rank_through(floor), &list, scratch);
-    lk_list_sort_by_id(&list, scratch);
-    step->rest = lk_rest_below(lk_below(floor), step->s->vocab - list.n);
-    lk_step_hold(step, &list);
+    const float bound = found.floor == -FLT_MAX ? -INFINITY : lk_below(found.floor);
+    lk_step_hold(step, &found.list, lk_rest_below(bound, step->s->vocab - found.list.n));
+    ask->below = found.floor;
     return true;
 }
 
-/* Lists the ids of a bitmap's first `count` bits. False if they do not fit `capacity`. */
-static bool list_bits(const uint32_t *bitmap, size_t count, size_t capacity, lk_list *list)
+static bool settle_with(lk_provider *provide, lk_step *step, lk_status *status, lk_scratch scratch)
 {
-    enum { GROUP = 8 }; /* blocks: a real grammar leaves most such groups empty */
-    int32_t *ids = list->ids;
-    size_t n = 0, block = 0;
-    for (; (block + GROUP) * LK_BLOCK <= count && n + GROUP * LK_BLOCK <= capacity;
-         block += GROUP) {
-        uint64_t any = 0;
-        for (size_t i = block; i < block + GROUP; i++)
-            any |= lk_block_bits(bitmap, i);
-        for (size_t i = block; any && i < block + GROUP; i++) {
-            uint64_t bits = lk_block_bits(bitmap, i);
-            /* Two bits at a time whether they are there or not, so that few guesses go wrong. */
-            do {
-                for (int twice = 0; twice < 2; twice++, bits &= bits - 1) {
-                    ids[n] = (int32_t)(i * LK_BLOCK) + lk_lowest_bit(bits | (uint64_t)1 << 63);
-                    n += bits != 0;
-                }
-            } while (bits);
-        }
+    lk_ask ask = {0, with_spares(step->plan.needed), FLT_MAX, -FLT_MAX};
+    while (ask.round < MOST_ROUNDS && hold_candidates(provide, step, &ask, scratch)) {
+        /* A list too long for the workspace's has taken the memory of the provider's bounds. */
+        const bool is_last = step->rest.count == 0 || !step->in_list;
+        *status = lk_step_prepare(step, scratch);
+        if (*status == LK_OK && lk_step_try(step, status, scratch) &&
+            !lk_rest_is_open(&step->rest, &step->run))
+            return true;
+        /* Whether the bans yield, or a NaN is the row's first fault, is for the whole row to say.
+         */
+        if (is_last || *status == LK_ERR_EMPTY || *status == LK_ERR_NAN)
+            return false;
+        ask.round++;
+        ask.count *= GROWTH;
+        ask.wanted = step->rest.wanted < ask.below ? step->rest.wanted : -FLT_MAX;
     }
-    if (n + count - block * LK_BLOCK > capacity)
-        return false;
-    for (size_t id = block * LK_BLOCK; id < count; id++) {
-        ids[n] = (int32_t)id;
-        n += lk_bit(bitmap, id);
-    }
-    list->n = n;
-    return true;
-}
-
-static bool hold_allowed(lk_step *step)
-{
-    const lk_view *row = &step->row;
-    const uint32_t *bitmap =
-        row->live ? row->live : lk_index_of(&step->s->lists[LK_LIST_ALLOWED_IDS]);
-    step->list = step->ws->listed;
-    if (!list_bits(bitmap, row->count, lk_listed_limit(row->vocab), &step->list))
-        return false;
-    lk_view_gather(row, step->list.ids, step->list.n, step->list.logits);
-    step->rest = (lk_rest){0};
-    step->in_list = true;
-    return true;
-}
-
-/* AVX-512 has masks of its own, and scans under a bitmask for next to nothing. */
-static bool allows_few(const lk_step *step)
-{
-    const uint32_t *bitmap =
-        step->row.live ? step->row.live : lk_index_of(&step->s->lists[LK_LIST_ALLOWED_IDS]);
-    return bitmap && lk_active_backend() != LK_AVX512 && !step->source &&
-           step->row.count > LK_SHORT_ROW &&
-           lk_share_set(bitmap, step->row.count) * COST_OF_LISTING <= 1;
+    return false;
 }
 
 bool lk_step_shortlist(lk_step *step, lk_status *status, lk_scratch scratch)
 {
-    bool guessed;
-    if (!step->sparse && !allows_few(step))
-        return false;
-    const size_t needed = lk_step_tokens_needed(step, &guessed);
-    /* A small top-k makes a list on every backend, so later float sums go in one order on all. */
-    bool held = step->sparse ? needed && hold_best_listed(step, needed, scratch)
-                             : needed && !guessed && needed < lk_view_blocks(&step->row) / 4 &&
-                                   hold_allowed(step);
-    return held && lk_step_try(step, status, scratch);
+    static lk_provider *const providers[] = {lk_provide_sparse, lk_provide_masked, lk_provide_dense,
+                                             lk_provide_scored};
+    for (size_t i = 0; i < sizeof providers / sizeof *providers; i++)
+        if (settle_with(providers[i], step, status, scratch))
+            return true;
+    return false;
 }

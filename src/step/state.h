@@ -3,12 +3,9 @@
 #define LK_STEP_STATE_H
 
 #include "base/source.h"
-#include "sampler/sampler.h"
-#include "select/cuts.h"
 #include "select/workspace.h"
+#include "step/plan.h"
 #include "step/rest.h"
-
-typedef struct lk_step lk_step;
 
 typedef enum {
     LK_PHASE_BAN,     /* may drop tokens, and starts from raw logits: so the bias too */
@@ -46,6 +43,7 @@ struct lk_step {
     lk_workspace *ws;
     lk_step_options options;
     lk_forcing forcing;
+    lk_plan plan;
 
     /* The row as it was given. `row` has the bitmask, and the logits if they are dense. */
     lk_view row;
@@ -57,7 +55,8 @@ struct lk_step {
     bool in_list;
     lk_list list;
     lk_view view;
-    lk_rest rest; /* what it knows of all others */
+    bool holds_bounds; /* the view has a source's bounds, in place of logits */
+    lk_rest rest;      /* what it knows of all others */
 
     lk_run whole;   /* the tokens that are not banned */
     lk_run run;     /* the survivors */
@@ -81,29 +80,24 @@ void lk_step_ban(lk_step *step, lk_scratch scratch);
 /* Whether the bitmask and the allowed ids let through any token but those of a list. */
 bool lk_step_allows_others(const lk_step *step, const lk_list *listed);
 
-/* ---- edits.c ---- */
+/* ---- editor.c, which editor.h declares; and edits.c ---- */
 
 void lk_step_edit(lk_step *step, lk_scratch scratch);
 
-/* ---- edit_bounds.c ---- */
-
-/* Whether editing a bound gives a bound. */
-bool lk_step_edits_keep_order(const lk_step *step);
-
-/* How many tokens the edits change, but for DRY; or SIZE_MAX if they might raise a logit. */
-size_t lk_step_lowered_tokens(const lk_step *step);
+bool lk_step_edits_may_raise(const lk_step *step);
 
 /* The most that the edits can make of a logit up to `bound`, for a token that is not listed. */
-float lk_step_edited_bound(const lk_step *step, const lk_list *listed, float bound,
-                           lk_scratch scratch);
+float lk_step_edited_bound(lk_step *step, const lk_list *listed, float bound, lk_scratch scratch);
 
 /* ---- tokens.c ---- */
 
-/* Takes some tokens' logits to work on: in the workspace's list, or laid out as a row. */
-void lk_step_hold(lk_step *step, const lk_list *list);
+/* Each takes logits to work on. Those of a list go to the workspace's, or are laid out as a row. */
+void lk_step_hold_view(lk_step *step, lk_view view);
+void lk_step_hold(lk_step *step, const lk_list *list, lk_rest rest);
 
-/* Checks a sparse row and copies it, in its own order, to the scratch. Sets the step's rest. */
-lk_status lk_step_read_sparse(lk_step *step, lk_list *list, lk_scratch *scratch);
+/* Checks a sparse row and copies it, in its own order, to the scratch. */
+lk_status lk_step_read_sparse(const lk_step *step, lk_list *list, lk_rest *rest,
+                              lk_scratch *scratch);
 
 /* Holds the raw logits of a dense or sparse row. */
 lk_status lk_step_load(lk_step *step, lk_scratch scratch);
@@ -120,39 +114,28 @@ void lk_step_ban_and_edit(lk_step *step, lk_scratch *scratch);
 /* The same, and judges it. */
 lk_status lk_step_prepare(lk_step *step, lk_scratch scratch);
 
-/* ---- custom.c ---- */
-
 /* Makes a list of some survivors, with any new logits, the whole row from here on. */
 lk_status lk_step_replace(lk_step *step, lk_list *list, double temperature);
 
-lk_status lk_step_run_custom(lk_step *step, lk_custom *stage, lk_scratch scratch);
+/* ---- stages.c and plan.c, which plan.h declares; and custom.c ---- */
 
-/* ---- stages.c ---- */
+/* Runs the caller's stages that follow a stage of ours, or LK_BEFORE_ALL. */
+lk_status lk_step_run_custom_after(lk_step *step, int id, lk_scratch scratch);
+
+/* ---- pipeline.c ---- */
 
 /* The caller's stages that count as last edits, and then all others. LK_ERR_INCOMPLETE if one
  * cannot run on the tokens that are held. The rest may be open after LK_OK too. */
 lk_status lk_step_run_first_stages(lk_step *step, lk_scratch scratch);
 lk_status lk_step_run_stages(lk_step *step, lk_scratch scratch);
 
-/* About how many of the best tokens settle the stages, or 0 if they need the whole row. Unless
- * that is `guessed`, the first cut keeps no more. */
-size_t lk_step_tokens_needed(const lk_step *step, bool *guessed);
-
-/* Some of the best will be edited down, or turn out lower than their bounds. */
-static inline size_t lk_with_spares(size_t needed)
-{
-    return needed + needed / 4 + 2;
-}
-
-/* Runs the whole step on some tokens that were picked and are held. True if `status` is then the
- * step's own; false if it takes more of them, or the whole row. */
+/* Runs both on what is held and judged. True if `status` and the survivors are then the whole
+ * row's, but perhaps for some of weight 0; false if that takes more tokens. */
 bool lk_step_try(lk_step *step, lk_status *status, lk_scratch scratch);
 
-/* ---- shortlist.c and screen.c ---- */
+/* ---- providers.c and screen.c, which providers.h declares; and shortlist.c ---- */
 
-/* Each tries to run the whole step on a few tokens. False leaves it to be run on the whole row.
- */
+/* Tries to run the whole step on a few tokens. False leaves it to be run on the whole row. */
 bool lk_step_shortlist(lk_step *step, lk_status *status, lk_scratch scratch);
-bool lk_step_screen(lk_step *step, lk_status *status, lk_scratch scratch);
 
 #endif

@@ -45,9 +45,10 @@ lk_status lk_step_begin(lk_step *step, lk_sampler *s, const lk_row *row, lk_work
     step->s = s;
     step->ws = ws ? ws : s->own_workspace;
     step->options = (lk_step_options){0};
-    step->greedy = step->yielded = false;
+    step->greedy = step->yielded = step->holds_bounds = false;
     step->raw_best = NAN;
     step->forcing = lk_forcing_of(s);
+    lk_plan_make(s, &step->plan);
     return status;
 }
 
@@ -72,6 +73,8 @@ static lk_status load_and_prepare(lk_step *step)
 
 static lk_status prepare_whole_row(lk_step *step)
 {
+    if (step->forcing.cause)
+        return lk_step_force(step, step->ws->scratch);
     lk_status status = lk_step_compute_row(step);
     if (status != LK_OK)
         return status;
@@ -85,23 +88,18 @@ static lk_status prepare_whole_row(lk_step *step)
 
 lk_status lk_step_open(lk_step *step)
 {
-    const lk_scratch scratch = step->ws->scratch;
-    lk_status status = step->forcing.cause ? lk_step_force(step, scratch) : prepare_whole_row(step);
-    return status == LK_OK ? lk_step_run_first_stages(step, scratch) : status;
+    lk_status status = prepare_whole_row(step);
+    return status == LK_OK ? lk_step_run_first_stages(step, step->ws->scratch) : status;
 }
 
 lk_status lk_step_settle(lk_step *step)
 {
+    const lk_scratch scratch = step->ws->scratch;
     lk_status status;
-    if (!step->options.as_row && !step->forcing.cause &&
-        (lk_step_shortlist(step, &status, step->ws->scratch) ||
-         lk_step_screen(step, &status, step->ws->scratch)))
+    if (!step->options.as_row && !step->forcing.cause && lk_step_shortlist(step, &status, scratch))
         return status;
-    status = lk_step_open(step);
-    if (status == LK_OK)
-        status = lk_step_run_stages(step, step->ws->scratch);
-    return status == LK_OK && !lk_rest_is_weightless(&step->rest, &step->run) ? LK_ERR_INCOMPLETE
-                                                                              : status;
+    status = prepare_whole_row(step);
+    return status != LK_OK || lk_step_try(step, &status, scratch) ? status : LK_ERR_INCOMPLETE;
 }
 
 lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws)

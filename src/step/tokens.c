@@ -1,13 +1,23 @@
 /* The tokens that a step holds: from a row of any kind, through bans and edits, to a run. */
 #include "step/state.h"
 
-void lk_step_hold(lk_step *step, const lk_list *list)
+void lk_step_hold_view(lk_step *step, lk_view view)
+{
+    step->in_list = false;
+    step->view = view;
+    step->rest = (lk_rest){0};
+}
+
+void lk_step_hold(lk_step *step, const lk_list *list, lk_rest rest)
 {
     lk_workspace *ws = step->ws;
+    step->rest = rest;
     step->in_list = list->n <= lk_listed_limit(step->s->vocab) && !step->options.as_row;
     if (step->in_list) {
         step->list = ws->listed;
         step->list.n = list->n;
+        if (list->ids == ws->listed.ids)
+            return;
         memcpy(step->list.logits, list->logits, list->n * sizeof *list->logits);
         memcpy(step->list.ids, list->ids, list->n * sizeof *list->ids);
         return;
@@ -38,7 +48,8 @@ static bool ids_are_distinct(const lk_list *list, size_t vocab, lk_scratch scrat
     return !(repeated & 1);
 }
 
-lk_status lk_step_read_sparse(lk_step *step, lk_list *list, lk_scratch *scratch)
+lk_status lk_step_read_sparse(const lk_step *step, lk_list *list, lk_rest *rest,
+                              lk_scratch *scratch)
 {
     const lk_sparse *sparse = step->sparse;
     *list = lk_take_list(scratch, sparse->n);
@@ -47,37 +58,32 @@ lk_status lk_step_read_sparse(lk_step *step, lk_list *list, lk_scratch *scratch)
         memcpy(list->ids, sparse->ids, list->n * sizeof *list->ids);
         step->row.kernels->decode(sparse->logits, sparse->dtype, NULL, list->n, list->logits);
     }
-    step->rest = (lk_rest){0};
+    *rest = (lk_rest){0};
     if (!ids_are_distinct(list, step->s->vocab, *scratch))
         return LK_ERR_ARGUMENT;
-    return sparse->top ? lk_rest_of_top(&step->rest, step->row.kernels, list, step->s->vocab,
+    return sparse->top ? lk_rest_of_top(rest, step->row.kernels, list, step->s->vocab,
                                         sparse->has_logsumexp ? sparse->logsumexp : NAN,
                                         sparse->dtype, *scratch)
                        : LK_OK;
 }
 
-static lk_status load_sparse(lk_step *step, lk_scratch scratch)
+lk_status lk_step_load(lk_step *step, lk_scratch scratch)
 {
+    if (!step->sparse) {
+        lk_step_hold_view(step, step->row);
+        return LK_OK;
+    }
     lk_list list;
-    lk_status status = lk_step_read_sparse(step, &list, &scratch);
+    lk_rest rest;
+    lk_status status = lk_step_read_sparse(step, &list, &rest, &scratch);
     if (status != LK_OK)
         return status;
     lk_list_sort_by_id(&list, scratch);
-    if (step->rest.count)
-        step->rest.edited_bound = lk_step_allows_others(step, &list)
-                                      ? lk_step_edited_bound(step, &list, step->rest.bound, scratch)
-                                      : -INFINITY;
-    lk_step_hold(step, &list);
-    return LK_OK;
-}
-
-lk_status lk_step_load(lk_step *step, lk_scratch scratch)
-{
-    step->rest = (lk_rest){0};
-    if (step->sparse)
-        return load_sparse(step, scratch);
-    step->in_list = false;
-    step->view = step->row;
+    if (rest.count)
+        rest.edited_bound = lk_step_allows_others(step, &list)
+                                ? lk_step_edited_bound(step, &list, rest.bound, scratch)
+                                : -INFINITY;
+    lk_step_hold(step, &list, rest);
     return LK_OK;
 }
 
@@ -127,8 +133,27 @@ lk_status lk_step_force(lk_step *step, lk_scratch scratch)
     const size_t id = (size_t)step->forcing.token;
     if (id >= step->row.count || !lk_view_is_live(&step->row, id))
         return LK_ERR_EMPTY;
-    step->rest = (lk_rest){0};
-    lk_step_hold(step, &(lk_list){&(float){INFINITY}, &step->forcing.token, 1});
+    lk_step_hold(step, &(lk_list){&(float){INFINITY}, &step->forcing.token, 1}, (lk_rest){0});
     lk_step_report(step, LK_PHASE_BAN, step->forcing.cause, scratch);
     return lk_step_judge(step, false);
+}
+
+lk_status lk_step_replace(lk_step *step, lk_list *list, double temperature)
+{
+    lk_run *run = &step->run;
+    const bool was_forced = run->forced, skip_nan = lk_param_of(step->s, LK_SKIP_NAN) != 0;
+    float best;
+    bool forced;
+    lk_status status = lk_list_judge(run->kernels, list, skip_nan, &best, &forced);
+    if (status != LK_OK)
+        return status;
+    if (step->options.observer)
+        step->options.observer->announce(step->options.observer, step, list);
+    lk_step_hold(step, list, (lk_rest){0});
+    status = lk_step_judge(step, false);
+    if (status != LK_OK)
+        return status;
+    run->forced = was_forced || forced;
+    lk_run_rescale(run, run->best, temperature);
+    return LK_OK;
 }

@@ -1,0 +1,41 @@
+/* Carrying out an edit. An edit names its tokens and its arithmetic once, and the editor applies
+ * that to whatever it was made for: a view, a list, or the one bound on the rest. */
+#ifndef LK_STEP_EDITOR_H
+#define LK_STEP_EDITOR_H
+
+#include "step/state.h"
+
+/* It is passed by value, as its scratch is. */
+typedef struct {
+    lk_step *step;
+    const lk_sampler *s;
+    lk_scratch scratch;
+    bool may_raise; /* as the table says of the present edit */
+
+    /* NULL to edit what the step holds. Otherwise it stands for every token that is not listed. */
+    float *bound;
+    const lk_list *listed;
+} lk_editor;
+
+/* The tokens that an edit touches, and what it does to them. */
+typedef struct lk_targets lk_targets;
+struct lk_targets {
+    const int32_t *ids; /* distinct */
+    size_t n;
+    const void *operands[2]; /* 32 bits for each token, such as its bias; or NULL */
+
+    /* Changes the tokens' logits. It may be given only some of the tokens, with their operands. */
+    void (*change)(const lk_editor *editor, const lk_targets *targets, float *logits);
+    const void *context;
+
+    /* Optional, for many tokens: the index of an id's operands, or n if it is not touched. The cost
+     * of editing a list then follows the list. */
+    size_t (*find)(const lk_targets *targets, int32_t id);
+};
+
+void lk_edit_tokens(lk_editor editor, const lk_targets *targets);
+
+/* Adds the sampler's dense bias, which touches every token. */
+void lk_edit_densely(lk_editor editor);
+
+#endif

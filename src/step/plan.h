@@ -1,0 +1,71 @@
+/* The table of stages, and what follows from it for one sampler before any logit is read. */
+#ifndef LK_STEP_PLAN_H
+#define LK_STEP_PLAN_H
+
+#include "sampler/sampler.h"
+#include "select/cuts.h"
+
+typedef struct lk_step lk_step;
+
+/* What decides where a stage cuts. It only picks the way, and LK_BY_ALL is always safe. */
+typedef enum {
+    LK_BY_NOTHING, /* it is no cut */
+    LK_BY_COUNT,   /* it keeps at most so many of the best */
+    LK_BY_BEST,    /* the best logit alone */
+    LK_BY_TOTAL,   /* the total weight */
+    LK_BY_ALL
+} lk_cut_basis;
+
+enum {
+    LK_DROPS_BEST = 1, /* it may drop the best token, so greedy cannot skip it */
+    LK_NEEDS_ALL = 2,  /* it must not run while the rest is open */
+    LK_REPLACED = 4,   /* by mirostat */
+    LK_MOVES = 8 /* it gives the survivors new logits or a new temperature, even if they are one */
+};
+
+typedef struct {
+    int id; /* an lk_stage, or one of the two below */
+    const char *name;
+    bool (*run)(lk_step *step, double value, lk_scratch scratch);
+    lk_param param;
+    int off; /* it is off while its parameter is this, or less than 0 */
+    lk_cut_basis basis;
+    unsigned traits;
+} lk_stage_row;
+
+/* These come last, and no order can list them. Their numbers are in saved samplers. */
+enum { LK_STAGE_MIROSTAT = 100, LK_STAGE_ADAPTIVE_P };
+#define LK_STAGE_ROWS (LK_STAGES + 2)
+
+extern const lk_stage_row lk_stage_table[LK_STAGE_ROWS];
+
+#define LK_STAGES_END (lk_stage_table + LK_STAGE_ROWS)
+#define FOR_EACH_STAGE(each) \
+    for (const lk_stage_row *each = lk_stage_table; each < LK_STAGES_END; each++) /* NOLINT */
+
+static inline bool lk_temperature_is_dynamic(const lk_sampler *s)
+{
+    return lk_param_of(s, LK_DYNATEMP_RANGE) > 0;
+}
+
+static inline size_t lk_top_h_tokens(const lk_sampler *s)
+{
+    return lk_greatest(lk_size_of(s, LK_MIN_KEEP), LK_TOP_H_TOKENS);
+}
+
+bool lk_stage_is_on(const lk_sampler *s, const lk_stage_row *stage);
+
+typedef struct {
+    /* In the order that they run. Those that are off are left out, unless the caller has stages,
+     * which may follow any. */
+    const lk_stage_row *stages[LK_STAGE_ROWS];
+    size_t n;
+    bool plainly_greedy; /* no stage can change that the best token is drawn */
+
+    size_t kept;   /* the first cut keeps no more tokens than this; or 0 */
+    size_t needed; /* about so many of the best tokens settle the first cut; or 0 */
+} lk_plan;
+
+void lk_plan_make(const lk_sampler *s, lk_plan *plan);
+
+#endif
