@@ -230,7 +230,9 @@ typedef enum {
     LK_LOOP_COUNT,
     LK_LOOP_MIN_PERIOD,
     LK_LOOP_MAX_PERIOD,
-    LK_LOOP_ENDS_REASONING
+    LK_LOOP_ENDS_REASONING,
+    LK_REASONING_SOFT_BUDGET,
+    LK_REASONING_SOFT_BIAS
 } lk_param;
 
 /* The library owns these, and later releases may add fields at the end. */
@@ -298,7 +300,7 @@ LK_API lk_status lk_sampler_set_mu(lk_sampler *s, double mu);
 
 /* ---- Lists --------------------------------------------------------------- */
 
-/* Each call replaces the whole list, and n = 0 removes it. An id outside
+/* Each call replaces the whole list, and NULL with n = 0 removes it. An id outside
  * 0..V-1 refuses the whole call, except in the source. */
 
 /* Added to the logits. Repeated ids add up, -inf bans, +inf forces, NaN is refused. */
@@ -313,9 +315,9 @@ LK_API lk_status lk_sampler_set_dense_bias(lk_sampler *s, const float *bias);
 
 /* Bans all other tokens. Like the bitmask, it holds under bans_yield.
  *
- * Beware: n = 0 removes this list too, and so ALLOWS EVERY TOKEN. A constraint at a
- * dead end must not pass its empty list here. To ban all, give the row a bitmask
- * of 0 words, whose `allowed` is not NULL: the step is then LK_ERR_EMPTY. */
+ * An empty list, as from a constraint at a dead end, bans every token: the step is
+ * then LK_ERR_EMPTY. Only NULL removes the list, and in C++ an empty std::vector's
+ * data() may be NULL. */
 LK_API lk_status lk_sampler_set_allowed(lk_sampler *s, const int32_t *ids, size_t n);
 
 /* Banned while the output is shorter than min_tokens. */
@@ -351,13 +353,23 @@ typedef enum {
     LK_LIST_FORCED_TOKENS, /* forced as the next tokens of output, from this call on */
     LK_LIST_LAST_TOKENS,   /* forced as the last tokens up to length_limit */
 
-    /* The markers around reasoning, of up to LK_MAX_MARKER tokens each. The end is
-     * forced when reasoning_budget is spent. Setting either reads the history anew. */
-    LK_LIST_REASONING_START,
-    LK_LIST_REASONING_END
+    /* Each of these four has up to LK_MAX_MARKER tokens in all. Setting one of the
+     * first three reads the history anew. */
+    LK_LIST_REASONING_START,      /* the marker that starts a thought */
+    LK_LIST_REASONING_END,        /* ends it, and is forced when reasoning_budget is spent */
+    LK_LIST_REASONING_OTHER_ENDS, /* with lengths: these end it too, and are never forced */
+    LK_LIST_REASONING_MESSAGE,    /* forced before the end, when the budget is spent */
+
+    /* With values: the tokens for which lk_utf8_fragment is not 0, and what it gives.
+     * The end of a thought then waits for the end of a character. */
+    LK_LIST_UTF8_FRAGMENTS
 } lk_list_name;
 
 #define LK_MAX_MARKER ((size_t)256)
+
+/* For the n bytes of a token: 1 to 3 if its last character lacks so many bytes, -1 to -3
+ * if it holds only so many continuation bytes, and otherwise 0, as for NULL. */
+LK_API int lk_utf8_fragment(const char *bytes, size_t n);
 
 /* An array that a list does not have is NULL. */
 typedef struct {
@@ -371,7 +383,8 @@ typedef struct {
 LK_API lk_status lk_sampler_set_list(lk_sampler *s, lk_list_name name, const lk_token_list *list);
 
 /* Points into the sampler, until it is next given a list, reset, copied to or restored.
- * Repeated ids of a set or a bias come once, and unknown ones of the source as negative. */
+ * Repeated ids of a set or a bias come once, and unknown ones of the source as negative.
+ * `tokens` is NULL if the list is not set. */
 LK_API lk_status lk_sampler_get_list(const lk_sampler *s, lk_list_name name, lk_token_list *list);
 
 /* ---- History ------------------------------------------------------------- */
@@ -413,6 +426,10 @@ LK_API lk_status lk_sampler_history(const lk_sampler *s, size_t start, size_t n,
 /* The least period, from loop_min_period to loop_max_period, of a block that the output
  * ends in loop_count copies of. 0 if there is none, and for NULL. */
 LK_API size_t lk_sampler_loop(const lk_sampler *s);
+
+/* Whether the history ends inside a thought, so that the next token belongs to it. That
+ * needs both markers, but no budget. False for NULL. */
+LK_API bool lk_sampler_in_reasoning(const lk_sampler *s);
 
 /* ---- The step ------------------------------------------------------------ */
 

@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-/* Only a step with every setting on and over five stages of the caller's has more, and
+/* Only a step with every setting on and over four stages of the caller's has more, and
  * its trace is LK_ERR_UNSUPPORTED. */
 #define LK_TRACE_PHASES 32
 
@@ -21,7 +21,8 @@ extern "C" {
  * - bans: "bitmask", "allowed_ids", "no_repeat_ngram_size", "source_ngram_size",
  *   "banned_sequences", "min_tokens", "begin_suppress_tokens"
  * - edits: "bias" (of all three kinds), "source_repetition_penalty",
- *   "repetition_penalty", "frequency_presence", "dry", "stop_decay"
+ *   "repetition_penalty", "frequency_presence", "dry", "stop_decay",
+ *   "reasoning_soft_budget"
  * - or in place of all those, what forces the token: "length_limit",
  *   "forced_tokens", "reasoning_budget" or "loop"
  * - stages: those of lk_stage_name, "mirostat", "adaptive_p", "diversity" and the

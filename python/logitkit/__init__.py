@@ -53,6 +53,7 @@ from ._sampling.sparse import SparseRow
 from ._sampling.speculation import Verdict, verify_draft, verify_draft_logprobs
 from ._sampling.stages import Stage, Survivors
 from ._sampling.trace import Cell, Phase, Trace, TracedToken
+from ._sampling.utf8 import utf8_fragments
 from ._sampling.watermark import Evidence, Watermark
 
 __version__ = VERSION
@@ -117,6 +118,7 @@ __all__ = [
     "softmax",
     "top_k",
     "top_p",
+    "utf8_fragments",
     "verify_draft",
     "verify_draft_logprobs",
 ]

@@ -29,12 +29,10 @@ static void lengthen_tail(tail_hash *tail, const lk_text *text, size_t end, size
     }
 }
 
-/* The least period with which the output before position `end` ends in a loop, or 0.
- *
- * After "aaaaaab aaa" every period all but matches, and comparing each would be quadratic. A loop
+/* After "aaaaaab aaa" every period all but matches, and comparing each would be quadratic. A loop
  * is one block and then the others, which are also its last tokens but for one block. So three
  * hashes test a period, and they only grow from one period to the next. */
-static size_t loop_before(const lk_sampler *s, size_t end)
+size_t lk_loop_before(const lk_sampler *s, size_t end)
 {
     const lk_text *text = &s->history.text;
     const size_t copies = lk_size_of(s, LK_LOOP_COUNT), start = s->history.prompt_length;
@@ -58,38 +56,7 @@ static size_t loop_before(const lk_sampler *s, size_t end)
 
 size_t lk_sampler_loop(const lk_sampler *s)
 {
-    return s ? loop_before(s, s->history.text.length) : 0;
-}
-
-/* How much of the end marker the reasoning already ends with. */
-static size_t end_so_far(const lk_sampler *s, double reasoned)
-{
-    const lk_stored_list *end = &s->lists[LK_LIST_REASONING_END];
-    const lk_text *text = &s->history.text;
-    size_t n = (size_t)fmin((double)end->n - 1, reasoned);
-    while (n > 0 && !lk_text_has_before(text, text->length, lk_tokens_in(end), n))
-        n--;
-    return n;
-}
-
-static lk_forcing end_of_reasoning(const lk_sampler *s)
-{
-    const double reasoned = s->state.learnt.values[LK_REASONED];
-    const double budget = lk_param_of(s, LK_REASONING_BUDGET);
-    const bool spent = budget >= 0 && reasoned >= budget;
-    if (reasoned < 0 || !lk_tracks_reasoning(s) ||
-        (!spent && lk_param_of(s, LK_LOOP_ENDS_REASONING) == 0))
-        return (lk_forcing){0};
-    const size_t done = end_so_far(s, reasoned);
-    lk_forcing forcing = {spent ? "reasoning_budget" : NULL,
-                          lk_tokens_in(&s->lists[LK_LIST_REASONING_END])[done]};
-    /* The end marker's first tokens have broken the loop that they are there for. */
-    for (size_t back = 0; back <= done && !forcing.cause; back++) {
-        size_t period = loop_before(s, s->history.text.length - back);
-        if (period && (double)(period * lk_size_of(s, LK_LOOP_COUNT) + back) <= reasoned)
-            forcing.cause = "loop";
-    }
-    return forcing;
+    return s ? lk_loop_before(s, s->history.text.length) : 0;
 }
 
 lk_forcing lk_forcing_of(const lk_sampler *s)
@@ -102,5 +69,5 @@ lk_forcing lk_forcing_of(const lk_sampler *s)
         return (lk_forcing){"length_limit", lk_tokens_in(last)[last->n - (size_t)left]};
     if (place < queue->n)
         return (lk_forcing){"forced_tokens", lk_tokens_in(queue)[place]};
-    return end_of_reasoning(s);
+    return lk_reasoning_forcing(s);
 }

@@ -41,10 +41,13 @@ void lk_adaptive_transform(const lk_sampler *s, lk_run *run, const lk_list *list
 
 double lk_adaptive_next_mean(const lk_sampler *s, double probability);
 
-/* ---- reasoning.c: how long the model has been reasoning ---- */
+/* ---- reasoning.c: how far the model is into a thought ---- */
 
-/* The count after the token at a position, from the count before it. */
-double lk_reasoning_next(const lk_sampler *s, double count, size_t position);
+/* LK_REASONED after the token at a position, from its value before that token. */
+double lk_reasoning_next(const lk_sampler *s, double value, size_t position);
+
+/* Whether a saved value of LK_REASONED makes sense. */
+bool lk_reasoning_could_be(double value);
 
 /* Counts anew from the history, for new markers. */
 void lk_reasoning_reread(lk_sampler *s);

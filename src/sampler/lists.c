@@ -4,7 +4,18 @@
 
 #include <stdlib.h>
 
-typedef enum { SET, DOCUMENT, QUEUE, MARKER, BIAS, BANS, BREAKERS, BIASED_SEQUENCES } shape;
+typedef enum {
+    SET,
+    DOCUMENT,
+    QUEUE,
+    MARKER,
+    MARKERS,
+    BIAS,
+    FRAGMENTS,
+    BANS,
+    BREAKERS,
+    BIASED_SEQUENCES
+} shape;
 
 static const shape shapes[LK_LISTS] = {
     [LK_LIST_BIAS] = BIAS,
@@ -20,16 +31,20 @@ static const shape shapes[LK_LISTS] = {
     [LK_LIST_LAST_TOKENS] = QUEUE,
     [LK_LIST_REASONING_START] = MARKER,
     [LK_LIST_REASONING_END] = MARKER,
+    [LK_LIST_REASONING_OTHER_ENDS] = MARKERS,
+    [LK_LIST_REASONING_MESSAGE] = MARKER,
+    [LK_LIST_UTF8_FRAGMENTS] = FRAGMENTS,
 };
 
 bool lk_list_has_lengths(lk_list_name name)
 {
-    return shapes[name] == BANS || shapes[name] == BREAKERS || shapes[name] == BIASED_SEQUENCES;
+    const shape how = shapes[name];
+    return how == MARKERS || how == BANS || how == BREAKERS || how == BIASED_SEQUENCES;
 }
 
 bool lk_list_has_values(lk_list_name name)
 {
-    return shapes[name] == BIAS || shapes[name] == BIASED_SEQUENCES;
+    return shapes[name] == BIAS || shapes[name] == FRAGMENTS || shapes[name] == BIASED_SEQUENCES;
 }
 
 lk_status lk_buffer_reserve(lk_buffer *buffer, size_t size)
@@ -51,21 +66,29 @@ static void assign(lk_buffer *buffer, const void *data, size_t size)
     buffer->size = size;
 }
 
+static bool is_valid_value(shape how, float value)
+{
+    return how == FRAGMENTS ? fabsf(value) <= LK_MOST_CONTINUED && value == floorf(value)
+                            : !isnan(value);
+}
+
 /* Also finds the number of tokens in all. */
 static bool is_valid(lk_list_name name, const lk_token_list *given, size_t vocab, size_t *total)
 {
     const bool has_lengths = lk_list_has_lengths(name), has_values = lk_list_has_values(name);
-    if (given->n > (shapes[name] == MARKER ? LK_MAX_MARKER : LK_MAX_HISTORY) || !given->tokens ||
-        has_lengths != (given->lengths != NULL) || has_values != (given->values != NULL))
+    const shape how = shapes[name];
+    const size_t most = how == MARKER || how == MARKERS ? LK_MAX_MARKER : LK_MAX_HISTORY;
+    if (given->n > most || !given->tokens || has_lengths != (given->lengths != NULL) ||
+        has_values != (given->values != NULL))
         return false;
     *total = has_lengths ? 0 : given->n;
     for (size_t i = 0; has_lengths && i < given->n; *total += given->lengths[i++])
-        if (given->lengths[i] == 0 || given->lengths[i] > LK_MAX_HISTORY - *total)
+        if (given->lengths[i] == 0 || given->lengths[i] > most - *total)
             return false;
     for (size_t i = 0; has_values && i < given->n; i++)
-        if (isnan(given->values[i]))
+        if (!is_valid_value(how, given->values[i]))
             return false;
-    return shapes[name] == DOCUMENT || lk_ids_valid(given->tokens, *total, vocab);
+    return how == DOCUMENT || lk_ids_valid(given->tokens, *total, vocab);
 }
 
 static lk_status store_set(lk_stored_list *list, const lk_token_list *given, size_t vocab)
@@ -89,8 +112,10 @@ static lk_status store_set(lk_stored_list *list, const lk_token_list *given, siz
     return LK_OK;
 }
 
-/* The sort is stable, so a repeated id's biases add up in the caller's order. */
-static void merge_biases(lk_stored_list *list, const lk_token_list *given, lk_scratch scratch)
+/* The sort is stable, so a repeated id's biases add up in the caller's order, and of its fragments
+ * the last holds. */
+static void merge_values(lk_stored_list *list, shape how, const lk_token_list *given,
+                         lk_scratch scratch)
 {
     lk_list sorted = lk_take_list(&scratch, given->n);
     sorted.n = given->n;
@@ -102,7 +127,8 @@ static void merge_biases(lk_stored_list *list, const lk_token_list *given, lk_sc
     size_t n = 0;
     for (size_t i = 0; i < sorted.n; i++) {
         if (n && ids[n - 1] == sorted.ids[i]) {
-            merged[n - 1] = lk_biased(merged[n - 1], sorted.logits[i]);
+            merged[n - 1] =
+                how == BIAS ? lk_biased(merged[n - 1], sorted.logits[i]) : sorted.logits[i];
         } else {
             ids[n] = sorted.ids[i];
             merged[n++] = sorted.logits[i];
@@ -112,7 +138,8 @@ static void merge_biases(lk_stored_list *list, const lk_token_list *given, lk_sc
     list->tokens.size = list->values.size = n * sizeof *merged;
 }
 
-static lk_status store_bias(lk_stored_list *list, const lk_token_list *given, size_t vocab)
+static lk_status store_values(lk_stored_list *list, shape how, const lk_token_list *given,
+                              size_t vocab)
 {
     const size_t size = lk_least(given->n, vocab) * sizeof(float),
                  two_lists = 4 * lk_bytes_for(given->n);
@@ -120,12 +147,12 @@ static lk_status store_bias(lk_stored_list *list, const lk_token_list *given, si
     bool room = memory && lk_buffer_reserve(&list->tokens, size) == LK_OK &&
                 lk_buffer_reserve(&list->values, size) == LK_OK;
     if (room)
-        merge_biases(list, given, (lk_scratch){memory, memory + two_lists});
+        merge_values(list, how, given, (lk_scratch){memory, memory + two_lists});
     free(memory);
     return room ? LK_OK : LK_ERR_MEMORY;
 }
 
-/* Keeps the list as it was given, and sequences as a trie too. */
+/* Keeps the list as it was given, and sequences that a step looks up as a trie too. */
 static lk_status store_as_given(lk_stored_list *list, shape how, const lk_token_list *given,
                                 size_t total)
 {
@@ -136,7 +163,7 @@ static lk_status store_as_given(lk_stored_list *list, shape how, const lk_token_
         lk_buffer_reserve(&list->lengths, lengths) != LK_OK ||
         lk_buffer_reserve(&list->values, values) != LK_OK)
         return LK_ERR_MEMORY;
-    if (given->lengths) {
+    if (given->lengths && how != MARKERS) {
         size_t size;
         lk_trie *trie = lk_trie_create(
             given, total, how == BREAKERS ? LK_TRIE_OF_BREAKERS : LK_TRIE_OF_ENDINGS, &size);
@@ -156,16 +183,17 @@ lk_status lk_stored_set(lk_stored_list *list, lk_list_name name, const lk_token_
                         size_t vocab)
 {
     size_t total;
-    if (given->n == 0) {
+    /* Every other empty list does nothing, but to allow no token is to ban them all. */
+    if (given->n == 0 && (name != LK_LIST_ALLOWED_IDS || !given->tokens)) {
         lk_stored_clear(list);
         return LK_OK;
     }
     if (!is_valid(name, given, vocab, &total))
         return LK_ERR_ARGUMENT;
     const shape how = shapes[name];
-    lk_status status = how == SET || how == DOCUMENT ? store_set(list, given, vocab)
-                       : how == BIAS                 ? store_bias(list, given, vocab)
-                                                     : store_as_given(list, how, given, total);
+    lk_status status = how == SET || how == DOCUMENT     ? store_set(list, given, vocab)
+                       : how == BIAS || how == FRAGMENTS ? store_values(list, how, given, vocab)
+                                                         : store_as_given(list, how, given, total);
     list->raises = false;
     list->digest = 0;
     for (size_t i = 0; i < list->values.size / sizeof(float); i++)
@@ -198,7 +226,7 @@ lk_status lk_stored_reserve(lk_stored_list *to, const lk_stored_list *from)
     lk_buffer *ours[] = BUFFERS_OF(to);
     const lk_buffer *theirs[] = BUFFERS_OF(from);
     lk_status status = LK_OK;
-    for (int i = 0; from->n && i < BUFFERS && status == LK_OK; i++)
+    for (int i = 0; i < BUFFERS && status == LK_OK; i++)
         status = lk_buffer_reserve(ours[i], theirs[i]->size);
     return status;
 }
@@ -208,7 +236,7 @@ void lk_stored_copy(lk_stored_list *to, const lk_stored_list *from)
     lk_buffer *ours[] = BUFFERS_OF(to);
     const lk_buffer *theirs[] = BUFFERS_OF(from);
     for (int i = 0; i < BUFFERS; i++)
-        assign(ours[i], theirs[i]->data, from->n ? theirs[i]->size : 0);
+        assign(ours[i], theirs[i]->data, theirs[i]->size);
     to->n = from->n;
     to->raises = from->raises;
     to->digest = from->digest;

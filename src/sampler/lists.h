@@ -4,7 +4,9 @@
 
 #include "history/trie.h"
 
-#define LK_LISTS (LK_LIST_REASONING_END + 1)
+#define LK_LISTS (LK_LIST_UTF8_FRAGMENTS + 1)
+
+#define LK_MOST_CONTINUED 3 /* bytes of a UTF-8 character after its first */
 
 /* Bytes that keep their memory when they shrink. */
 typedef struct {
@@ -16,12 +18,12 @@ typedef struct {
 lk_status lk_buffer_reserve(lk_buffer *buffer, size_t size);
 
 typedef struct {
-    size_t n;    /* tokens or sequences; 0 while the list is not set */
+    size_t n;    /* tokens or sequences; 0 while the list is not set, or allows no token */
     bool raises; /* one of its values is above 0 */
 
     uint64_t digest; /* 0 until lk_sampler_digest needs it */
 
-    /* A set has each token once, and a bias has them ascending too. */
+    /* A set has each token once, and a bias or the fragments have them ascending too. */
     lk_buffer tokens, lengths, values;
     lk_buffer index; /* a set's bitmap, or the trie of some sequences */
 } lk_stored_list;
@@ -34,7 +36,7 @@ static inline const int32_t *lk_tokens_in(const lk_stored_list *list)
 /* NULL while the list is not set. */
 static inline const void *lk_index_of(const lk_stored_list *list)
 {
-    return list->n ? list->index.data : NULL;
+    return list->index.size ? list->index.data : NULL;
 }
 
 static inline bool lk_set_has(const lk_stored_list *set, int32_t token)

@@ -116,6 +116,10 @@ static const lk_param_info params[LK_PARAMS] = {
         "The longest block that can make a loop", WHOLE_FROM(1)),
     [LK_LOOP_ENDS_REASONING] = PARAM("loop_ends_reasoning", 0,
         "A loop inside reasoning forces reasoning_end", SWITCH),
+    [LK_REASONING_SOFT_BUDGET] = PARAM("reasoning_soft_budget", -1,
+        "reasoning_end grows likelier after this many tokens; -1 is off", WHOLE_FROM(-1)),
+    [LK_REASONING_SOFT_BIAS] = PARAM("reasoning_soft_bias", 20,
+        "What the soft budget has added to reasoning_end's logit by the hard limit", TO_A_MILLION),
 };
 /* clang-format on */
 

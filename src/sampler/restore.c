@@ -95,7 +95,9 @@ static void get_order(reader *r, lk_sampler *s)
 static void get_list(reader *r, lk_sampler *s, lk_list_name name)
 {
     const size_t n = get32(r);
-    if (n == 0 || !has_words(r, n))
+    if (n == LK_SAVED_EMPTY && require(r, name == LK_LIST_ALLOWED_IDS, LK_ERR_DAMAGED))
+        must(r, lk_sampler_set_allowed(s, &(int32_t){0}, 0));
+    if (n == 0 || n == LK_SAVED_EMPTY || !has_words(r, n))
         return;
     const bool has_lengths = lk_list_has_lengths(name);
     size_t *lengths = has_lengths ? calloc(n, sizeof *lengths) : NULL;
@@ -115,7 +117,7 @@ static void get_list(reader *r, lk_sampler *s, lk_list_name name)
 static bool could_be_learnt(int log, double value)
 {
     if (log == LK_REASONED)
-        return value >= -1 && value < 0x1p53 && value == floor(value);
+        return lk_reasoning_could_be(value);
     return value == INFINITY || (log == LK_MU ? isfinite(value) : value >= 0 && value <= 2);
 }
 

@@ -10,7 +10,7 @@
 #include <logitkit/logitkit.h>
 #include <math.h>
 
-#define LK_PARAMS (LK_LOOP_ENDS_REASONING + 1)
+#define LK_PARAMS (LK_REASONING_SOFT_BIAS + 1)
 #define LK_STAGES (LK_STAGE_TOP_H + 1)
 
 #define LK_BEFORE_ALL (-1)
@@ -82,6 +82,9 @@ void lk_settings_reset(lk_sampler *s);
 /* Brings the indexes in line with the parameters. Fails only if one that was off needs memory. */
 lk_status lk_settings_apply(lk_sampler *s);
 
+/* A list as lk_sampler_get_list gives it. */
+lk_token_list lk_list_of(const lk_sampler *s, lk_list_name name);
+
 /* As if nothing had been forgotten. */
 static inline uint64_t lk_output_length(const lk_sampler *s)
 {
@@ -99,6 +102,23 @@ typedef struct {
 } lk_forcing;
 
 lk_forcing lk_forcing_of(const lk_sampler *s);
+
+/* The part of that which ends a thought. */
+lk_forcing lk_reasoning_forcing(const lk_sampler *s);
+
+/* What the soft budget adds to one token's logit. */
+typedef struct {
+    int32_t token;
+    float bias; /* finite, and above 0 unless there is nothing to add */
+} lk_nudge;
+
+lk_nudge lk_reasoning_nudge(const lk_sampler *s);
+
+/* The least period with which the output before position `end` ends in a loop, or 0. */
+size_t lk_loop_before(const lk_sampler *s, size_t end);
+
+/* Whether the history ends inside a UTF-8 character that is still worth waiting for. */
+bool lk_awaits_character(const lk_sampler *s);
 
 /* The bytes of `probabilities` that the parameters need. */
 static inline size_t lk_probabilities_size(const lk_sampler *s)

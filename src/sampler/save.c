@@ -50,9 +50,10 @@ static void put_outside(writer *w, const lk_sampler *s)
 
 static void put_list(writer *w, const lk_sampler *s, lk_list_name name)
 {
-    lk_token_list list;
-    lk_sampler_get_list(s, name, &list);
-    put32(w, list.n);
+    const lk_token_list list = lk_list_of(s, name);
+    put32(w, list.tokens && list.n == 0 ? LK_SAVED_EMPTY : list.n);
+    if (!list.tokens)
+        return;
     size_t total = list.lengths ? 0 : list.n;
     for (size_t i = 0; list.lengths && i < list.n; total += list.lengths[i++])
         put32(w, list.lengths[i]);

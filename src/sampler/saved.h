@@ -8,6 +8,9 @@
 #define LK_SAMPLER_FORMAT \
     ((const lk_format){{0x89, 'l', 'k', '-', 's', 'a', 'm', 'p', '\r', '\n', 0x1a, '\n'}, 1})
 
+/* In place of n, for a list that is set and yet empty. */
+#define LK_SAVED_EMPTY UINT32_MAX
+
 /* Of the watermark's settings but its key, which is a secret; 0 while it is off. */
 static inline uint64_t lk_marking_of(const lk_sampler *s)
 {

@@ -12,6 +12,16 @@ static lk_status make_room_for(lk_sampler *s, lk_list_name name, const lk_token_
     return lk_history_reserve(&s->history, 0, &needs);
 }
 
+/* Stop tokens matter to a thought only in the prompt, which may have come before them. Later on,
+ * reading anew would lose the count of a thought whose start was forgotten. */
+static bool needs_rereading(const lk_sampler *s, lk_list_name name)
+{
+    if (name == LK_LIST_STOP_TOKENS)
+        return s->history.full_length == s->history.prompt_length;
+    return name == LK_LIST_REASONING_START || name == LK_LIST_REASONING_END ||
+           name == LK_LIST_REASONING_OTHER_ENDS;
+}
+
 lk_status lk_sampler_set_list(lk_sampler *s, lk_list_name name, const lk_token_list *list)
 {
     if (!s || !list || (unsigned)name >= LK_LISTS)
@@ -26,22 +36,28 @@ lk_status lk_sampler_set_list(lk_sampler *s, lk_list_name name, const lk_token_l
                            lk_size_of(s, LK_SOURCE_NGRAM_SIZE));
     else if (name == LK_LIST_FORCED_TOKENS)
         s->state.forced_from = (int64_t)lk_output_length(s);
-    else if (name == LK_LIST_REASONING_START || name == LK_LIST_REASONING_END)
+    else if (needs_rereading(s, name))
         lk_reasoning_reread(s);
     return LK_OK;
+}
+
+lk_token_list lk_list_of(const lk_sampler *s, lk_list_name name)
+{
+    const lk_stored_list *stored = &s->lists[name];
+    if (name == LK_LIST_SOURCE && s->source.text.length)
+        return (lk_token_list){.tokens = s->source.text.slots, .n = s->source.text.length};
+    if (stored->n)
+        return (lk_token_list){stored->tokens.data, stored->n, stored->lengths.data,
+                               stored->values.data};
+    /* Any pointer but NULL tells the list that allows no token from one that is not set. */
+    return (lk_token_list){.tokens = lk_index_of(stored)};
 }
 
 lk_status lk_sampler_get_list(const lk_sampler *s, lk_list_name name, lk_token_list *list)
 {
     if (!s || !list || (unsigned)name >= LK_LISTS)
         return LK_ERR_ARGUMENT;
-    const lk_stored_list *stored = &s->lists[name];
-    *list = (lk_token_list){0};
-    if (name == LK_LIST_SOURCE && s->source.text.length)
-        *list = (lk_token_list){.tokens = s->source.text.slots, .n = s->source.text.length};
-    else if (stored->n)
-        *list = (lk_token_list){stored->tokens.data, stored->n, stored->lengths.data,
-                                stored->values.data};
+    *list = lk_list_of(s, name);
     return LK_OK;
 }
 

@@ -72,6 +72,17 @@ static effect dense_bias_effect(const lk_step *step)
     return effect_if(step->s->state.dense_bias, true);
 }
 
+static effect soft_budget_effect(const lk_step *step)
+{
+    return effect_if(lk_reasoning_nudge(step->s).bias != 0, true);
+}
+
+static void soft_budget(lk_editor editor)
+{
+    const lk_nudge nudge = lk_reasoning_nudge(editor.s);
+    bias_one(&editor, nudge.token, nudge.bias);
+}
+
 /* ---- One function of the logit, for all tokens of a set ---- */
 
 typedef struct {
@@ -295,6 +306,7 @@ static const edit edits[] = {
     {"frequency_presence",        LK_PHASE_PENALTY, frequency_effect,      frequency},
     {"dry",                       LK_PHASE_PENALTY, dry_effect,            dry},
     {"stop_decay",                LK_PHASE_PENALTY, stop_decay_effect,     stop_decay},
+    {"reasoning_soft_budget",     LK_PHASE_PENALTY, soft_budget_effect,    soft_budget},
 };
 /* clang-format on */
 

@@ -93,7 +93,7 @@ TEST(a_missing_output_or_a_bad_value_is_refused)
     REFUSED(lk_workspace_create(VOCAB, NULL));
     REFUSED(lk_sampler_clone(s, NULL));
     REFUSED(lk_sampler_get(s, LK_TOP_K, NULL));
-    REFUSED(lk_sampler_get(s, (lk_param)(LK_LOOP_ENDS_REASONING + 1), &value));
+    REFUSED(lk_sampler_get(s, (lk_param)(LK_REASONING_SOFT_BIAS + 1), &value));
     REFUSED(lk_sampler_get_order(s, 0, NULL));
     REFUSED(lk_sampler_get_mu(s, NULL));
     REFUSED(lk_sampler_set_mu(s, NAN));

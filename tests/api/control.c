@@ -52,6 +52,7 @@ TEST(any_sequence_of_calls_agrees_with_the_model)
     }
     for (size_t cause = 0; cause < COUNT(count.forced); cause++)
         EXPECT(count.forced[cause] > 0, "cause %zu never forced a token", cause);
+    assert_true(count.messages > 0 && count.waits > 0 && count.nudges > 0);
     assert_true(count.loops > count.steps / 50);
 }
 
@@ -180,6 +181,14 @@ TEST(speculation_teaches_adaptive_p_what_drawing_does)
     lk_workspace_destroy(ws);
 }
 
+static void think_past_a_soft_budget(lk_sampler *s, int32_t start, int32_t end)
+{
+    OK(lk_sampler_set_list(s, LK_LIST_REASONING_START, &(lk_token_list){&start, .n = 1}));
+    OK(lk_sampler_set_list(s, LK_LIST_REASONING_END, &(lk_token_list){&end, .n = 1}));
+    OK(lk_sampler_set(s, LK_REASONING_SOFT_BUDGET, 0));
+    OK(lk_sampler_accept(s, start));
+}
+
 TEST(long_sparse_and_computed_rows_agree_under_the_later_settings)
 {
     static const struct {
@@ -214,6 +223,8 @@ TEST(long_sparse_and_computed_rows_agree_under_the_later_settings)
         OK(lk_sampler_set_list(
             chosen->sampler, LK_LIST_SEQUENCE_BIAS,
             &(lk_token_list){ids, 3, (size_t[]){1, 2, 1}, (float[]){9, 12, -3}}));
+        if (rng_one_in(&r, 2))
+            think_past_a_soft_budget(chosen->sampler, ids[7], ids[2]);
         compare_kinds(&r, chosen->sampler, &t, false, &count);
         twin_destroy(chosen);
         row_free(&t);
@@ -236,7 +247,7 @@ TEST(a_list_comes_back_as_it_was_given_and_a_bad_one_changes_nothing)
     for (size_t i = 0; i < COUNT(bad); i++)
         REFUSED(lk_sampler_set_list(s, LK_LIST_SEQUENCE_BIAS, &bad[i]));
     REFUSED(lk_sampler_set_list(s, LK_LIST_FORCED_TOKENS, &given));
-    REFUSED(lk_sampler_set_list(s, (lk_list_name)(LK_LIST_REASONING_END + 1), &given));
+    REFUSED(lk_sampler_set_list(s, (lk_list_name)(LK_LIST_UTF8_FRAGMENTS + 1), &given));
     REFUSED(lk_sampler_set_list(s, LK_LIST_BIAS, NULL));
     REFUSED(
         lk_sampler_set_list(s, LK_LIST_REASONING_END, &(lk_token_list){zeros, .n = COUNT(zeros)}));

@@ -93,7 +93,8 @@ static lk_sampler *make_sampler(const placement *p)
         OK(lk_sampler_set(s, param, e->set[i].value));
     }
     OK(lk_sampler_set_bias(s, place_all(p, e->biased, ids), e->bias.at, e->bias.count));
-    OK(lk_sampler_set_allowed(s, place_all(p, e->allowed, ids), e->allowed.count));
+    if (e->allowed.count)
+        OK(lk_sampler_set_allowed(s, place_all(p, e->allowed, ids), e->allowed.count));
     OK(lk_sampler_set_stop_tokens(s, place_all(p, e->stops, ids), e->stops.count));
     OK(lk_sampler_set_source(s, place_all(p, e->source, ids), e->source.count));
     OK(lk_sampler_set_banned_sequences(s, place_all(p, e->banned, ids), &e->banned.count,

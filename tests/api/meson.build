@@ -17,6 +17,7 @@ foreach name : [
   'sparse',
   'custom',
   'control',
+  'reasoning',
   'save',
   'silent',
   'stages',

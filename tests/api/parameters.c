@@ -24,7 +24,7 @@ TEST(the_table_gives_each_name_default_and_range)
         OK(lk_param_find(spec->name, &found));
         assert_int_equal(found, param);
     }
-    assert_null(lk_param_describe((lk_param)(LK_LOOP_ENDS_REASONING + 1)));
+    assert_null(lk_param_describe((lk_param)(LK_REASONING_SOFT_BIAS + 1)));
     assert_null(lk_param_describe((lk_param)-1));
 }
 
@@ -86,7 +86,7 @@ TEST(values_that_slip_through_careless_checks_are_refused)
     REFUSED(lk_sampler_set(t->sampler, LK_REPETITION_PENALTY, 0));
     REFUSED(lk_sampler_set(t->sampler, LK_REPETITION_PENALTY, 1e-60));
     REFUSED(lk_sampler_set(t->sampler, LK_REPETITION_PENALTY, 1e300));
-    REFUSED(lk_sampler_set(t->sampler, (lk_param)(LK_LOOP_ENDS_REASONING + 1), 0));
+    REFUSED(lk_sampler_set(t->sampler, (lk_param)(LK_REASONING_SOFT_BIAS + 1), 0));
     REFUSED(lk_sampler_set(t->sampler, (lk_param)-1, 0));
     twin_expect_same_settings(t);
     twin_destroy(t);

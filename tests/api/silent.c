@@ -77,13 +77,18 @@ TEST(the_trace_blames_the_mask_for_a_token_that_a_hidden_infinity_had_displaced)
     lk_sampler_destroy(s);
 }
 
-TEST(no_allowed_ids_allow_all_and_a_bitmask_of_no_words_bans_all)
+TEST(no_allowed_ids_and_a_bitmask_of_no_words_both_ban_all)
 {
     lk_sampler *s;
     int32_t token;
     OK(lk_sampler_create(VOCAB, 0, &s));
-    OK(lk_sampler_set_allowed(s, (int32_t[]){1}, 1));
     OK(lk_sampler_set_allowed(s, (int32_t[]){1}, 0));
+    OK(lk_sampler_set(s, LK_BANS_YIELD, 1));
+    EXPECT_STATUS(lk_sample(s, &row, NULL, &token), LK_ERR_EMPTY);
+    lk_token_list list;
+    OK(lk_sampler_get_list(s, LK_LIST_ALLOWED_IDS, &list));
+    assert_true(list.tokens && list.n == 0);
+    OK(lk_sampler_set_allowed(s, NULL, 0));
     OK(lk_sample(s, &row, NULL, &token));
     assert_int_equal(token, 0);
     const lk_row dead_end = {logits, VOCAB, LK_F32, &(uint32_t){UINT32_MAX}, 0};
@@ -97,7 +102,7 @@ int main(void)
         cmocka_unit_test(a_field_that_this_release_does_not_know_must_be_zero),
         cmocka_unit_test(
             the_trace_blames_the_mask_for_a_token_that_a_hidden_infinity_had_displaced),
-        cmocka_unit_test(no_allowed_ids_allow_all_and_a_bitmask_of_no_words_bans_all),
+        cmocka_unit_test(no_allowed_ids_and_a_bitmask_of_no_words_both_ban_all),
     };
     return run_once("silent", tests, COUNT(tests));
 }

@@ -186,6 +186,17 @@ static void try_other_kinds(player *p)
     row_free(&row);
 }
 
+static void meet_a_dead_end(player *p)
+{
+    static void (*const moves[])(player *) = {take_step, try_other_kinds, go_on_with_a_copy,
+                                              go_on_from_bytes};
+    twin_set_allowed(p->t, &(int32_t){0}, 0);
+    RNG_PICK(p->r, moves)(p);
+    take_step(p);
+    twin_set_allowed(p->t, NULL, 0);
+    twin_set_allowed(p->spare, NULL, 0);
+}
+
 void play_calls(rng *r, size_t vocab, size_t calls, bool wild, tally *count)
 {
     static void (*const moves[])(player *) = {
@@ -200,7 +211,7 @@ void play_calls(rng *r, size_t vocab, size_t calls, bool wild, tally *count)
         swap_with_spare,   start_again,        reserve,
         go_on_with_a_copy, go_on_with_a_clone, backtrack_some,
         try_other_kinds,   go_on_from_bytes,   forget_some,
-        forget_some,       forget_some,
+        forget_some,       forget_some,        meet_a_dead_end,
     };
     player p = {.r = r, .count = count, .tokens = choose_palette(r, vocab, NULL)};
     p.t = twin_create(vocab, rng_u32(r));

@@ -184,7 +184,8 @@ void choose_list(rng *r, twin *t, const palette *p)
     if (kind < 3) {
         choose_bias(r, t, p, ids, choose_ids(r, p, ids));
     } else if (kind < 4) {
-        twin_set_allowed(t, ids, choose_ids(r, p, ids));
+        size_t n = choose_ids(r, p, ids);
+        twin_set_allowed(t, n ? ids : NULL, n);
     } else if (kind < 5) {
         twin_set_stop_tokens(t, ids, choose_ids(r, p, ids));
     } else if (kind < 7) {

@@ -9,25 +9,20 @@
 #include "oracle/choices.h"
 #include "oracle/edits.h"
 #include "oracle/kinds.h"
+#include "oracle/thoughts.h"
 #include "support/runner.h"
 
 enum {
     VOCAB = 5,
     LONGEST = 300,
-    LISTS = LK_LIST_REASONING_END + 1,
-    PARAMS = LK_LOOP_ENDS_REASONING + 1
+    LISTS = LK_LIST_UTF8_FRAGMENTS + 1,
+    PARAMS = LK_REASONING_SOFT_BIAS + 1
 };
 enum { FREE = -1, BY_LIMIT, BY_QUEUE, BY_BUDGET, BY_LOOP };
 
 typedef struct {
-    size_t n, lengths[3];
-    int32_t tokens[9];
-    float values[3];
-} short_list;
-
-typedef struct {
-    double mean;   /* NaN while it follows the target */
-    long reasoned; /* -1 outside reasoning */
+    double mean; /* NaN while it follows the target */
+    thought thinking;
 } learnt;
 
 typedef struct {
@@ -37,6 +32,8 @@ typedef struct {
     control_tally *count;
     double param[PARAMS];
     short_list lists[LISTS];
+    const char *pieces[VOCAB];
+    reasoning rules;
     long queue_start;
     learnt now, before[MODEL_HISTORY];
 } player;
@@ -59,25 +56,18 @@ static bool has(const short_list *list, size_t token)
     return false;
 }
 
-static bool ends_with(const model *m, size_t end, const int32_t *tokens, size_t n)
-{
-    return n <= end && memcmp(m->history + end - n, tokens, n * sizeof *tokens) == 0;
-}
-
 static void follow_reasoning(player *p, size_t from)
 {
-    const short_list *start = &p->lists[LK_LIST_REASONING_START],
-                     *end = &p->lists[LK_LIST_REASONING_END];
     for (size_t at = from; at < p->t->m.length; at++) {
-        long *count = &p->now.reasoned;
-        p->before[at].reasoned = *count;
-        if (*count < 0 && start->n && end->n &&
-            ends_with(&p->t->m, at + 1, start->tokens, start->n))
-            *count = 0;
-        else if (*count >= 0 && ++*count >= (long)end->n &&
-                 ends_with(&p->t->m, at + 1, end->tokens, end->n))
-            *count = -1;
+        p->before[at].thinking = p->now.thinking;
+        p->now.thinking = thought_after(&p->rules, p->now.thinking, at);
     }
+}
+
+static void reread(player *p)
+{
+    p->now.thinking = (thought){-1, 0};
+    follow_reasoning(p, 0);
 }
 
 static size_t loop_at(const player *p, size_t end)
@@ -88,8 +78,8 @@ static size_t loop_at(const player *p, size_t end)
          copies > 1 && (double)period <= p->param[LK_LOOP_MAX_PERIOD] &&
          m->prompt_length + copies * period <= end;
          period++)
-        if (ends_with(m, end - period, m->history + end - (copies - 1) * period,
-                      (copies - 1) * period))
+        if (history_has_before(m, end - period, m->history + end - (copies - 1) * period,
+                               (copies - 1) * period))
             return period;
     return 0;
 }
@@ -107,18 +97,22 @@ static int forcing(const player *p, int32_t *token)
     for (size_t i = 0; i < queue->n; i++)
         if (*token = queue->tokens[i], (long)m->output == p->queue_start + (long)i)
             return BY_QUEUE;
-    if (p->now.reasoned < 0)
+    const thought t = p->now.thinking;
+    if (t.length < 0)
         return FREE;
-    size_t done = 0;
-    for (size_t n = 1; n < end->n && (long)n <= p->now.reasoned; n++)
-        done = ends_with(m, m->length, end->tokens, n) ? n : done;
-    *token = end->tokens[done];
-    if (p->param[LK_REASONING_BUDGET] >= 0 &&
-        (double)p->now.reasoned >= p->param[LK_REASONING_BUDGET])
+    if ((*token = budget_forces(&p->rules, t)) >= 0)
         return BY_BUDGET;
+    const double budget = p->param[LK_REASONING_BUDGET];
+    const size_t done = marker_begun(&p->rules, t);
+    if ((budget >= 0 && (double)t.length >= budget) ||
+        (done == 0 && character_is_open(&p->rules))) {
+        p->count->waits++;
+        return FREE;
+    }
+    *token = end->tokens[done];
     for (size_t back = 0; back <= done && p->param[LK_LOOP_ENDS_REASONING] != 0; back++) {
         size_t span = loop_at(p, m->length - back) * (size_t)p->param[LK_LOOP_COUNT];
-        if (span && (long)(span + back) <= p->now.reasoned)
+        if (span && (long)(span + back) <= t.length)
             return BY_LOOP;
     }
     return FREE;
@@ -133,7 +127,7 @@ static void edit(const player *p, const test_row *row, float *logits)
     const short_list *biased = &p->lists[LK_LIST_SEQUENCE_BIAS];
     const int32_t *sequence = biased->tokens;
     for (size_t i = 0; i < biased->n; sequence += biased->lengths[i++])
-        if (ends_with(m, m->length, sequence, biased->lengths[i] - 1))
+        if (history_has_before(m, m->length, sequence, biased->lengths[i] - 1))
             logits[sequence[biased->lengths[i] - 1]] += biased->values[i];
 
     float spared[VOCAB];
@@ -160,6 +154,7 @@ static void edit(const player *p, const test_row *row, float *logits)
             logits[id] +=
                 fabsf(logits[id]) * (float)(pow(p->param[LK_STOP_DECAY_FACTOR], past) - 1);
     }
+    p->count->nudges += add_soft_bias(&p->rules, p->now.thinking, logits) > 0;
 }
 
 static void normalise(double *probs)
@@ -242,7 +237,7 @@ static void take_back(player *p)
 {
     size_t n = rng_below(p->r, 1 + (p->t->m.length < 8 ? p->t->m.length : 8));
     for (size_t at = p->t->m.length; at-- > p->t->m.length - n;) {
-        p->now.reasoned = p->before[at].reasoned;
+        p->now.thinking = p->before[at].thinking;
         p->now.mean = isinf(p->before[at].mean) ? p->now.mean : p->before[at].mean;
     }
     (rng_one_in(p->r, 2) ? twin_rewind : twin_backtrack)(p->t, n);
@@ -271,32 +266,67 @@ static void set_param(player *p)
         [LK_LOOP_MIN_PERIOD] = {1, 1, 2, 4},
         [LK_LOOP_MAX_PERIOD] = {1, 3, 8, 64},
         [LK_LOOP_ENDS_REASONING] = {0, 1, 1, 1},
+        [LK_REASONING_SOFT_BUDGET] = {-1, 0, 1, 3},
+        [LK_REASONING_SOFT_BIAS] = {0, 0.5, 3, 20},
     };
     const size_t param = rng_between(p->r, PARAM_COUNT, PARAMS - 1);
     p->param[param] = RNG_PICK(p->r, values[param]);
     OK(lk_sampler_set(p->t->sampler, (lk_param)param, p->param[param]));
 }
 
-static void set_list(player *p)
+static void replace_list(player *p, lk_list_name name, size_t n)
 {
-    const lk_list_name name = (lk_list_name)rng_between(p->r, LK_LIST_SEQUENCE_BIAS, LISTS - 1);
     const bool biased = name == LK_LIST_SEQUENCE_BIAS;
+    const bool several = biased || name == LK_LIST_REASONING_OTHER_ENDS;
     short_list *list = &p->lists[name];
-    list->n = rng_below(p->r, 8) % 3;
+    list->n = n;
     for (size_t i = 0; i < COUNT(list->tokens); i++) {
         list->tokens[i] = choose_token(p->r, &p->tokens);
         list->lengths[i / 3] = rng_between(p->r, 1, 3);
         list->values[i / 3] = (float)rng_below(p->r, 9) - 4;
     }
-    const lk_token_list given = {list->tokens, list->n, biased ? list->lengths : NULL,
+    const lk_token_list given = {list->tokens, list->n, several ? list->lengths : NULL,
                                  biased ? list->values : NULL};
     OK(lk_sampler_set_list(p->t->sampler, name, &given));
     if (name == LK_LIST_FORCED_TOKENS)
         p->queue_start = (long)p->t->m.output;
-    if (name == LK_LIST_REASONING_START || name == LK_LIST_REASONING_END) {
-        p->now.reasoned = -1;
-        follow_reasoning(p, 0);
+    if (name >= LK_LIST_REASONING_START && name <= LK_LIST_REASONING_OTHER_ENDS)
+        reread(p);
+}
+
+static void set_list(player *p)
+{
+    const size_t name = rng_between(p->r, LK_LIST_SEQUENCE_BIAS, LK_LIST_REASONING_MESSAGE);
+    replace_list(p, (lk_list_name)name, rng_below(p->r, 8) % 3);
+}
+
+static void set_pieces(player *p)
+{
+    static const char *const pieces[] = {"a",        "\xc3\xa9", "\xc3",        "\xe8",     "\xf0",
+                                         "\xe8\xaa", "\x9e",     "\xaa\x9e",    "\x9e\xe8", "\x9ex",
+                                         "\xf0\x9f", "\x80",     "\x9f\x98\x80"};
+    int32_t ids[VOCAB];
+    float values[VOCAB];
+    for (int32_t id = 0; id < VOCAB; id++) {
+        p->pieces[id] = RNG_PICK(p->r, pieces);
+        ids[id] = id;
+        values[id] = (float)lk_utf8_fragment(p->pieces[id], strlen(p->pieces[id]));
     }
+    p->rules.pieces = rng_one_in(p->r, 3) ? NULL : p->pieces;
+    OK(lk_sampler_set_list(p->t->sampler, LK_LIST_UTF8_FRAGMENTS,
+                           &(lk_token_list){ids, p->rules.pieces ? VOCAB : 0, .values = values}));
+}
+
+/* Both markers and a budget at once, which chance would seldom bring together. */
+static void set_reasoning(player *p)
+{
+    for (int name = LK_LIST_REASONING_START; name <= LK_LIST_REASONING_MESSAGE; name++)
+        replace_list(p, (lk_list_name)name,
+                     rng_between(p->r, name <= LK_LIST_REASONING_END,
+                                 name == LK_LIST_REASONING_START ? 1 : 3));
+    p->param[LK_REASONING_BUDGET] = (double)rng_below(p->r, 6) - 1;
+    OK(lk_sampler_set(p->t->sampler, LK_REASONING_BUDGET, p->param[LK_REASONING_BUDGET]));
+    set_pieces(p);
 }
 
 /* Goes on with a clone, or with a sampler restored from bytes. Either must save the same bytes. */
@@ -369,6 +399,8 @@ static void take_step(player *p)
     for (size_t id = 0; cause != FREE && id < VOCAB; id++)
         want[id] = id == (size_t)token ? 0 : -INFINITY;
     assert_int_equal(lk_sampler_loop(p->t->sampler), loop_at(p, p->t->m.length));
+    assert_int_equal(lk_sampler_in_reasoning(p->t->sampler), p->now.thinking.length >= 0);
+    p->count->messages += cause == BY_BUDGET && p->now.thinking.said > 0;
     p->count->steps++;
     p->count->loops += loop_at(p, p->t->m.length) > 0;
     if (rng_one_in(p->r, 8))
@@ -398,6 +430,8 @@ static void set_older_settings(player *p)
     twin_set(p->t, LK_DRY_MULTIPLIER, (double)rng_below(p->r, 2) / 4);
     twin_set(p->t, LK_DRY_BASE, 1.05);
     twin_set_stop_tokens(p->t, two, rng_below(p->r, 3));
+    if (p->t->m.forgotten == 0 && p->t->m.length == p->t->m.prompt_length)
+        reread(p);
     twin_set_source(p->t, two, rng_below(p->r, 3));
     twin_set_bias(p->t, two, (float[]){1, -2}, rng_below(p->r, 3));
 }
@@ -405,13 +439,15 @@ static void set_older_settings(player *p)
 void play_control(rng *r, size_t calls, control_tally *count)
 {
     static void (*const moves[])(player *) = {
-        take_step, take_step,   take_step, take_step, take_step,  take_step,
-        take_step, take_step,   set_param, set_param, set_param,  set_list,
-        set_list,  accept_text, take_back, forget,    move_house, set_older_settings,
+        take_step, take_step, take_step,  take_step,          take_step,     take_step, take_step,
+        take_step, set_param, set_param,  set_param,          set_list,      set_list,  accept_text,
+        take_back, forget,    move_house, set_older_settings, set_reasoning,
     };
     player *p = allocate(1, sizeof *p);
-    *p = (player){r, .tokens = choose_palette(r, VOCAB, NULL), .count = count, .now = {NAN, -1}};
+    *p = (player){r, .tokens = choose_palette(r, VOCAB, NULL), .count = count,
+                  .now = {NAN, {-1, 0}}};
     p->t = twin_create(VOCAB, rng_u32(r));
+    p->rules = (reasoning){&p->t->m, p->param, p->lists, NULL};
     for (int param = PARAM_COUNT; param < PARAMS; param++)
         p->param[param] = lk_param_describe((lk_param)param)->initial;
     for (; calls > 0 && p->t->m.length < LONGEST && (!r->bytes || r->bytes_left > 0); calls--)

@@ -9,6 +9,7 @@
 /* How often each case was met. */
 typedef struct {
     size_t steps, loops, forced[4];
+    size_t messages, waits, nudges; /* a message under way, an open character, a soft budget */
 } control_tally;
 
 /* A random sequence of calls, which ends early with a fuzzer's bytes. */

@@ -43,7 +43,7 @@ static void ban_others(const model *m, float *logits)
     for (size_t i = 0; i < m->allowed.count; i++)
         allowed[m->allowed.ids[i]] = true;
     for (size_t id = 0; id < m->vocab; id++)
-        if (m->allowed.count > 0 && !allowed[id])
+        if (m->restricted && !allowed[id])
             logits[id] = -INFINITY;
     free(allowed);
 }

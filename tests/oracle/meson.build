@@ -15,6 +15,7 @@ oracle_dep = declare_dependency(
       'ranking.c',
       'stages.c',
       'step.c',
+      'thoughts.c',
       'twin.c',
     ),
     include_directories: [public_include, private_include], # for the type of a source,

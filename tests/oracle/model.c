@@ -53,6 +53,7 @@ void model_reset(model *m)
         m->param[param] = param_specs[param].initial;
     model_set_order(m, NULL, 0);
     m->biased.count = m->allowed.count = m->stops.count = m->source.count = 0;
+    m->restricted = false;
     m->banned.count = m->breakers.count = 0;
     m->length = m->prompt_length = m->draws = 0;
     m->forgotten = m->output = m->backtracks = 0;

@@ -37,6 +37,7 @@ typedef struct {
     double param[PARAM_COUNT];
     lk_stage order[STAGE_COUNT];
     id_list biased, allowed, stops, source;
+    bool restricted; /* `allowed` is set, if only to no token */
     float bias[MODEL_LIST];
     sequence_list banned, breakers;
 

@@ -85,6 +85,8 @@ void twin_set_allowed(twin *t, const int32_t *ids, size_t n)
 {
     lk_status got = lk_sampler_set_allowed(t->sampler, ids, n);
     store_if(has_all(&t->m, ids, n), got, &t->m.allowed, ids, n);
+    if (got == LK_OK)
+        t->m.restricted = ids != NULL;
 }
 
 void twin_set_stop_tokens(twin *t, const int32_t *ids, size_t n)
@@ -187,7 +189,7 @@ lk_sampler *twin_rebuild(const twin *t)
         OK(lk_sampler_set(s, (lk_param)param, m->param[param]));
     OK(lk_sampler_set_order(s, m->order, STAGE_COUNT));
     OK(lk_sampler_set_bias(s, m->biased.ids, m->bias, m->biased.count));
-    OK(lk_sampler_set_allowed(s, m->allowed.ids, m->allowed.count));
+    OK(lk_sampler_set_allowed(s, m->restricted ? m->allowed.ids : NULL, m->allowed.count));
     OK(lk_sampler_set_stop_tokens(s, m->stops.ids, m->stops.count));
     OK(lk_sampler_set_source(s, m->source.ids, m->source.count));
     OK(lk_sampler_set_banned_sequences(s, m->banned.tokens, m->banned.lengths, m->banned.count));

@@ -46,6 +46,17 @@ static void choose_rare_settings(rng *r, lk_sampler *s)
     }
     if (rng_one_in(r, 8))
         OK(lk_sampler_set(s, LK_STOP_DECAY_FACTOR, 1.01));
+    if (rng_one_in(r, 16))
+        OK(lk_sampler_set_allowed(s, &token, 0));
+    if (rng_one_in(r, 4)) { /* a thought past its soft budget, and at times its hard one */
+        OK(lk_sampler_set_list(s, LK_LIST_REASONING_START, &one));
+        OK(lk_sampler_set_list(s, LK_LIST_REASONING_END, &one));
+        OK(lk_sampler_set_list(s, LK_LIST_REASONING_MESSAGE,
+                               &(lk_token_list){&(int32_t){0}, .n = 1}));
+        OK(lk_sampler_set(s, LK_REASONING_SOFT_BUDGET, 0));
+        OK(lk_sampler_set(s, LK_REASONING_BUDGET, (double)rng_below(r, 5) - 1));
+        OK(lk_sampler_accept(s, token));
+    }
 }
 
 static void choose_row(rng *r, split_case *c, size_t i, size_t vocab)

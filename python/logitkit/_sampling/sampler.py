@@ -199,6 +199,12 @@ class Sampler(Configured):
         """The period of a block that the output ends in `loop_count` copies of, or 0."""
         return int(lib.lk_sampler_loop(self._c))
 
+    @property
+    @reading
+    def in_reasoning(self) -> bool:
+        """Whether the history ends inside a thought, so that the next token belongs to it."""
+        return bool(lib.lk_sampler_in_reasoning(self._c))
+
     @locked
     def prompt(self, tokens: Array) -> None:
         """Appends tokens, and makes all history so far the prompt. Padding ids are fine."""

@@ -146,8 +146,10 @@ def _dense_bias(sampler: Configured, name: str, value: Any) -> Change:
 
 def _list_change(name: str, tokens: Ids, lengths: Any = None, values: Any = None) -> Change:
     """The call that gives C a list. cffi builds the struct from fields that keep its arrays."""
+    if name.startswith("reasoning_") and len(tokens) > lib.LK_MAX_MARKER:
+        raise ArgumentError(f"{name} has {len(tokens)} tokens; at most {lib.LK_MAX_MARKER}")
     fields = (
-        from_buffer(INT32, tokens),
+        from_buffer(INT32, tokens) if len(tokens) else ffi.NULL,
         len(tokens if lengths is None else lengths),
         ffi.NULL if lengths is None else from_buffer(SIZE, lengths),
         ffi.NULL if values is None else from_buffer(FLOAT, float32s(values, name)),
@@ -155,8 +157,10 @@ def _list_change(name: str, tokens: Ids, lengths: Any = None, values: Any = None
     return Change([(lib.lk_sampler_set_list, LISTS[name], [fields])])
 
 
-def _frozen(tokens: Ids, lengths: Any = None, values: Any = None) -> Any:
+def _frozen(tokens: Ids | None, lengths: Any = None, values: Any = None) -> Any:
     """A list as a sampler shows it: ids, sequences, a bias, or pairs of sequence and bias."""
+    if tokens is None:
+        return None
     items: Any = tuple(tokens.tolist())
     if lengths is not None:
         ends = lengths.cumsum().tolist()
@@ -165,7 +169,7 @@ def _frozen(tokens: Ids, lengths: Any = None, values: Any = None) -> Any:
         typed = map(float, values.astype(str))  # 0.1, for the float32 nearest to that
         items = tuple(zip(items, typed, strict=True))
         items = MappingProxyType(dict(items)) if lengths is None else items
-    return items or None
+    return items
 
 
 def _list_in_c(sampler: Any, name: str) -> tuple[Any, ...]:
@@ -177,8 +181,8 @@ def _list_in_c(sampler: Any, name: str) -> tuple[Any, ...]:
         size = n * np.dtype(dtype).itemsize
         return np.frombuffer(ffi.buffer(items, size), dtype).copy() if items else None
 
-    if not found.n:
-        return (np.empty(0, np.int32),)
+    if not found.tokens:
+        return (None,)
     lengths, values = copied(found.lengths, found.n, np.uintp), copied(found.values, found.n, "f4")
     tokens = copied(found.tokens, found.n if lengths is None else int(lengths.sum()), np.int32)
     return tokens.clip(-1), lengths, values
@@ -193,11 +197,8 @@ def _ids(sampler: Configured, name: str, value: Any) -> Change:
     ids = token_ids(
         () if value is None else value, name, None if name == "source" else sampler._vocab
     )
-    # C takes an empty list for no list, which here would allow every token.
     if name == "allowed_ids" and value is not None and len(ids) == 0:
         raise ArgumentError("allowed_ids is empty; pass None to allow every token")
-    if name.startswith("reasoning_") and len(ids) > lib.LK_MAX_MARKER:
-        raise ArgumentError(f"{name} has {len(ids)} tokens; at most {lib.LK_MAX_MARKER}")
     return _list_change(name, ids)
 
 
@@ -209,6 +210,16 @@ def _sequences(sampler: Configured, name: str, value: Any) -> Change:
 
 def _sequence_bias(sampler: Configured, name: str, value: Any) -> Change:
     return _list_change(name, *biased_sequences(() if value is None else value, sampler._vocab))
+
+
+def _fragments(sampler: Configured, name: str, value: Any) -> Change:
+    if not isinstance(value, Mapping | None):
+        raise TypeError(f"{name} must be a mapping, as from logitkit.utf8_fragments(tokenizer)")
+    fragments = value or {}
+    if not set(fragments.values()) <= set(range(-3, 4)):
+        raise ArgumentError(f"each value of {name} must be a whole number from -3 to 3")
+    ids = token_ids(list(fragments), f"the ids in {name}", sampler._vocab)
+    return _list_change(name, ids, None, np.array(list(fragments.values()), np.float32))
 
 
 def _diversity(sampler: Configured, name: str, value: Any) -> Change:
@@ -266,6 +277,12 @@ _OBJECTS: dict[str, tuple[str, _Prepare]] = {
     "last_tokens": ("The last steps up to length_limit give these", _ids),
     "reasoning_start": ("The tokens that start reasoning", _ids),
     "reasoning_end": ("The tokens that end reasoning, forced when its budget is spent", _ids),
+    "reasoning_other_ends": ("Token sequences that also end it, and are never forced", _sequences),
+    "reasoning_message": ("Forced before reasoning_end, when the budget is spent", _ids),
+    "utf8_fragments": (
+        "From utf8_fragments(tokenizer): the end of a thought waits for the end of a character",
+        _fragments,
+    ),
     "diversity": ("A Diversity: penalises tokens that resemble recent output", _diversity),
     "watermark": ("A Watermark: its key picks the tokens in place of the seed", _watermark),
     "stages": ("Stages of the caller's own, each a Stage", _stages),

@@ -11,7 +11,7 @@ from .._binding.library import STAGES
 _BANS_AND_EDITS = (
     *("bitmask", "allowed_ids", "no_repeat_ngram_size", "source_ngram_size", "banned_sequences"),
     *("min_tokens", "bias", "repetition_penalty", "frequency_presence", "dry"),
-    *("begin_suppress_tokens", "source_repetition_penalty", "stop_decay"),
+    *("begin_suppress_tokens", "source_repetition_penalty", "stop_decay", "reasoning_soft_budget"),
     *("length_limit", "forced_tokens", "reasoning_budget", "loop"),
 )
 OWN_PHASES = ("raw", *_BANS_AND_EDITS, *STAGES, "mirostat", "adaptive_p", "diversity", "watermark")
