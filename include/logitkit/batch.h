@@ -49,7 +49,7 @@ typedef struct {
 
     const void *logits; /* the first row; never written; aligned to its element only */
     size_t count;       /* logits in a row: at least each sampler's V */
-    size_t stride;      /* elements from one row's start to the next; 0 repeats one row */
+    size_t stride;      /* elements from one row's start to the next: at least `count` */
     lk_dtype dtype;
 
     const uint32_t *const *allowed; /* optional bitmasks; NULL for a row that has none */
@@ -65,7 +65,8 @@ typedef struct {
     lk_status *statuses; /* out */
 
     /* Optional: rows of any kind, such as sparse ones, each with its own bitmask. They
-     * take the place of the matrix, so `logits` and `allowed` are then NULL. */
+     * take the place of the matrix, so `logits` and `allowed` are then NULL.
+     * To give several samplers one row, list it for each. */
     const lk_row *each;
 } lk_batch;
 

@@ -36,6 +36,13 @@ static bool sources_distinct(const lk_batch *batch)
     return true;
 }
 
+/* Rows may not overlap, or a stride that was left 0 would give every sampler the first. */
+static bool matrix_valid(const lk_batch *batch)
+{
+    return batch->logits && (batch->rows == 1 || batch->stride >= batch->count) &&
+           batch->stride <= PTRDIFF_MAX / lk_dtype_size(batch->dtype) / batch->rows;
+}
+
 static bool job_valid(const job *j)
 {
     const lk_batch *batch = j->batch;
@@ -46,9 +53,8 @@ static bool job_valid(const job *j)
     return (j->scores ? !batch->logprobs && !batch->accept : batch->samplers && batch->tokens) &&
            batch->statuses &&
            (batch->each ? !batch->logits && !batch->allowed && sources_distinct(batch)
-                        : batch->logits != NULL) &&
+                        : matrix_valid(batch)) &&
            (batch->allowed || !batch->allowed_words) &&
-           batch->stride <= PTRDIFF_MAX / lk_dtype_size(batch->dtype) / batch->rows &&
            (!batch->samplers || lk_samplers_distinct(batch->samplers, batch->rows));
 }
 

@@ -211,9 +211,9 @@ TEST(a_row_fails_when_its_history_is_full)
     fixture_free(&f);
 }
 
-TEST(a_stride_of_0_gives_every_sampler_the_same_row)
+TEST(only_a_single_row_needs_no_stride)
 {
-    fixture f = fixture_make(MANY, WIDE);
+    fixture f = fixture_make(1, WIDE);
     lk_pool *pool = pool_make(WIDE, 2);
     f.batch.stride = 0;
     assert_true(samples_like_single_rows(pool, &f));
@@ -288,7 +288,7 @@ TEST(a_malformed_batch_is_refused)
 {
     fixture f = fixture_make(3, 10);
     lk_pool *pool = pool_make(10, 1);
-    lk_batch bad[8];
+    lk_batch bad[10];
     for (size_t i = 0; i < COUNT(bad); i++)
         bad[i] = f.batch;
     bad[0].size--;
@@ -299,6 +299,9 @@ TEST(a_malformed_batch_is_refused)
     bad[5].dtype = (lk_dtype)(LK_BF16 + 1);
     bad[6].allowed_words = 1;
     bad[7].stride = (size_t)-10;
+    bad[8].stride = 0;
+    bad[9].stride = f.batch.count - 1;
+    REFUSED(lk_score_batch(pool, &bad[8], &(lk_scores){.size = sizeof(lk_scores)}));
     for (size_t i = 0; i < COUNT(bad); i++)
         expect_refused_untouched(pool, &f, bad[i]);
     expect_refused_untouched(NULL, &f, f.batch);
@@ -324,11 +327,13 @@ TEST(a_batch_has_from_0_rows_to_the_limit)
     lk_sampler **samplers = allocate(LK_MAX_BATCH + 1, sizeof(lk_sampler *));
     samplers[0] = f.samplers[0];
     samplers[LK_MAX_BATCH - 1] = f.samplers[1];
+    float *logits = allocate(LK_MAX_BATCH + 1, 2 * sizeof *logits);
     lk_batch batch = {.size = sizeof batch,
                       .rows = LK_MAX_BATCH + 1,
                       .samplers = samplers,
-                      .logits = f.logits,
+                      .logits = logits,
                       .count = 2,
+                      .stride = 2,
                       .tokens = allocate(LK_MAX_BATCH, sizeof(int32_t)),
                       .statuses = allocate(LK_MAX_BATCH, sizeof(lk_status))};
     REFUSED(lk_sample_batch(pool, &batch));
@@ -336,6 +341,7 @@ TEST(a_batch_has_from_0_rows_to_the_limit)
     OK(lk_sample_batch(pool, &batch));
     REFUSED(batch.statuses[LK_MAX_BATCH - 2]);
     OK(batch.statuses[LK_MAX_BATCH - 1]);
+    free(logits);
     free(samplers);
     free(batch.tokens);
     free(batch.statuses);
@@ -414,7 +420,7 @@ int main(void)
         cmocka_unit_test(a_bad_row_spoils_no_other),
         cmocka_unit_test(a_batch_accepts_only_when_asked),
         cmocka_unit_test(a_row_fails_when_its_history_is_full),
-        cmocka_unit_test(a_stride_of_0_gives_every_sampler_the_same_row),
+        cmocka_unit_test(only_a_single_row_needs_no_stride),
         cmocka_unit_test(the_same_sampler_twice_is_refused),
         cmocka_unit_test(the_same_query_twice_is_refused),
         cmocka_unit_test(a_malformed_batch_is_refused),

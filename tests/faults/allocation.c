@@ -238,8 +238,7 @@ TEST(a_batch_fails_only_the_row_that_runs_out_of_memory)
     lk_batch batch = {.size = sizeof batch,
                       .rows = 2,
                       .samplers = (lk_sampler *[]){c.s, c.larger},
-                      .logits = logits,
-                      .count = VOCAB,
+                      .each = (lk_row[]){{logits, .count = VOCAB}, {logits, .count = VOCAB}},
                       .accept = true,
                       .tokens = tokens,
                       .statuses = statuses};

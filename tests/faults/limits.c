@@ -197,6 +197,7 @@ TEST(the_beams)
 TEST(the_batch)
 {
     static lk_sampler *samplers[LK_MAX_BATCH];
+    static lk_row rows[LK_MAX_BATCH];
     static int32_t tokens[LK_MAX_BATCH];
     static lk_status statuses[LK_MAX_BATCH];
     lk_pool *pool;
@@ -206,10 +207,12 @@ TEST(the_batch)
     lk_pool_destroy(pool);
 
     OK(lk_pool_create(VOCAB, 1, &pool));
-    for (size_t i = 0; i < LK_MAX_BATCH; i++)
+    for (size_t i = 0; i < LK_MAX_BATCH; i++) {
         OK(lk_sampler_create(VOCAB, i, &samplers[i]));
-    lk_batch batch = {sizeof batch,     LK_MAX_BATCH,        samplers, logits, .count = VOCAB,
-                      .tokens = tokens, .statuses = statuses};
+        rows[i] = (lk_row){logits, .count = VOCAB};
+    }
+    lk_batch batch = {sizeof batch, LK_MAX_BATCH,     samplers,
+                      .each = rows, .tokens = tokens, .statuses = statuses};
     OK(lk_sample_batch(pool, &batch));
     for (size_t i = 0; i < LK_MAX_BATCH; i++) {
         OK(statuses[i]);

@@ -88,3 +88,15 @@ def test_a_subclass_that_is_false_is_no_idle_slot():
         lk.Pool(V).sample(slots, logits)
     with pytest.raises(lk.ArgumentError, match="has accepted the draft"):
         lk.verify_draft(slots[0], LOGITS[:2], [1], draft_sampler=slots[1])
+
+
+@pytest.mark.parametrize("step", [0, 1])
+def test_rows_that_overlap_are_read_in_place_with_their_bitmasks(step):
+    logits = np.lib.stride_tricks.as_strided(LOGITS, (3, V), (4 * step, 4))
+    masks = [None, np.full(V // 32, 0x10101010, np.int32), None]
+    rows = list(zip(samplers(), logits, masks, strict=False))
+    wanted = [sampler.copy().sample(row, mask) for sampler, row, mask in rows]
+    assert lk.Pool(V).sample(samplers()[:3], logits, masks).tolist() == wanted
+    scores = lk.Pool(V).score(logits, wanted, masks, mode="processed")
+    alone = lk.score(logits, wanted, masks, mode="processed")
+    assert scores.logprobs.tolist() == alone.logprobs.tolist()

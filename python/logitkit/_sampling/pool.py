@@ -278,7 +278,7 @@ class _Matrix:
         _check_rows(matrix.rows, vocabs)
         self.each: list[Row] = []
         self._masks, words = _masks(each_bitmask(bitmasks, matrix.rows), matrix.columns, vocabs)
-        self.fields = {
+        self.fields: dict[str, Any] = {
             "logits": matrix.start,
             "count": matrix.columns,
             "stride": matrix.stride,
@@ -286,6 +286,13 @@ class _Matrix:
             "allowed": core_ffi.new("uint32_t *[]", self._masks),
             "allowed_words": words,
         }
+        if matrix.stride < matrix.columns:  # as in a broadcast row, which C takes only as a list
+            first, step = core_ffi.cast("char *", matrix.start), matrix.array.strides[0]
+            rows = [
+                (first + i * step, matrix.columns, matrix.dtype, mask, words if mask else 0)
+                for i, mask in enumerate(self.fields["allowed"])
+            ]
+            self.fields = {"each": core_ffi.new("lk_row[]", rows)}
 
     def fault(self, row: int, vocab: int) -> str:
         return too_short(self._matrix.columns, vocab)

@@ -28,13 +28,18 @@ static void step(lk_pool *pool, lk_sampler *const *samplers, size_t vocab)
                       .logprobs = logprobs,
                       .tokens = tokens,
                       .statuses = statuses};
-    b.it.stride = one_in(5) ? 0 : vocab;
+    b.it.stride = vocab;
+    const bool repeats_a_row = one_in(5);
     b.it.dtype = (lk_dtype)below(3);
     b.it.accept = !one_in(4);
     choose_bitmask(bitmask, b.it.allowed_words);
     for (size_t row = 0; row < ROWS; row++)
         choose_logits((char *)logits + row * vocab * (b.it.dtype == LK_F32 ? 4 : 2), b.it.dtype,
                       vocab);
+    /* The release's stride of 0, which repeated the first row, is now refused. */
+    const size_t row_size = vocab * (b.it.dtype == LK_F32 ? 4 : 2);
+    for (size_t at = row_size; repeats_a_row && at < ROWS * row_size; at++)
+        ((char *)logits)[at] = ((char *)logits)[at - row_size];
     MUST(lk_sample_batch(pool, &b.it));
     check_fence(l.fence);
     check_fence(b.fence);
