@@ -78,7 +78,7 @@ typedef struct {
     lk_vectors embeddings; /* by token id: at least V */
     double strength;       /* from 0 to 1e6 */
     size_t candidates;     /* at least 1 */
-    size_t window;
+    size_t window;         /* at least 1 */
 } lk_diversity;
 
 /* Makes the penalty a sampler's last edit, which the trace calls "diversity".

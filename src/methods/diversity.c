@@ -10,7 +10,8 @@
 static bool diversity_valid(const lk_diversity *diversity, size_t vocab)
 {
     return lk_vectors_valid(&diversity->embeddings) && diversity->embeddings.count >= vocab &&
-           diversity->strength >= 0 && diversity->strength <= 1e6 && diversity->candidates > 0;
+           diversity->strength >= 0 && diversity->strength <= 1e6 && diversity->candidates > 0 &&
+           diversity->window > 0;
 }
 
 /* The window's tokens, each once. */

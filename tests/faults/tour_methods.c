@@ -79,7 +79,7 @@ static void visit_diversity(tour *t, const lk_row *row)
     lk_diversity diversity = {.size = sizeof diversity, .embeddings = t->embeddings};
     diversity.strength = choose_number(t, 4);
     diversity.candidates = rng_between(r, 1, rng_one_in(r, 8) ? t->vocab + 1 : 50);
-    diversity.window = rng_below(r, 12);
+    diversity.window = rng_between(r, 1, 12);
     take_scores(t, &t->digest.plain,
                 lk_diversify(row, t->ws, &diversity, t->tokens.ids, t->tokens.count, unwritten(t)),
                 INFINITY);

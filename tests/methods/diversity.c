@@ -21,7 +21,7 @@ static settings choose_settings(rng *r, size_t vocab)
     s.diversity = (lk_diversity){.size = sizeof s.diversity, .embeddings = s.embeddings.vectors};
     s.diversity.strength = RNG_PICK(r, strengths);
     s.diversity.candidates = rng_one_in(r, 8) ? SIZE_MAX : rng_between(r, 1, 80);
-    s.diversity.window = rng_one_in(r, 8) ? SIZE_MAX : rng_below(r, 12);
+    s.diversity.window = rng_one_in(r, 8) ? SIZE_MAX : rng_between(r, 1, 12);
     return s;
 }
 
@@ -213,7 +213,7 @@ TEST(an_embedding_that_is_not_finite_fails_the_step)
 
 TEST(bad_settings_are_refused_and_the_old_ones_stay)
 {
-    lk_diversity bad[13];
+    lk_diversity bad[14];
     for (size_t i = 0; i < COUNT(bad); i++)
         bad[i] = example;
     bad[0].size--;
@@ -221,6 +221,7 @@ TEST(bad_settings_are_refused_and_the_old_ones_stay)
     bad[2].strength = -1;
     bad[3].strength = 2e6;
     bad[4].candidates = 0;
+    bad[13].window = 0;
     bad[5].embeddings.count = 3;
     bad[6].embeddings.count = LK_MAX_HISTORY + 1;
     bad[7].embeddings.dimension = 0;

@@ -58,7 +58,7 @@ class Diversity:
         self._c.embeddings = self._embeddings.c[0]
         self._c.strength = within("strength", strength, 0, 1e6)
         self._c.candidates = whole("candidates", candidates, 1)
-        self._c.window = whole("window", window)
+        self._c.window = whole("window", window, 1)
 
     def _for_vocab(self, vocab: int) -> Any:
         if self._embeddings.count < vocab:
