@@ -6,15 +6,16 @@
 #include <string.h>
 
 static const request requests[] = {
-    {"the cat sat on ", .max_tokens = 60, .n = 3, .seed = 1,
-     .fields = {{"temperature", .number = 0.8},
+    {"the cat sat on ", .max_tokens = 60, .n = 3,
+     .fields = {{"seed", .number = 1},
+                {"temperature", .number = 0.8},
                 {"top_p", .number = 0.9},
                 {"min_tokens", .number = 40}}},
-    {"the dog ", .max_tokens = 40, .n = 1, .seed = 2, .grammar = true,
-     .fields = {{"frequency_penalty", .number = 0.1}}},
-    {"a r", .max_tokens = 4, .n = 1, .seed = 3, .logprobs = true, .echo = true, .top_logprobs = 2},
-    {"a cat ", .max_tokens = 150, .n = 1, .seed = 4, .keep = 6,
-     .fields = {{"min_tokens", .number = 150}}},
+    {"the dog ", .max_tokens = 40, .n = 1, .grammar = true,
+     .fields = {{"seed", .number = 2}, {"frequency_penalty", .number = 0.1}}},
+    {"a r", .max_tokens = 4, .n = 1, .logprobs = true, .echo = true, .top_logprobs = 2},
+    {"a cat ", .max_tokens = 150, .n = 1, .keep = 6,
+     .fields = {{"seed", .number = 4}, {"min_tokens", .number = 150}}},
     {"the ", .max_tokens = 10, .n = 1, .fields = {{"top_p", .number = 1.5}}},
 };
 enum { REQUESTS = sizeof requests / sizeof requests[0] };

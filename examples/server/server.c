@@ -9,6 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum { MAX_DRAFT = 3, SLOT_ROWS = MAX_DRAFT + 1 };
 
@@ -28,6 +29,7 @@ struct server {
     float prompt_logits[MAX_CONTEXT][VOCAB];
 
     lk_sampler *prepared; /* for a request that is being submitted */
+    uint64_t fresh_seed;  /* for the next one, if it has none */
     lk_pool *pool;
     lk_workspace *ws;
 };
@@ -40,6 +42,8 @@ server *server_create(server_options options)
     if (!s)
         return NULL;
     s->options = options;
+    /* Seeds need only differ. To make them hard to guess, ask the operating system. */
+    s->fresh_seed = (uint64_t)time(NULL) << 32 ^ (uintptr_t)s;
     bool failed = lk_sampler_create(VOCAB, 0, &s->prepared) || lk_pool_create(VOCAB, 0, &s->pool) ||
                   lk_workspace_create(VOCAB, &s->ws);
     for (slot *t = s->slots; !failed && t < s->slots + options.slots; t++)
@@ -87,8 +91,9 @@ static bool prepare(server *s, const choice *c, char *error, size_t size)
     lk_request sent = {.size = sizeof sent, .engine = "vllm", .fields = r->fields};
     while (sent.n < MAX_FIELDS && r->fields[sent.n].name)
         sent.n++;
-    lk_sampler_reset(s->prepared);
-    if (lk_sampler_set_request(s->prepared, &sent) != LK_OK)
+    /* A reset keeps the last request's seed, and so would a request that names none. */
+    if (lk_sampler_reset(s->prepared) || lk_sampler_seed(s->prepared, s->fresh_seed++, 0) ||
+        lk_sampler_set_request(s->prepared, &sent))
         return sent.refused ? refuse(error, size, sent.refused, sent.rule)
                             : refuse(error, size, "the request", "small enough for the memory");
     if (lk_sampler_set_bias(s->prepared, r->logit_bias.ids, r->logit_bias.values, r->logit_bias.n))
@@ -151,6 +156,13 @@ static void echo(server *s, choice *c)
     }
 }
 
+static lk_status use_stream(lk_sampler *sampler, uint32_t stream)
+{
+    uint64_t seed;
+    lk_status status = lk_sampler_get_seed(sampler, &seed, &(uint32_t){0});
+    return status == LK_OK ? lk_sampler_seed(sampler, seed, stream) : status;
+}
+
 const choice *server_submit(server *s, const request *r, char *error, size_t error_size)
 {
     if (!fits(s, r, error, error_size))
@@ -167,8 +179,9 @@ const choice *server_submit(server *s, const request *r, char *error, size_t err
     for (uint32_t i = 0; i < r->n; i++) {
         choices[i] = first;
         choices[i].index = i;
-        lk_sampler_seed(s->prepared, r->seed, i);
-        lk_status status = save(&choices[i], s->prepared);
+        lk_status status = use_stream(s->prepared, i);
+        if (status == LK_OK)
+            status = save(&choices[i], s->prepared);
         choices[i].finish_reason = status == LK_OK ? NULL : lk_status_string(status);
     }
     s->choice_count += r->n;

@@ -13,9 +13,8 @@ enum { MAX_FIELDS = 8, MAX_TOP_LOGPROBS = 5, MAX_CHOICES = 32, MAX_SLOTS = 8 };
 typedef struct {
     const char *prompt;
     size_t max_tokens, n;
-    uint64_t seed;
 
-    lk_field fields[MAX_FIELDS]; /* the other numbers, such as "temperature" and "top_p" */
+    lk_field fields[MAX_FIELDS]; /* the other numbers, such as "temperature" and "seed" */
 
     struct {
         const int32_t *ids;

@@ -168,7 +168,7 @@ LK_API lk_status lk_sampler_clone(const lk_sampler *s, lk_sampler **out);
 LK_API lk_status lk_sampler_copy(lk_sampler *to, const lk_sampler *from);
 
 /* Back to default settings and no history, for a server's slot. The seed, the
- * stream and the memory stay. */
+ * stream and the memory stay, so a new request needs lk_sampler_seed too. */
 LK_API lk_status lk_sampler_reset(lk_sampler *s);
 
 /* Restarts the random numbers, and undoes what lk_sampler_backtrack did to them.
@@ -379,7 +379,7 @@ typedef struct {
     const float *values;   /* for each token or sequence */
 } lk_token_list;
 
-/* As the calls above. The arrays must not be this sampler's own. */
+/* As the calls above. The arrays may be those that lk_sampler_get_list gave. */
 LK_API lk_status lk_sampler_set_list(lk_sampler *s, lk_list_name name, const lk_token_list *list);
 
 /* Points into the sampler, until it is next given a list, reset, copied to or restored.
@@ -397,9 +397,9 @@ LK_API lk_status lk_sampler_prompt(lk_sampler *s, const int32_t *tokens, size_t 
 LK_API lk_status lk_sampler_accept(lk_sampler *s, int32_t token);
 LK_API lk_status lk_sampler_accept_n(lk_sampler *s, const int32_t *tokens, size_t n);
 
-/* Takes back the last n tokens, of the prompt too. More than there are is an error.
+/* Undoes the last n tokens, of the prompt too. More than there are is an error.
  *
- * Beware: the random numbers go back as well, so the sampler repeats itself. To
+ * The random numbers go back as well, so the same rows give the same tokens again. To
  * take a token back and draw another, use lk_sampler_backtrack: after a rewind
  * that draw is biased. To shift a context, use lk_sampler_forget: rewinding and
  * prompting anew would draw with one number for ever. */

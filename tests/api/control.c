@@ -264,6 +264,31 @@ TEST(a_list_comes_back_as_it_was_given_and_a_bad_one_changes_nothing)
     lk_sampler_destroy(s);
 }
 
+TEST(a_list_can_be_set_from_the_samplers_own_arrays)
+{
+    static const int32_t ids[] = {1, 2, 4};
+    lk_sampler *s = greedy();
+    for (int name = LK_LIST_BIAS; name <= LK_LIST_UTF8_FRAGMENTS; name++) {
+        const size_t *lengths = (size_t[]){1, 1, 1};
+        const float *values = (float[]){1, 2, 3};
+        int shape = 0; /* only the list's own is taken */
+        while (shape < 4 &&
+               lk_sampler_set_list(s, (lk_list_name)name,
+                                   &(lk_token_list){ids, 3, shape & 1 ? lengths : NULL,
+                                                    shape & 2 ? values : NULL}) != LK_OK)
+            shape++;
+        lk_token_list own;
+        OK(lk_sampler_get_list(s, (lk_list_name)name, &own));
+        own.tokens++;
+        own.n--;
+        OK(lk_sampler_set_list(s, (lk_list_name)name, &own));
+        OK(lk_sampler_get_list(s, (lk_list_name)name, &own));
+        assert_int_equal(own.n, 2);
+        assert_memory_equal(own.tokens, ids + 1, 2 * sizeof *ids);
+    }
+    lk_sampler_destroy(s);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -278,6 +303,7 @@ int main(void)
         cmocka_unit_test(speculation_teaches_adaptive_p_what_drawing_does),
         cmocka_unit_test(long_sparse_and_computed_rows_agree_under_the_later_settings),
         cmocka_unit_test(a_list_comes_back_as_it_was_given_and_a_bad_one_changes_nothing),
+        cmocka_unit_test(a_list_can_be_set_from_the_samplers_own_arrays),
     };
     return run_on_every_backend("control", tests, COUNT(tests));
 }

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from reference import noise
@@ -74,3 +76,29 @@ def test_dropping_more_than_there_is_changes_nothing():
         with pytest.raises(lk.ArgumentError, match=words):
             call()
     assert sampler.length == 2
+
+
+def draws_after_two_resets(sampler):
+    def draws():
+        sampler.reset()
+        return [sampler.sample(np.zeros(1000, np.float32), accept=True) for _ in range(8)]
+
+    return draws(), draws()
+
+
+@pytest.mark.parametrize("seed", [None, 0, 7])
+@pytest.mark.parametrize(
+    "moved",
+    [
+        lambda sampler: sampler,
+        lambda sampler: sampler.copy(stream=3),
+        lambda sampler: pickle.loads(pickle.dumps(sampler)),
+    ],
+)
+def test_a_reset_repeats_only_a_seed_that_the_caller_gave(seed, moved):
+    sampler = moved(Sampler(1000, seed=seed))
+    stream, (first, second) = sampler.stream, draws_after_two_resets(sampler)
+    assert (first == second, sampler.stream) == (seed is not None, stream)
+    sampler.reseed(5 if seed is None else None)
+    first, second = draws_after_two_resets(sampler)
+    assert (first == second) == (seed is None)

@@ -18,22 +18,26 @@ static const int32_t banned_ids[] = {'t'};
 static const float banned_values[] = {-INFINITY};
 
 static const request requests[] = {
-    {"the cat sat on ", .max_tokens = 70, .n = 3, .seed = 1,
-     .fields = {{"temperature", .number = 1.2},
+    {"the cat sat on ", .max_tokens = 70, .n = 3,
+     .fields = {{"seed", .number = 1},
+                {"temperature", .number = 1.2},
                 {"top_p", .number = 0.95},
                 {"min_tokens", .number = 60}}},
-    {"a rat and a ", .max_tokens = 70, .n = 3, .seed = 2,
-     .fields = {{"mirostat", .number = 2},
+    {"a rat and a ", .max_tokens = 70, .n = 3,
+     .fields = {{"seed", .number = 2},
+                {"mirostat", .number = 2},
                 {"mirostat_tau", .number = 2},
                 {"mirostat_eta", .number = 0.5},
                 {"min_tokens", .number = 60}}},
-    {"the dog, the ", .max_tokens = 70, .n = 3, .seed = 3, .grammar = true,
-     .fields = {{"frequency_penalty", .number = 0.3},
+    {"the dog, the ", .max_tokens = 70, .n = 3, .grammar = true,
+     .fields = {{"seed", .number = 3},
+                {"frequency_penalty", .number = 0.3},
                 {"dry_multiplier", .number = 0.5},
                 {"min_tokens", .number = 60}}},
-    {"the dog ", .max_tokens = 70, .n = 3, .seed = 4, .logprobs = true, .top_logprobs = 3,
-     .logit_bias = {banned_ids, banned_values, 1}, .fields = {{"min_tokens", .number = 60}}},
-    {"the ", .max_tokens = 100, .n = 1, .seed = 5},
+    {"the dog ", .max_tokens = 70, .n = 3, .logprobs = true, .top_logprobs = 3,
+     .logit_bias = {banned_ids, banned_values, 1},
+     .fields = {{"seed", .number = 4}, {"min_tokens", .number = 60}}},
+    {"the ", .max_tokens = 100, .n = 1, .fields = {{"seed", .number = 5}}},
 };
 
 static const choice *submit(server *s, const request *r)
@@ -95,6 +99,21 @@ TEST(a_preempted_request_goes_on_with_the_same_tokens)
 TEST(so_does_one_that_speculates)
 {
     expect_crowding_changes_nothing(true);
+}
+
+TEST(requests_without_a_seed_differ_whatever_seed_came_before)
+{
+    static const request seeded = {"the ", .max_tokens = 70, .n = 1,
+                                   .fields = {{"min_tokens", .number = 60}, {"seed", .number = 0}}},
+                         unseeded = {"the ", .max_tokens = 70, .n = 1,
+                                     .fields = {{"min_tokens", .number = 60}}};
+    server *s = server_create(ONE_AT_A_TIME);
+    const choice *first = submit(s, &seeded), *second = submit(s, &unseeded);
+    const choice *third = submit(s, &unseeded), *fourth = submit(s, &seeded);
+    drain(s);
+    assert_true(same_tokens(first, fourth));
+    assert_false(same_tokens(first, second) || same_tokens(second, third));
+    server_destroy(s);
 }
 
 TEST(n_choices_differ)
@@ -222,11 +241,11 @@ TEST(a_stop_token_inside_a_draft_ends_the_answer)
 static const request endless = {"the cat ",
                                 .max_tokens = 400,
                                 .n = 1,
-                                .seed = 6,
                                 .keep = 8,
                                 .logprobs = true,
                                 .top_logprobs = 1,
-                                .fields = {{"no_repeat_ngram_size", .number = 4},
+                                .fields = {{"seed", .number = 6},
+                                           {"no_repeat_ngram_size", .number = 4},
                                            {"mirostat", .number = 2},
                                            {"min_tokens", .number = 400}}};
 
@@ -346,6 +365,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_preempted_request_goes_on_with_the_same_tokens),
         cmocka_unit_test(so_does_one_that_speculates),
+        cmocka_unit_test(requests_without_a_seed_differ_whatever_seed_came_before),
         cmocka_unit_test(n_choices_differ),
         cmocka_unit_test(speculation_gives_greedy_text_in_fewer_steps),
         cmocka_unit_test(a_prompt_id_outside_the_vocabulary_is_never_drafted),

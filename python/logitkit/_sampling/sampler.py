@@ -55,6 +55,8 @@ class Sampler(Configured):
     Threads that share a sampler take turns. A call that fails leaves it as it was.
     """
 
+    _unseeded: bool  # the system chose the seed
+
     def __init__(
         self,
         vocab: int,
@@ -149,14 +151,22 @@ class Sampler(Configured):
         return self._seed_and_stream()[1]
 
     @stream.setter
+    @locked
     def stream(self, stream: int) -> None:
-        self.reseed(self.seed, stream)
+        self._restart(self.seed, stream, unseeded=self._unseeded)
 
     @locked
     def reseed(self, seed: int | None = None, stream: int = 0) -> None:
-        """Restarts the random numbers."""
-        seed = secrets.randbits(64) if seed is None else whole("seed", seed, 0, 2**64 - 1)
-        check(lib.lk_sampler_seed(self._c, seed, whole("stream", stream, 0, 2**32 - 1)))
+        """Restarts the random numbers. Without a `seed`, the system gives a random one."""
+        chosen = secrets.randbits(64) if seed is None else whole("seed", seed, 0, 2**64 - 1)
+        self._restart(chosen, stream, unseeded=seed is None)
+
+    def _restart(self, seed: int, stream: int, *, unseeded: bool) -> None:
+        status = at_once(
+            partial(lib.lk_sampler_seed, self._c, seed, whole("stream", stream, 0, 2**32 - 1)),
+            partial(object.__setattr__, self, "_unseeded", unseeded),
+        )
+        check(status)
 
     @property
     @reading
@@ -224,10 +234,9 @@ class Sampler(Configured):
 
     @locked
     def rewind(self, n: int = 1) -> None:
-        """Takes back the last n tokens, of the prompt too.
+        """Undoes the last n tokens, of the prompt too, so that the same rows give them again.
 
-        Beware: the random numbers go back as well, so the sampler repeats itself. To draw another
-        token in place of one, use `backtrack`. To shift a context, use `forget`.
+        To draw another token in place of one, use `backtrack`. To shift a context, use `forget`.
         """
         check(lib.lk_sampler_rewind(self._c, whole("n", n, 0, self.length)))
 
@@ -253,8 +262,17 @@ class Sampler(Configured):
 
     @locked
     def reset(self) -> None:
-        """Back to default settings and no history. The seed, the stream and the memory stay."""
-        check(at_once(partial(lib.lk_sampler_reset, self._c), partial(self._remembered.clear)))
+        """Back to default settings and no history. The stream and the memory stay.
+
+        So does a seed that the caller gave. One that the system gave is replaced by another.
+        """
+        seed = secrets.randbits(64) if self._unseeded else self.seed
+        status = at_once(
+            partial(lib.lk_sampler_reset, self._c),
+            partial(lib.lk_sampler_seed, self._c, seed, self.stream),
+            partial(self._remembered.clear),
+        )
+        check(status)
 
     def copy(self, *, stream: int | None = None) -> "Sampler":
         """A sampler that draws what this one would, unless it is given another stream."""
@@ -272,6 +290,7 @@ class Sampler(Configured):
         status = at_once(
             partial(lib.lk_sampler_copy, self._c, other._c),
             partial(object.__setattr__, self, "_remembered", dict(other._remembered)),
+            partial(object.__setattr__, self, "_unseeded", other._unseeded),
         )
         check(status, f"the vocabularies differ: {self._vocab} and {other._vocab}")
 
@@ -487,4 +506,4 @@ def _publish_settings() -> None:
 
 
 _publish_settings()
-_INNARDS = frozenset(vars(Sampler(1, seed=0)))
+_INNARDS = frozenset(vars(Sampler(1, seed=0))) - {"_unseeded"}  # which saved bytes do not hold
