@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.suites import cross, host
+from tests.suites import cross, host, strict
 from tools.dev import meson, shell
 
 _FOREIGN = (cross.ARM32, cross.S390X, *(() if host.ARM64 else (cross.ARM64,)))
@@ -29,6 +29,12 @@ def test_a_compiler(cc, level, meson_test):
     build = meson.NATIVE.but(f"harden-{cc}-{level}", env=_COMPILERS[cc], **options)
     meson_test(build, *_TESTS, scale=0.1)
     has_the_native_digests(build)
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O1", "-O2", "-O3", "-Os"])
+@pytest.mark.parametrize("cc", _COMPILERS)
+def test_the_single_file_and_the_readmes_example_give_no_warning(cc, level, tmp_path):
+    strict.compile_single_file(tmp_path, cc, level)
 
 
 @pytest.mark.parametrize("target", _FOREIGN, ids=lambda target: target.name)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.suites import engine, host
+from tests.suites import engine, host, strict
 from tools.dev import meson, shell, single_file
 
 PACKAGES = (*meson.TEST_PACKAGES, *engine.PACKAGES, "make")
@@ -54,6 +54,11 @@ def test_symbols_take_a_prefix_and_hide(folder):
     assert "my_lk_sample" in names
     assert not [name for name in names if not name.startswith("my_lk_")]
     assert not [it for it in engine.symbols(shared(folder / "logitkit.o"), "-D") if "lk_" in it]
+
+
+def test_the_single_file_and_the_readmes_example_give_no_warning(tmp_path):
+    """`./dev harden` tries the other levels, and `test_a_makefile` has clang at this one."""
+    strict.compile_single_file(tmp_path, "gcc", "-O2")
 
 
 def test_the_single_file_compiles_with_sleef(tmp_path):
