@@ -29,8 +29,9 @@ typedef struct {
 } lk_scores;
 
 /* Gives each token the very logprob and rank that lk_sample_logprobs would report on
- * drawing it. It draws nothing, and leaves the sampler as it was. To score a text under
- * a sampler's penalties, accept each token after scoring it.
+ * drawing it. It draws nothing, and changes no later step. To score a text under a
+ * sampler's settings, accept each token after scoring it. Mirostat and adaptive-p then
+ * learn as if it had been drawn, if it was ids[0] of the last processed scores.
  *
  * Processed scores run the step, and fail as it does. Raw scores know no ban, not even
  * the bitmask, so any NaN is LK_ERR_NAN unless the sampler has skip_nan. A row of only

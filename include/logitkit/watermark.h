@@ -24,8 +24,9 @@ typedef struct {
     uint64_t key;
     size_t context_width; /* how many last tokens of output join the key; 0 means 4 */
 
-    /* Leaves the first context_width tokens to the seed, so that replies to one prompt
-     * differ, and also each token whose context is in the prompt. The detector ignores it. */
+    /* Leaves the first context_width tokens to the seed, so that its replies differ
+     * on stream 0 too, and also each token whose context is in the prompt. The detector ignores it.
+     */
     bool whole_history;
 } lk_watermark;
 
@@ -34,7 +35,8 @@ typedef struct {
  *
  * Where the key's noise would be used twice, the seed draws as usual: after a context
  * that has occurred before, in a second draw at one position, and at the positions
- * that lk_sampler_backtrack took back. */
+ * that lk_sampler_backtrack took back. On any stream but 0 it also draws a few tokens,
+ * so that n choices differ. Stream 0 gives vLLM's text. */
 LK_API lk_status lk_sampler_set_watermark(lk_sampler *s, const lk_watermark *watermark);
 
 typedef struct {

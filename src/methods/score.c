@@ -175,8 +175,13 @@ static lk_status score_by_sampler(lk_sampler *s, const lk_row *row, lk_workspace
                            : LK_ERR_ARGUMENT;
     if (status == LK_OK)
         status = scores->mode == LK_LOGPROBS_RAW ? judge_raw(&step) : lk_step_settle(&step);
-    return status == LK_OK ? score_run(&step.run, &step.rest, scores, top_count, step.ws->scratch)
-                           : status;
+    if (status == LK_OK)
+        status = score_run(&step.run, &step.rest, scores, top_count, step.ws->scratch);
+    /* Mirostat and adaptive-p must follow a scored text as they followed it when it was drawn. */
+    if (status == LK_OK && scores->mode == LK_LOGPROBS_PROCESSED && scores->n > 0 &&
+        scores->logprobs[0] > -INFINITY)
+        s->state.learnt.scored = lk_lesson_of(s, &step.run, scores->ids[0], step.ws->scratch);
+    return status;
 }
 
 lk_status lk_score(lk_sampler *s, const lk_row *row, lk_workspace *ws, const lk_scores *scores)

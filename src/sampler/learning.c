@@ -1,18 +1,18 @@
 #include "sampler/sampler.h"
 
+lk_lesson lk_lesson_of(const lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch)
+{
+    if (lk_param_of(s, LK_MIROSTAT) != 0)
+        return (lk_lesson){token, LK_MU, lk_mirostat_surprise(run, token, scratch)};
+    if (lk_adaptive_is_on(s))
+        return (lk_lesson){token, LK_MEAN_PROBABILITY,
+                           ((const float *)s->probabilities.data)[token]};
+    return (lk_lesson){.token = -1};
+}
+
 void lk_learning_note(lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch)
 {
-    lk_learnt *learnt = &s->state.learnt;
-    learnt->drawn = token;
-    if (lk_param_of(s, LK_MIROSTAT) != 0) {
-        learnt->teaches = LK_MU;
-        learnt->outcome = lk_mirostat_surprise(run, token, scratch);
-    } else if (lk_adaptive_is_on(s)) {
-        learnt->teaches = LK_MEAN_PROBABILITY;
-        learnt->outcome = ((const float *)s->probabilities.data)[token];
-    } else {
-        learnt->drawn = -1;
-    }
+    s->state.learnt.drawn = lk_lesson_of(s, run, token, scratch);
 }
 
 static void learn(lk_sampler *s, int log, size_t position, double value)
@@ -27,11 +27,12 @@ void lk_learning_follow(lk_sampler *s, size_t n, bool as_prompt)
     const lk_text *text = &s->history.text;
     const lk_learnt *learnt = &s->state.learnt;
     const size_t first = text->length - n;
-    if (!as_prompt && lk_token_at(text, first) == learnt->drawn &&
-        s->history.settings.logged[learnt->teaches])
-        learn(s, learnt->teaches, first,
-              learnt->teaches == LK_MU ? lk_mirostat_next_mu(s, learnt->outcome)
-                                       : lk_adaptive_next_mean(s, learnt->outcome));
+    const int32_t token = as_prompt ? -1 : lk_token_at(text, first);
+    const lk_lesson *lesson = token == learnt->drawn.token ? &learnt->drawn : &learnt->scored;
+    if (token >= 0 && token == lesson->token && s->history.settings.logged[lesson->teaches])
+        learn(s, lesson->teaches, first,
+              lesson->teaches == LK_MU ? lk_mirostat_next_mu(s, lesson->outcome)
+                                       : lk_adaptive_next_mean(s, lesson->outcome));
     for (size_t position = first; lk_tracks_reasoning(s) && position < text->length; position++)
         learn(s, LK_REASONED, position,
               lk_reasoning_next(s, learnt->values[LK_REASONED], position));

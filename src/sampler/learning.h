@@ -6,17 +6,24 @@
 #include "history/history.h"
 #include "select/sums.h"
 
+/* What accepting a token would teach. */
+typedef struct {
+    int32_t token;   /* or -1 */
+    int32_t teaches; /* the value that it changes */
+    double outcome;  /* its surprise for mirostat, or its probability for adaptive-p */
+} lk_lesson;
+
 typedef struct {
     /* LK_MU and LK_MEAN_PROBABILITY are infinite until they are first learnt, and follow their
      * parameters meanwhile. LK_REASONED is -1 outside reasoning. */
     double values[LK_LOGS];
 
-    int32_t drawn;   /* the last token drawn since the history changed, or -1 */
-    int32_t teaches; /* the value that accepting it changes */
-    double outcome;  /* its surprise for mirostat, or its probability for adaptive-p */
+    /* The last token that was drawn, and that was scored, since the history changed. */
+    lk_lesson drawn, scored;
 } lk_learnt;
 
-#define LK_NOTHING_LEARNT ((lk_learnt){{INFINITY, INFINITY, -1}, .drawn = -1})
+#define LK_NOTHING_LEARNT \
+    ((lk_learnt){{INFINITY, INFINITY, -1}, .drawn.token = -1, .scored.token = -1})
 
 /* ---- mirostat.c: a cut whose depth, mu, follows how surprising the accepted tokens were ---- */
 
@@ -53,6 +60,9 @@ bool lk_reasoning_could_be(double value);
 void lk_reasoning_reread(lk_sampler *s);
 
 /* ---- learning.c ---- */
+
+/* Of one of a step's survivors. */
+lk_lesson lk_lesson_of(const lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch);
 
 /* A survivor was chosen. */
 void lk_learning_note(lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch);

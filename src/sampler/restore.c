@@ -67,13 +67,16 @@ static void *get_words(reader *r, uint64_t n)
     return words;
 }
 
-static void match_outside(reader *r, const lk_sampler *s)
+/* Returns whether the saved watermark diverges. */
+static bool match_outside(reader *r, const lk_sampler *s)
 {
     require(r, get32(r) == (s->state.dense_bias != NULL), LK_ERR_MISMATCH);
-    require(r, get64(r) == lk_marking_of(s), LK_ERR_MISMATCH);
+    const uint64_t marking = get64(r);
+    require(r, (marking & ~LK_SAVED_DIVERGES) == lk_marking_of(s), LK_ERR_MISMATCH);
     require(r, get32(r) == s->custom_count, LK_ERR_MISMATCH);
     for (size_t i = 0; i < s->custom_count; i++)
         require(r, get64(r) == lk_fingerprint_of(&s->custom[i]), LK_ERR_MISMATCH);
+    return (marking & LK_SAVED_DIVERGES) != 0;
 }
 
 static void get_order(reader *r, lk_sampler *s)
@@ -139,16 +142,16 @@ static void get_log(reader *r, lk_sampler *s, int log)
 
 static void get_last_draw(reader *r, lk_sampler *s)
 {
-    lk_learnt *learnt = &s->state.learnt;
-    learnt->drawn = (int32_t)get32(r);
-    learnt->teaches = (int32_t)get32(r);
-    learnt->outcome = get_double(r);
-    bool fits = learnt->teaches == LK_MU
-                    ? isfinite(learnt->outcome)
-                    : learnt->teaches == LK_MEAN_PROBABILITY &&
-                          could_be_learnt(LK_MEAN_PROBABILITY, learnt->outcome) &&
-                          isfinite(learnt->outcome);
-    require(r, fits && learnt->drawn >= -1 && learnt->drawn < (int64_t)s->vocab, LK_ERR_DAMAGED);
+    lk_lesson *drawn = &s->state.learnt.drawn;
+    drawn->token = (int32_t)get32(r);
+    drawn->teaches = (int32_t)get32(r);
+    drawn->outcome = get_double(r);
+    bool fits = drawn->teaches == LK_MU
+                    ? isfinite(drawn->outcome)
+                    : drawn->teaches == LK_MEAN_PROBABILITY &&
+                          could_be_learnt(LK_MEAN_PROBABILITY, drawn->outcome) &&
+                          isfinite(drawn->outcome);
+    require(r, fits && drawn->token >= -1 && drawn->token < (int64_t)s->vocab, LK_ERR_DAMAGED);
 }
 
 static void get_history(reader *r, lk_sampler *s)
@@ -218,7 +221,7 @@ lk_status lk_sampler_restore(lk_sampler *s, const void *bytes, size_t size)
         return LK_ERR_ARGUMENT;
     reader r = open_saved(bytes, size, &vocab);
     require(&r, vocab == s->vocab, LK_ERR_MISMATCH);
-    match_outside(&r, s);
+    const bool diverges = match_outside(&r, s);
     lk_sampler *restored = NULL;
     if (r.status == LK_OK && must(&r, lk_sampler_create(vocab, 0, &restored)))
         get_sampler(&r, restored);
@@ -226,6 +229,7 @@ lk_status lk_sampler_restore(lk_sampler *s, const void *bytes, size_t size)
         const uint64_t used_until = restored->state.marking.used_until;
         restored->state.marking = s->state.marking;
         restored->state.marking.used_until = used_until;
+        restored->state.marking.diverges = diverges;
         restored->state.dense_bias = s->state.dense_bias;
         restored->custom_count = s->custom_count;
         memcpy(restored->custom, s->custom, sizeof s->custom);

@@ -33,6 +33,9 @@ typedef struct {
     uint64_t key;
     size_t width;
     bool whole_history;
+    /* The seed draws some tokens, so that streams differ. It is on for every stream but 0, except
+     * in a sampler that release 0.2.0 saved. */
+    bool diverges;
     uint64_t used_until; /* a backtrack has taken back draws at the positions before this */
 } lk_marking;
 
@@ -40,7 +43,6 @@ typedef struct {
 typedef struct {
     double params[LK_PARAMS];
     uint8_t listed_place[LK_STAGES]; /* by lk_stage: from 1 if the order lists it, else 0 */
-    uint64_t requested;              /* bit i: the last request named parameter i */
     int64_t forced_from;             /* the length of output at which the queue starts */
     const float *dense_bias;         /* or NULL */
 

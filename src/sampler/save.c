@@ -42,7 +42,8 @@ static void put_token(writer *w, int32_t token)
 static void put_outside(writer *w, const lk_sampler *s)
 {
     put32(w, s->state.dense_bias != NULL);
-    put64(w, lk_marking_of(s));
+    const uint64_t marking = lk_marking_of(s);
+    put64(w, marking && s->state.marking.diverges ? marking | LK_SAVED_DIVERGES : marking);
     put32(w, s->custom_count);
     for (size_t i = 0; i < s->custom_count; i++)
         put64(w, lk_fingerprint_of(&s->custom[i]));
@@ -94,9 +95,10 @@ static void put_history(writer *w, const lk_sampler *s)
         put_double(w, learnt->values[log]);
         put_log(w, history, log);
     }
-    put_token(w, learnt->drawn);
-    put32(w, learnt->drawn < 0 ? 0 : (uint32_t)learnt->teaches);
-    put_double(w, learnt->drawn < 0 ? 0 : learnt->outcome);
+    const lk_lesson drawn = learnt->drawn.token < 0 ? (lk_lesson){.token = -1} : learnt->drawn;
+    put_token(w, drawn.token);
+    put32(w, (uint32_t)drawn.teaches);
+    put_double(w, drawn.outcome);
 }
 
 static void put_settings(writer *w, const lk_sampler *s)

@@ -4,7 +4,7 @@
 static void start_position(lk_sampler *s)
 {
     s->state.draws = 0;
-    s->state.learnt.drawn = -1;
+    s->state.learnt.drawn.token = s->state.learnt.scored.token = -1;
 }
 
 lk_status lk_sampler_reserve(lk_sampler *s, size_t tokens)

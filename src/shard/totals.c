@@ -87,7 +87,7 @@ static bool read_token(lk_shard *row, lk_answers answers)
     const lk_question *asked = &row->question;
     memcpy(&row->drawn, lk_answer_of(answers, asked->rank), sizeof row->drawn);
     row->learnt = row->s->state.learnt;
-    row->learnt.drawn = -1; /* a sampler that learns holds its survivors, and draws alone */
+    row->learnt.drawn.token = -1; /* a sampler that learns holds its survivors, and draws alone */
     row->decided = true;
     return lk_peer_has(&row->room.peers[asked->rank], row->drawn.id) &&
            lk_rank_within(row->drawn, (lk_rank){row->step.whole.best, 0}, asked->last);
@@ -114,8 +114,8 @@ static void write_result(lk_shard *row, uint8_t *answer)
     step_result own = {.status = lk_status_known(row->status) ? row->status : LK_ERR_CALLBACK};
     if (row->status == LK_OK)
         own.token = row->drawn.id;
-    if (row->status == LK_OK && row->learnt.drawn >= 0)
-        memcpy(&own.outcome, &row->learnt.outcome, sizeof own.outcome);
+    if (row->status == LK_OK && row->learnt.drawn.token >= 0)
+        memcpy(&own.outcome, &row->learnt.drawn.outcome, sizeof own.outcome);
     memcpy(answer, &own, sizeof own);
 }
 

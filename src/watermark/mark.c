@@ -77,9 +77,18 @@ static bool is_fresh(const lk_sampler *s)
                         marking->width);
 }
 
+/* The key alone would give every stream one text. So the seed draws after 0, 1, 3, 6, 10... tokens
+ * of output: densely, to part soon; for ever, in case the text so far left no choice; and ever more
+ * seldom, as each such token is lost to the detector. */
+static bool is_left_to_the_stream(const lk_sampler *s)
+{
+    const uint64_t output = lk_output_length(s), gap = (uint64_t)sqrt(2 * (double)output);
+    return s->state.marking.diverges && output == gap * (gap + 1) / 2;
+}
+
 static int32_t choose(const lk_sampler *s, const lk_run *run, lk_scratch scratch)
 {
-    if (run->list.n == 1 || !is_fresh(s))
+    if (run->list.n == 1 || is_left_to_the_stream(s) || !is_fresh(s))
         return -1;
     const lk_marking *marking = &s->state.marking;
     const size_t length = s->history.text.length;
@@ -94,7 +103,8 @@ lk_status lk_sampler_set_watermark(lk_sampler *s, const lk_watermark *watermark)
     lk_status status = !s ? LK_ERR_ARGUMENT : watermark ? lk_watermark_check(watermark) : LK_OK;
     if (status != LK_OK)
         return status;
-    lk_marking marking = {.used_until = s->state.marking.used_until};
+    lk_marking marking = {.used_until = s->state.marking.used_until,
+                          .diverges = s->state.stream != 0};
     if (watermark) {
         marking.choose = choose;
         marking.key = watermark->key;

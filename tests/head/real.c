@@ -41,10 +41,10 @@ typedef struct {
     size_t steps, screened;
 } run;
 
-static const float *bounds_of(lk_source *source, size_t deciding)
+static const float *bounds_of(lk_source *source, lk_demand demand)
 {
     lk_source *inner = ((run *)source)->inner;
-    return inner->bounds(inner, deciding);
+    return inner->bounds(inner, demand);
 }
 
 static bool score(lk_source *source, const int32_t *ids, size_t n, float *logits)

@@ -184,6 +184,34 @@ TEST(a_row_of_the_best_tokens_scores_as_the_whole_or_is_incomplete_and_writes_no
     assert_true(settled >= 10 && incomplete >= 10);
 }
 
+TEST(a_text_scores_as_it_was_drawn_under_samplers_that_learn)
+{
+    for (size_t round = 0; round < 6 + scaled(30); round++) {
+        rng r = seeded_round(round);
+        const size_t vocab = rng_between(&r, 2, 3000);
+        lk_sampler *drawer, *scorer;
+        OK(lk_sampler_create(vocab, round, &drawer));
+        OK(round % 3 ? lk_sampler_set(drawer, LK_MIROSTAT, (double)(round % 3))
+                     : lk_sampler_set(drawer, LK_ADAPTIVE_TARGET, 0.3));
+        OK(lk_sampler_clone(drawer, &scorer));
+        for (size_t step = 0; step < 12; step++) {
+            test_row row = row_ordinary(&r, vocab);
+            answer a = {0}, other = {0};
+            lk_logprobs drawn = {sizeof drawn, .mode = LK_LOGPROBS_PROCESSED};
+            OK(lk_sample_logprobs(drawer, &row.row, NULL, a.ids, &drawn));
+            OK(lk_argmax(&row.row, other.ids)); /* scoring it must not displace the draw's lesson */
+            OK(score(drawer, &row.row, LK_LOGPROBS_PROCESSED, 1, &other));
+            OK(score(scorer, &row.row, LK_LOGPROBS_PROCESSED, 2, &a));
+            EXPECT_NEAR(a.logprobs[0], drawn.logprob, 0);
+            OK(lk_sampler_accept(drawer, a.ids[0]));
+            OK(lk_sampler_accept(scorer, a.ids[0]));
+            row_free(&row);
+        }
+        lk_sampler_destroy(drawer);
+        lk_sampler_destroy(scorer);
+    }
+}
+
 TEST(a_raw_nan_is_an_error_unless_the_sampler_skips_it)
 {
     lk_sampler *s;
@@ -237,7 +265,7 @@ TEST(a_verified_draft_has_the_scores_of_its_output_and_the_same_tokens)
         const lk_row rows[] = {row.row, row.row, row.row, row.row};
         palette p = choose_palette(&r, row.row.count, &row);
         twin *t = random_twin(&r, &p);
-        twin_set(t, LK_MIROSTAT, 0); /* which learns from a verified token, not from a scored one */
+        twin_set(t, LK_MIROSTAT, 0); /* which learns nothing from raw scores */
         lk_sampler *plain, *scorer;
         OK(lk_sampler_clone(t->sampler, &plain));
         OK(lk_sampler_clone(t->sampler, &scorer));
@@ -318,6 +346,7 @@ int main(void)
         cmocka_unit_test(a_score_has_the_bits_that_drawing_the_token_reports),
         cmocka_unit_test(
             a_row_of_the_best_tokens_scores_as_the_whole_or_is_incomplete_and_writes_nothing),
+        cmocka_unit_test(a_text_scores_as_it_was_drawn_under_samplers_that_learn),
         cmocka_unit_test(a_raw_nan_is_an_error_unless_the_sampler_skips_it),
         cmocka_unit_test(bad_requests_for_scores_are_refused),
         cmocka_unit_test(a_verified_draft_has_the_scores_of_its_output_and_the_same_tokens),

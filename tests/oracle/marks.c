@@ -33,6 +33,9 @@ static bool key_draws(const player *p)
     const size_t width = p->mark.context_width, output = m->length - m->prompt_length;
     if (m->draws > 0 || position(m) < p->spent)
         return false;
+    for (size_t after = 0, gap = 1; m->stream != 0 && after <= m->output; after += gap++)
+        if (after == m->output)
+            return false;
     if (output < width)
         return !p->mark.whole_history && output == m->output;
     for (size_t at = p->mark.whole_history ? 0 : m->prompt_length; at + width < m->length; at++)
@@ -103,6 +106,12 @@ static void set_stages(player *p)
     twin_set(p->t, LK_PRESENCE_PENALTY, (double)rng_below(p->r, 2));
 }
 
+static void reseed(player *p)
+{
+    twin_seed(p->t, rng_below(p->r, 1000), rng_one_in(p->r, 2) ? 0 : 7);
+    p->spent = 0;
+}
+
 static void add_text(player *p)
 {
     int32_t text[8];
@@ -145,7 +154,7 @@ void play_marks(rng *r, size_t calls, mark_tally *count)
 {
     static void (*const moves[])(player *) = {
         take_step, take_step,  take_step, take_step, take_step, take_step,        take_step,
-        set_mark,  set_stages, add_text,  take_back, forget,    go_on_from_bytes,
+        set_mark,  set_stages, add_text,  take_back, forget,    go_on_from_bytes, reseed,
     };
     player p = {r, .tokens = choose_palette(r, VOCAB, NULL), .count = count};
     p.t = twin_create(VOCAB, rng_u32(r));

@@ -116,3 +116,13 @@ def test_a_verified_draft_has_logprobs_and_can_end_at_a_stop_token():
     assert [len(x.top) for x in output] == [2] * 4
     assert lk.verify_draft(greedy, rows, best[:3], ends_at_stop=True) == (1, best[1])
     assert greedy.length == 2
+
+
+@pytest.mark.parametrize("settings", [{"adaptive_target": 0.3}, {"mirostat": 1}, {"mirostat": 2}])
+def test_a_text_scores_as_it_was_drawn_under_samplers_that_learn(settings):
+    rows, fresh = LOGITS.reshape(12, -1), lk.Sampler(3000, seed=1, **settings)
+    drawer, before = fresh.copy(), fresh.save()
+    drawn = [drawer.sample_logprobs(row, mode="processed", accept=True) for row in rows]
+    scores = lk.score(rows, drawer.history, sampler=fresh, mode="processed")
+    assert scores.logprobs.tolist() == [each.logprob for each in drawn]
+    assert fresh.save() == before

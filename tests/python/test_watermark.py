@@ -92,3 +92,15 @@ def test_neither_a_repr_nor_an_error_shows_the_key():
 def test_bad_input_is_named(call, kind, message):
     with pytest.raises(kind, match=message):
         call()
+
+
+@pytest.mark.parametrize("whole_history", [False, True])
+@pytest.mark.parametrize("opening", [[], list(range(1, 20))], ids=["free", "after a fixed opening"])
+def test_streams_differ_and_each_is_detected(opening, whole_history):
+    mark = lk.Watermark(KEY, whole_history=whole_history)
+    template = lk.Sampler(300, seed=1, watermark=mark, forced_tokens=opening)
+    texts = [tuple(write(template.copy(stream=stream), 70)) for stream in range(4)]
+    assert len(set(texts)) == 4
+    assert max(mark.detect(text).p_value for text in texts) < 1e-15
+    moved = pickle.loads(pickle.dumps(template.copy(stream=2)))
+    assert tuple(write(moved, 70)) == texts[2]
