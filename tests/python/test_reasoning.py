@@ -74,7 +74,7 @@ class Tokenizer:
     def get_vocab(self):
         return {name: token for token, name in enumerate(self.pieces)}
 
-    def decode(self, ids):
+    def decode(self, ids, *, skip_special_tokens):
         return b"".join(list(self.pieces.values())[i] for i in ids).decode(errors="replace")
 
 

@@ -37,9 +37,8 @@ def _of_pieces(pieces: Iterable[tuple[int, bytes]]) -> dict[int, int]:
 def _of_tokenizer(tokenizer: Any) -> Mapping[int, int]:
     found = _of_pieces((token, _bytes(name)) for name, token in tokenizer.get_vocab().items())
     # "é" is one byte in a byte-level vocabulary, and a whole character in any other.
-    return MappingProxyType(
-        {token: found[token] for token in sorted(found) if "\ufffd" in tokenizer.decode([token])}
-    )
+    shown = {token: tokenizer.decode([token], skip_special_tokens=False) for token in sorted(found)}
+    return MappingProxyType({token: found[token] for token in shown if "\ufffd" in shown[token]})
 
 
 def _bytes(name: str) -> bytes:
