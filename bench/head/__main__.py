@@ -1,18 +1,17 @@
-"""Time a step from the hidden state, beside ggml's and PyTorch's products and the same step.
+"""Time steps from hidden states, beside ggml's and PyTorch's products and the same steps.
 
-docs/performance.md has the method. A token that differs from the product's fails the run; a missed
-target does not.
+docs/performance.md has the method. A wrong token fails the run; a missed target does not.
 """
 
 import argparse
 import ctypes as ct
-import functools
+import itertools
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,23 +20,53 @@ import torch
 
 from tools.dev import results
 
+# The preset gives the order of the stages: llama.cpp's has the temperature last.
 SETTINGS = {
-    "chat": "top_k=40 top_p=0.95 min_p=0.05 temperature=0.8",
-    "greedy": "temperature=0",
-    "min_p": "min_p=0.05",
-    "top_p": "top_p=0.9",  # needs the whole row
+    "chat": (b"llama.cpp", b"top_k=40 top_p=0.95 min_p=0.05 temperature=0.8"),
+    "greedy": (b"llama.cpp", b"temperature=0"),
+    "top_k": (b"llama.cpp", b"top_k=40"),
+    "top_p+min_p": (b"llama.cpp", b"top_p=0.95 min_p=0.05 temperature=0.8"),
+    "top_p@0.6": (b"transformers", b"top_p=0.9 temperature=0.6"),
+    "top_p": (b"transformers", b"top_p=0.9"),
+    "draw@0.7": (b"transformers", b"temperature=0.7"),
+    "draw": (b"transformers", b""),
 }
-TYPES = ("Q8_0", "Q6_K", "f16", "float32")
-TEXTS = ("prose", "code", "languages")
+TYPES = ("Q8_0", "Q6_K", "Q4_0", "f16", "float32")
+TEXTS = {"text": ("prose", "code", "languages"), "replies": ("chat",)}
 RISKS = (1e-9, 0.0)
-CHAT_TARGETS = {
-    1e-9: {"Q8_0": 2.5, "Q6_K": 2.5, "f16": 4, "float32": 6},
-    0.0: {"Q8_0": 1.5, "f16": 2.5},
-}
-WHOLE_ROW_TARGET = 1 / 1.05
+CHAT_TARGETS = {"SmolLM2-135M-Instruct": (5, 4), "gpt2": (7, 6)}  # on one thread, and on more
+MULTILINGUAL_TARGETS = (12, 10)
+BATCH_TARGETS = {4: 3, 16: 2}
 MOST_BITS = {1e-9: 3, 0.0: 5}
 MOST_SECONDS = {"gpt2": "≤ 10"}
 EVICTED_BYTES = 96 << 20
+
+
+@dataclass(frozen=True)
+class Case:
+    head: str
+    type: str
+    risk: float
+    states: str
+    step: str
+    batch: int
+    threads: int
+
+    def target(self) -> float | None:
+        """The least that the peer's time over ours should be."""
+        many = self.threads > 1
+        if self.risk == 0 or self.type in ("f16", "float32"):
+            return None
+        if self.batch > 1:
+            served = self.step == "chat" and self.type != "Q4_0"
+            return BATCH_TARGETS.get(self.batch) if served else None
+        if self.type == "Q4_0":
+            return 2 if self.step == "chat" else None
+        return {
+            "chat": CHAT_TARGETS.get(self.head, MULTILINGUAL_TARGETS)[many],
+            "top_p+min_p": (2.5, 2)[many],
+            "top_p@0.6": 1.5 if self.states == "replies" else 0.97,
+        }.get(self.step, 0.97)
 
 
 def load(path: str) -> ct.CDLL:
@@ -45,18 +74,24 @@ def load(path: str) -> ct.CDLL:
     pointer, size, text = ct.c_void_p, ct.c_size_t, ct.c_char_p
     signatures: tuple[tuple[Any, Any, list[Any]], ...] = (
         (library.evict, ct.c_uint, [pointer, size, ct.c_int]),
+        (library.sampler_create, pointer, [size, text, text]),
+        (library.step_on_rows, None, [pointer, pointer, size, pointer, pointer]),
         (library.matrix_create, pointer, [text, pointer, pointer, size, size]),
         (library.matrix_destroy, None, [pointer]),
+        (library.product_open, pointer, [pointer, size, ct.c_int]),
+        (library.product_close, None, [pointer]),
+        (library.step_by_product, None, [pointer] * 5),
         (library.save_index, None, [pointer, pointer, size, ct.c_double, text]),
+        (library.head_open, pointer, [pointer, pointer, size]),
         (library.screened_open, pointer, [pointer, pointer, size, ct.c_int]),
         (library.screened_close, None, [pointer]),
-        (library.tokens_scored, size, [pointer]),
-        (library.sampler_create, pointer, [size, text]),
+        (library.step_by_head, None, [pointer] * 5),
+        (library.tokens_scored, ct.c_double, [pointer]),
+        (library.shared_seconds, ct.c_double, [pointer]),
+        (library.whole_row, None, [pointer, size, pointer]),
+        (library.lk_head_destroy, None, [pointer]),
         (library.lk_sampler_destroy, None, [pointer]),
         (library.lk_backend, text, []),
-        (library.step_on_row, ct.c_int32, [pointer, pointer]),
-        (library.step_by_product, ct.c_int32, [pointer, pointer, pointer, ct.c_int]),
-        (library.step_by_head, ct.c_int32, [pointer, pointer, pointer]),
     )
     for function, result, arguments in signatures:
         function.restype, function.argtypes = result, arguments
@@ -64,31 +99,18 @@ def load(path: str) -> ct.CDLL:
 
 
 class Model:
-    def __init__(self, folder: Path, states: int) -> None:
+    def __init__(self, folder: Path) -> None:
         self.name = folder.name
         self.weights = torch.from_numpy(np.load(folder / "weights.npy"))
         self.vocab, self.width = self.weights.shape
         biased = (folder / "bias.npy").exists()
         self.bias = torch.from_numpy(np.load(folder / "bias.npy")) if biased else None
         self.tuning = np.load(folder / "tuning.npy")
-        texts = [np.load(folder / f"{text}.npy") for text in TEXTS]
-        chosen = [text[np.linspace(0, len(text) - 1, states, dtype=int)] for text in texts]
-        self.states = torch.from_numpy(np.concatenate(chosen))
-        self.logits = torch.empty(self.vocab)
-
-    def product(self, state: Any) -> Any:
-        if self.bias is None:
-            return torch.mv(self.weights, state, out=self.logits)
-        return torch.addmv(self.bias, self.weights, state, out=self.logits)
-
-
-@dataclass
-class Contestant:
-    step: Callable[[int, Any], int]  # of a sampler and a state
-    query: int | None = None
-    milliseconds: list[float] = field(default_factory=list)
-    tokens: list[int] = field(default_factory=list)
-    scored: list[int] = field(default_factory=list)
+        self.states = {
+            kind: np.concatenate([np.load(folder / f"{name}.npy") for name in names])
+            for kind, names in TEXTS.items()
+            if (folder / f"{names[0]}.npy").exists()
+        }
 
 
 class Bench:
@@ -119,75 +141,81 @@ class Bench:
             )
         return np.memmap(path, np.uint8, "r")
 
-    def race(self, model: Model, contestants: list[Contestant], step: str, threads: int) -> None:
-        """All take turns on each state, from cold caches."""
-        settings = SETTINGS[step].encode()
-        samplers = [self.c.sampler_create(model.vocab, settings) for _ in contestants]
-        for contestant, sampler in zip(contestants, samplers, strict=True):
-            contestant.step(sampler, model.states[0])  # the first step allocates
-        for state in model.states:
-            for contestant, sampler in zip(contestants, samplers, strict=True):
-                self.c.evict(self.evicted.ctypes, EVICTED_BYTES, threads)
-                start = time.perf_counter()
-                token = contestant.step(sampler, state)
-                contestant.milliseconds.append(1e3 * (time.perf_counter() - start))
-                contestant.tokens.append(token)
-                if contestant.query:
-                    contestant.scored.append(self.c.tokens_scored(contestant.query))
-        for sampler in samplers:
-            self.c.lk_sampler_destroy(sampler)
+    def cold(self, threads: int, step: Callable[..., None], *arguments: object) -> float:
+        """The milliseconds that a step takes from cold caches."""
+        self.c.evict(self.evicted.ctypes, EVICTED_BYTES, threads)
+        start = time.perf_counter()
+        step(*arguments)
+        return 1e3 * (time.perf_counter() - start)
 
-    def by_peer(self, model: Model, matrix: int | None, threads: int, sampler: int, h: Any) -> Any:
-        if matrix is None:
-            return self.c.step_on_row(sampler, model.product(h).data_ptr())
-        return self.c.step_by_product(matrix, sampler, h.data_ptr(), threads)
+    def race(self, case: Case, model: Model, matrix: int, head: int) -> None:
+        """The peer and we take turns on each batch of states."""
+        c, n = self.c, case.batch
+        torch.set_num_threads(case.threads)
+        sampler = c.sampler_create(model.vocab, *SETTINGS[case.step])
+        product = c.product_open(matrix, n, case.threads)
+        screened = c.screened_open(matrix, head, n, case.threads)
+        logits = torch.empty(n, model.vocab)
+        states, draws = np.empty((n, model.width), np.float32), np.empty(n)
+        wanted, tokens = np.empty(n, np.int32), np.empty(n, np.int32)
+        given = sampler, states.ctypes.data, draws.ctypes.data
 
-    def by_head(self, query: int, sampler: int, state: Any) -> Any:
-        return self.c.step_by_head(query, sampler, state.data_ptr())
+        def by_torch(*_: object) -> None:
+            torch.mm(torch.from_numpy(states), model.weights.T, out=logits)
+            if model.bias is not None:
+                logits.add_(model.bias)
+            c.step_on_rows(sampler, logits.data_ptr(), n, draws.ctypes, wanted.ctypes)
 
-    def report(self, case: list[str], risk: float, peer: Contestant, ours: Contestant) -> None:
-        name, kind, step, _ = case
-        # PyTorch sums in another order than our scorer, which may move a draw to its neighbour.
-        allowed = len(ours.tokens) // 16 if kind == "float32" else 0
-        if sum(a != b for a, b in zip(ours.tokens, peer.tokens, strict=True)) > allowed:
-            sys.exit(f"{name} in {kind}, {step}: the head's tokens are not the product's")
-        theirs, own = map(statistics.median, (peer.milliseconds, ours.milliseconds))
-        target = {"chat": CHAT_TARGETS[risk].get(kind), "top_p": WHOLE_ROW_TARGET}.get(step)
+        by_peer = by_torch if case.type == "float32" else c.step_by_product
+        random, pool = np.random.default_rng(0), model.states[case.states]
+        turns = []
+        for turn in range(-2, self.args.turns):  # the first allocate, and check the scorer
+            spread = (turn + np.arange(n) * self.args.turns) * len(pool) // (n * self.args.turns)
+            states[:], draws[:] = pool[spread], random.random(n)
+            theirs = self.cold(case.threads, by_peer, product, *given, wanted.ctypes.data)
+            ours = self.cold(case.threads, c.step_by_head, screened, *given, tokens.ctypes.data)
+            alone = 1 - 1e3 * c.shared_seconds(screened) / ours
+            turns.append((theirs, ours, c.tokens_scored(screened), alone))
+            # A peer that sums in another order than the scorer may draw a neighbour.
+            for i in np.flatnonzero(tokens != wanted):
+                c.whole_row(screened, i, logits.data_ptr())
+                c.step_on_rows(sampler, logits.data_ptr(), 1, draws[i:].ctypes, wanted[i:].ctypes)
+                if tokens[i] != wanted[i]:
+                    sys.exit(f"{case}: the token is not the whole row's")
+        self.report(case, *zip(*turns[2:], strict=True))
+        c.screened_close(screened)
+        c.product_close(product)
+        c.lk_sampler_destroy(sampler)
+
+    def report(self, case: Case, theirs: Any, ours: Any, scored: Any, alone: Any) -> None:
+        target = case.target()
         self.steps.append(
             {
-                **dict(zip(("head", "type", "step", "threads"), case, strict=True)),
-                "risk": f"{risk:g}",
-                "tokens scored": round(statistics.mean(ours.scored)),
-                "peer ms": theirs,
-                "ms": own,
-                "p99": float(np.percentile(ours.milliseconds, 99)),
-                "times": theirs / own,
-                "times target": f"≥ {target:.3g}" if target else "",
+                **vars(case),
+                "risk": f"{case.risk:g}",
+                "tokens scored": round(statistics.mean(scored)),
+                "share on one thread": statistics.median(alone),
+                "peer ms": statistics.median(theirs),
+                "ms": statistics.median(ours),
+                "p99": float(np.percentile(ours, 99)),
+                "mean times": sum(theirs) / sum(ours),
+                "times": statistics.median(theirs) / statistics.median(ours),
+                "times target": f"≥ {target:g}" if target else "",
             }
         )
 
     def run(self, model: Model, kind: str) -> None:
-        bias = None if model.bias is None else model.bias.data_ptr()
+        args, bias = self.args, None if model.bias is None else model.bias.data_ptr()
         shape = model.vocab, model.width
         matrix = self.c.matrix_create(kind.encode(), model.weights.data_ptr(), bias, *shape)
         if not matrix:
             return
-        indexes = {risk: self.index(model, kind, matrix, risk) for risk in self.args.risks}
-        for threads in self.args.threads:
-            torch.set_num_threads(threads)
-            queries = [
-                self.c.screened_open(matrix, index.ctypes, len(index), threads)
-                for index in indexes.values()
-            ]
-            peers_matrix = None if kind == "float32" else matrix
-            for step in self.args.steps:
-                peer = Contestant(functools.partial(self.by_peer, model, peers_matrix, threads))
-                ours = [Contestant(functools.partial(self.by_head, q), q) for q in queries]
-                self.race(model, [peer, *ours], step, threads)
-                for risk, contestant in zip(indexes, ours, strict=True):
-                    self.report([model.name, kind, step, str(threads)], risk, peer, contestant)
-            for query in queries:
-                self.c.screened_close(query)
+        for risk in args.risks:
+            index = self.index(model, kind, matrix, risk)
+            head = self.c.head_open(matrix, index.ctypes, len(index))
+            for rest in itertools.product(model.states, args.steps, args.batches, args.threads):
+                self.race(Case(model.name, kind, risk, *rest), model, matrix, head)
+            self.c.lk_head_destroy(head)
         self.c.matrix_destroy(matrix)
 
 
@@ -197,11 +225,12 @@ def main() -> None:
     add("library", help=argparse.SUPPRESS)
     add("heads", nargs="+", type=Path, help=argparse.SUPPRESS)
     add("--models", nargs="+", metavar="PREFIX", default=[""], help="(default: all four)")
-    add("--types", nargs="+", choices=TYPES, default=TYPES)
+    add("--types", nargs="+", choices=TYPES, default=TYPES[:3], help="Q4_0 is repacked")
     add("--steps", nargs="+", choices=SETTINGS, default=["chat"])
-    add("--risks", nargs="+", type=float, choices=RISKS, default=RISKS)
+    add("--batches", nargs="+", type=int, default=[1], help="states in a step, up to 64")
+    add("--risks", nargs="+", type=float, choices=RISKS, default=RISKS[:1])
     add("--threads", nargs="*", type=int, default=[1, 2], help="with none, it only builds")
-    add("--states", type=int, default=12, help="of each of the three kinds of text")
+    add("--turns", type=int, default=48, help="steps that are timed for each case")
     add("--indexes", type=Path, help="a folder that keeps the indexes from run to run")
     args = parser.parse_args()
 
@@ -209,7 +238,7 @@ def main() -> None:
         bench = Bench(args, args.indexes or Path(scratch))
         for folder in args.heads:
             if folder.name.startswith(tuple(args.models)):
-                model = Model(folder, args.states)
+                model = Model(folder)
                 for kind in args.types:
                     bench.run(model, kind)
     software = f"{bench.c.lk_backend().decode()} backend, torch {torch.__version__}"

@@ -1,6 +1,6 @@
 /* logitkit: sampling straight from the hidden state.
  *
- * A model's head is the V x d matrix that turns a hidden state into a row. A step
+ * A model's LM head is the V x d matrix that turns a hidden state into a row. A step
  * with top-k or min-p needs few of those V products. An index, which is a low-bit
  * copy of the head, bounds them all, and only the tokens that can matter are
  * scored. The token is the one that the whole row would have given:
@@ -30,13 +30,14 @@ extern "C" {
 
 /* Token i has the logit (row i of weights) . hidden + bias[i]. Give either `values`
  * or `read_row`. A weight is at most 1e12 in size; a bias is finite or -inf.
- * A head copies this struct. `values` and `bias` must stay, unchanged, while it lives. */
+ * A head copies this struct, and reads `values` and `bias` in place while it lives. If they change,
+ * its queries soon report a `mismatch`. */
 typedef struct {
     size_t size;  /* set to sizeof(lk_head_weights) */
     size_t vocab; /* V */
     size_t width; /* d */
 
-    const void *values; /* aligned to its element only */
+    const void *values; /* at any address */
     lk_dtype dtype;
     size_t stride;     /* elements from one row to the next; 0 means `width` */
     const float *bias; /* optional */
@@ -89,9 +90,9 @@ LK_API lk_status lk_head_build(const lk_head_weights *weights, const float *stat
                                size_t state_count, double risk,
                                const lk_head_build_options *options, lk_head **out);
 
-/* Uses saved bytes in place, as from a mapped file. They must stay, unchanged, while the head
- * lives. Any alignment works, and 64 is fastest. It reads the bytes and the weights once, and
- * fails with:
+/* Uses saved bytes in place, as from a mapped file. They must stay while the head lives, so
+ * replace such a file by renaming another over it. Any alignment works, and 64 is fastest. It reads
+ * the bytes and the weights once, and fails with:
  * - LK_ERR_FORMAT       these bytes are no index
  * - LK_ERR_VERSION      a later release wrote them
  * - LK_ERR_TRUNCATED    their end is missing
@@ -126,18 +127,36 @@ typedef struct {
     size_t size;             /* set to sizeof(lk_head_query_options) */
     lk_head_threads threads; /* for the screen, the scoring and the whole row */
 
-    /* An engine's own scorer, in place of ours. It writes the logits of n tokens, bias included,
-     * for the state last given to this query, or returns false, which gives LK_ERR_CALLBACK.
-     * A token's logit must not depend on the other ids. `threads` call it, several at once.
+    /* An engine's own scorer, in place of ours. It writes the products of n tokens, bias included,
+     * with the state last given to this query, or returns false, which gives LK_ERR_CALLBACK.
+     * A token's product must not depend on the other ids. `threads` call it, several at once.
+     * A query's first screened step scores every token, to hold the scorer against the index.
      *
      * If the engine rounds the state before its product, as ggml does to Q8_0 or f16, give the
      * query the rounded values. */
     bool (*score)(void *context, const int32_t *ids, size_t n, float *logits);
-    void *context;
+    void *context; /* of `score`, `score_state` and `transform` */
 
     /* How far that scorer's product may be from the true one, as a share of the sum of
      * |weight * state|. 0 means (width + 2) * 2^-24, which covers float32 sums in any order. */
     double score_error;
+
+    /* In place of `score`: the same, with the query's own copy of the state. Queries can then
+     * share one context, and a scorer cannot use a later state by mistake. */
+    bool (*score_state)(void *context, const float *hidden, const int32_t *ids, size_t n,
+                        float *logits);
+
+    /* What the model does to product + bias, in this order. Zero leaves each out. */
+    float scale;    /* x * scale, above 0 */
+    float soft_cap; /* soft_cap * tanh(x / soft_cap), above 0 */
+
+    /* LK_F16 or LK_BF16 rounds the product, and each result above, as PyTorch does in that type. */
+    lk_dtype rounding;
+
+    /* The engine's own function, last. It changes n values in place, or returns false, which gives
+     * LK_ERR_CALLBACK. It must be fixed and never decrease: lk_head_query_create tries it on floats
+     * of every size, and gives LK_ERR_ARGUMENT if it does. It runs on the calling thread. */
+    bool (*transform)(void *context, float *logits, size_t n);
 } lk_head_query_options;
 
 /* The caller destroys it. `options` may be NULL. */
@@ -151,16 +170,28 @@ LK_API void lk_head_query_destroy(lk_head_query *query); /* NULL is fine */
  * or a beam step need a query each. The steps do the work, and remember it. */
 LK_API lk_status lk_head_row(lk_head_query *query, const float *hidden, lk_row *row);
 
+/* lk_head_row for each of `count` different queries of one head, whose states lie end to end.
+ * It reads the index once for them all, at once, on the first query's threads. For that it takes
+ * each query's next step to be like its last, so keep a query for each slot. A wrong guess costs
+ * time, and never changes a token. */
+LK_API lk_status lk_head_rows(lk_head_query *const *queries, const float *hidden, size_t count,
+                              lk_row *rows);
+
 /* Gives the query a state, as lk_head_row does, and writes all V logits. Our scorer gives the same
  * bits on every backend. After LK_ERR_CALLBACK, `logits` is as it was. */
 LK_API lk_status lk_head_logits(lk_head_query *query, const float *hidden, float *logits);
 
 /* What the steps on a query's present state have cost. */
 typedef struct {
-    size_t size;     /* set to sizeof(lk_head_report) */
-    size_t scored;   /* tokens whose exact logit was computed: V after the whole row */
-    bool whole_row;  /* the settings, the state or a breach needed every logit */
-    bool breached;   /* a logit passed its bound: bad luck, or weights that have changed */
+    size_t size;    /* set to sizeof(lk_head_report) */
+    size_t scored;  /* tokens whose exact logit was computed: V after the whole row */
+    bool whole_row; /* the settings, the state or a breach needed every logit */
+    bool breached;  /* a logit passed its bound, or a mismatch was found */
+
+    /* The weights have changed, or the engine's scorer is not the index's. This stays set, and each
+     * step of the query now computes the whole row: right, but slow. Build a new index. */
+    bool mismatch;
+
     size_t breaches; /* states with a breach, since the query was created */
 } lk_head_report;
 

@@ -57,21 +57,27 @@ typedef struct {
 typedef struct {
     size_t size; /* set to sizeof(lk_request) */
     const char *engine;
-    const lk_field *fields; /* the later of two wins, so a model's own defaults can go first */
+    const lk_field *fields; /* in any order; of two with one name, the later counts */
     size_t n;
 
     /* Out, if a field is refused: "<refused> must be <rule>". NULL otherwise. */
-    const char *refused;
-    const char *rule; /* static */
+    const char *refused; /* that field's own `name` */
+    const char *rule;    /* static */
+
+    /* Optional: the model's or the server's defaults, in place of the engine's. A field of the
+     * request counts before them, under any of its setting's names. */
+    const lk_field *defaults;
+    size_t default_count;
 } lk_request;
 
-/* Replaces every parameter and the order by what the engine would use for this request,
- * with its defaults. The lists and the history stay. So does the seed, if the request
- * has none or asks for a random one: give the sampler a fresh seed first.
+/* Sets the order, and every parameter that some engine has a field for, to what this engine
+ * would use for the request. The lists and the history stay. So does the seed, if the request
+ * has none or asks for a random one: give the sampler a fresh seed first. The other parameters,
+ * such as skip_nan, stay too, unless a request names one: the next then resets it.
  *
- * A field that the engine lacks counts too, under another engine's name or a parameter's,
- * and all others are ignored. A bad value is LK_ERR_ARGUMENT, and a request for something
- * that logitkit lacks is LK_ERR_UNSUPPORTED. It allocates. */
+ * A field that the engine lacks counts, under another engine's name or a parameter's, but never
+ * turns off one of the engine's own. All others are ignored. A bad value is LK_ERR_ARGUMENT, and
+ * a request for something that logitkit lacks is LK_ERR_UNSUPPORTED. It allocates. */
 LK_API lk_status lk_sampler_set_request(lk_sampler *s, lk_request *request);
 
 #ifdef __cplusplus

@@ -61,7 +61,9 @@ def _settings(llm: Any, asked: dict[str, Any]) -> dict[str, Any]:
     request |= {"repeat_last_n": max(llm.last_n_tokens_size, 0), "seed": llm._seed % 2**32}
     mode, tau, eta = (asked[name] for name in _MIROSTAT)
     mirostat = asked["temp"] > 0 and mode in (1, 2)
-    if asked["temp"] < 0 or mirostat:
+    if asked["temp"] == 0:  # no cut runs, and typical_p could drop the best token
+        request |= {"samplers": ["penalties", "temperature"], "temperature": 0}
+    elif asked["temp"] < 0 or mirostat:
         request["samplers"] = ["penalties"]
     else:
         request |= {name: asked[name] for name in _AS_IN_A_REQUEST}

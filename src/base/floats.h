@@ -45,11 +45,16 @@ static inline const void *lk_advance(const void *logits, lk_dtype dtype, size_t 
     return (const char *)logits + tokens * lk_dtype_size(dtype);
 }
 
+/* At any alignment: weights that are mapped from a file may have none. */
 static inline float lk_logit_at(const void *logits, lk_dtype dtype, size_t id)
 {
-    if (dtype == LK_F32)
-        return ((const float *)logits)[id];
-    uint16_t half = ((const uint16_t *)logits)[id];
+    if (dtype == LK_F32) {
+        float logit;
+        memcpy(&logit, lk_advance(logits, dtype, id), sizeof logit);
+        return logit;
+    }
+    uint16_t half;
+    memcpy(&half, lk_advance(logits, dtype, id), sizeof half);
     return dtype == LK_F16 ? lk_from_f16(half) : lk_from_bits((uint32_t)half << 16);
 }
 

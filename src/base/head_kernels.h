@@ -67,6 +67,9 @@ typedef struct {
 
     int8_t *rounded; /* the coordinates, each at lk_place_in_word */
     lk_unrounding of_rounded;
+
+    /* What the kernels write for each token: its bound, and the planes' sum for `tighten`. */
+    float *bounds, *sums;
 } lk_probe;
 
 /* Transposes each 8 x 8 square: a shift of 64 bits then puts one bit of each byte in its place. */
@@ -76,13 +79,12 @@ static inline size_t lk_place_in_word(size_t coordinate)
 }
 
 typedef struct {
-    /* Bounds the logits of whole panels. `sums` gets the planes' sums, for `tighten`. */
-    void (*screen)(const lk_probe *probe, const uint8_t *panels, size_t count, float *sums,
-                   float *bounds);
+    /* Bounds the logits of the panels from `first` to before `end`, for each of some states. */
+    void (*screen)(const lk_probe *const *probes, size_t states, const uint8_t *panels,
+                   size_t first, size_t end);
 
     /* Replaces the bound of each listed token by its lk_tightened. */
-    void (*tighten)(const lk_probe *probe, const uint8_t *records, const int32_t *ids, size_t n,
-                    const float *sums, float *bounds);
+    void (*tighten)(const lk_probe *probe, const uint8_t *records, const int32_t *ids, size_t n);
 
     /* Adds factors[i] times row i to `sums`, row by row. `columns` is a multiple of 16. */
     void (*add_rows)(const float *matrix, size_t rows, size_t columns, const double *factors,
@@ -107,13 +109,13 @@ static inline void lk_prefetch(const void *bytes, size_t size)
 
 /* The lesser of a token's two bounds. `picked` sums the rounded coordinates whose bits are 1. */
 static inline float lk_tightened(const lk_probe *probe, const uint8_t *record, int32_t picked,
-                                 float sum, float bound)
+                                 size_t id)
 {
     float last = (float)picked * probe->of_rounded.step + probe->of_rounded.base;
-    float change = lk_get_f32(record + LK_RECORD_GAIN) * sum +
+    float change = lk_get_f32(record + LK_RECORD_GAIN) * probe->sums[id] +
                    lk_get_f32(record + LK_RECORD_FACTOR) * last +
                    lk_get_f32(record + LK_RECORD_ERROR) * probe->margin;
-    return bound + (change < 0 ? change : 0);
+    return probe->bounds[id] + (change < 0 ? change : 0);
 }
 
 #endif

@@ -5,24 +5,16 @@
 
 #include <logitkit/logitkit.h>
 
-/* What a step will do with the bounds. It depends on the sampler's settings alone. */
-typedef struct {
-    /* Its first cut keeps no more tokens than this; or 0 if that is unknown. Only their bounds can
-     * spoil the step, so a risk is shared among so many. */
-    size_t deciding;
-
-    /* Tokens that are further than this below the best logit seldom matter; or INFINITY. Only
-     * speed may depend on it. */
-    float depth;
-} lk_demand;
-
 typedef struct lk_source lk_source;
 struct lk_source {
     size_t count; /* tokens in the row */
 
     /* For each token, a float that its logit does not exceed; or NULL, to be asked for the whole
-     * row. The floats stay as they are while tokens are scored. */
-    const float *(*bounds)(lk_source *source, lk_demand demand);
+     * row. The floats stay as they are while tokens are scored.
+     *
+     * The step's first cut keeps no more than `deciding` tokens; 0 if that is unknown. Only their
+     * bounds can spoil the step, so a risk is shared among so many. */
+    const float *(*bounds)(lk_source *source, size_t deciding);
 
     /* The exact logits of some tokens, whose ids ascend. A step may ask again for more. False
      * means that the bounds are not to be trusted, and that the whole row is needed. */

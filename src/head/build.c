@@ -1,7 +1,8 @@
-/* Builds an index: tunes its frame, and then encodes every token. */
+/* Builds an index: tunes its frame, chooses its code, and then encodes every token. */
 #include <stdlib.h>
 
 #include "base/sized.h"
+#include "head/choose.h"
 #include "head/encode.h"
 #include "head/index.h"
 #include "head/threads.h"
@@ -20,11 +21,11 @@ typedef struct {
     size_t first_panel;   /* of this turn */
 } building;
 
-/* A direction costs each token a byte of the screen. On real heads the time is flat from 16 to 48
- * of them, so these are the most that keep an index within 3 bits a weight, or 5 for a proof. */
+/* A direction costs each token a byte of the screen. On real heads, more than these gain less
+ * than the same bytes of code do. They keep an index within 3 bits a weight, or 5 for a proof. */
 static size_t directions_for(size_t width, double risk)
 {
-    return width < (risk > 0 ? 768 : 512) ? 16 : width < 2048 ? 32 : 64;
+    return width < (risk > 0 ? 1536 : 512) ? 16 : width < 2048 ? 32 : 64;
 }
 
 static lk_status encode_panels(void *job, size_t part, size_t first, size_t end)
@@ -48,7 +49,7 @@ static lk_status encode_panels(void *job, size_t part, size_t first, size_t end)
 
 static lk_encoder *carve_encoders(lk_arena *arena, size_t count, const lk_index_header *header)
 {
-    const lk_code *code = lk_code_for(header->risk);
+    const lk_code *code = lk_code_for(header->risk, header->code);
     const size_t coordinates = header->shape.coordinates + LK_CODE_PADDING;
     lk_encoder *encoders = lk_carve(arena, count, sizeof *encoders);
     for (size_t i = 0; i < count; i++) {
@@ -107,8 +108,9 @@ static bool states_valid(const float *states, size_t count, size_t width)
                           lk_values_moderate(states, count * width));
 }
 
-lk_status lk_head_build(const lk_head_weights *weights, const float *states, size_t state_count,
-                        double risk, const lk_head_build_options *options, lk_head **out)
+lk_status lk_head_build_in_code(const lk_head_weights *weights, const float *states,
+                                size_t state_count, double risk, size_t code,
+                                const lk_head_build_options *options, lk_head **out)
 {
     static const lk_head_build_options defaults = {.size = sizeof defaults};
     options = options ? options : &defaults;
@@ -121,12 +123,14 @@ lk_status lk_head_build(const lk_head_weights *weights, const float *states, siz
     if (!out || !(risk >= 0 && risk < 1) || !states_valid(states, state_count, weights->width))
         return LK_ERR_ARGUMENT;
 
-    b.header = (lk_index_header){
-        .vocab = weights->vocab,
-        .width = weights->width,
-        .shape = lk_shape_for(weights->width, directions_for(weights->width, risk), risk),
-        .risk = risk,
-        .seed = options->seed};
+    /* To choose, start from the finest code. What another leaves of its room is never touched. */
+    b.header = (lk_index_header){.vocab = weights->vocab,
+                                 .width = weights->width,
+                                 .risk = risk,
+                                 .code = code == LK_BEST_CODE ? 0 : code,
+                                 .seed = options->seed};
+    b.header.shape = lk_shape_for(weights->width, directions_for(weights->width, risk),
+                                  lk_code_for(risk, b.header.code));
     uint8_t *memory =
         lk_index_lay_out(&b.header, &b.layout) ? calloc(b.layout.end + LK_CACHE_LINE - 1, 1) : NULL;
     if (!memory)
@@ -134,6 +138,9 @@ lk_status lk_head_build(const lk_head_weights *weights, const float *states, siz
     b.bytes = lk_line_aligned(memory);
 
     status = lk_tune(&b.header, &b.weights, states, state_count, options, b.bytes);
+    if (status == LK_OK && code == LK_BEST_CODE)
+        status = lk_choose_code(&b.header, &b.weights, states, state_count, options, b.bytes);
+    lk_index_lay_out(&b.header, &b.layout);
     if (status == LK_OK)
         status = encode_all(&b, options);
     if (status == LK_OK) {
@@ -143,4 +150,10 @@ lk_status lk_head_build(const lk_head_weights *weights, const float *states, siz
     if (status != LK_OK)
         free(memory);
     return status;
+}
+
+lk_status lk_head_build(const lk_head_weights *weights, const float *states, size_t state_count,
+                        double risk, const lk_head_build_options *options, lk_head **out)
+{
+    return lk_head_build_in_code(weights, states, state_count, risk, LK_BEST_CODE, options, out);
 }

@@ -6,25 +6,32 @@
 
 #include "base/head_kernels.h"
 
+#define LK_MAX_GROUP ((size_t)6)
+#define LK_CODES_WITH_RISK ((size_t)3)
+
 typedef struct {
     size_t group, planes;
-    float points[4][16]; /* by coordinate, and 0 past the group. A plane counts twice the next */
-    double unit;         /* of the last plane's points, for coordinates of variance 1 */
-    double sign;         /* what a record's sign stands for, in that unit */
+    float points[LK_MAX_GROUP][16]; /* by coordinate. A plane counts twice the next */
+    double unit;                    /* of the last plane's points, for coordinates of variance 1 */
+    double sign;                    /* what a record's sign stands for, in that unit */
 
     /* A token's error is overstated if need be, to this times its factor and the root of the
      * coordinates. It can then cover the random rounding of the state too. */
     double least_error;
+
+    /* The usual errors, as shares of a rest's length. They only serve to choose a code. */
+    double error, tightened_error;
 } lk_code;
 
-const lk_code *lk_code_for(double risk);
+/* NULL if there is no such code. Number 0 is the finest, and the only one for a proof. */
+const lk_code *lk_code_for(double risk, size_t number);
 
 /* The width, padded to whole words of bits. */
 size_t lk_coordinates_for(size_t width);
 
-lk_index_shape lk_shape_for(size_t width, size_t directions, double risk);
+lk_index_shape lk_shape_for(size_t width, size_t directions, const lk_code *code);
 
 /* Arrays of coordinates have this many zeros after them, to fill the last line's groups. */
-#define LK_CODE_PADDING ((size_t)8)
+#define LK_CODE_PADDING (2 * LK_MAX_GROUP)
 
 #endif

@@ -18,26 +18,24 @@ static float put_leading(const double *leading, size_t directions, uint8_t *pane
     return unit;
 }
 
-#define TILE                                                                            \
-    ((size_t)32) /* groups that are rounded side by side, so that compilers use vectors \
-                  */
+/* Groups that are rounded side by side, so that compilers use vectors. */
+#define TILE ((size_t)32)
 
 /* For each group, a float that is its least squared distance from a point, but for the low four
  * bits, which are that point's number. So one minimum finds both, with no branch. */
-static void find_nearest(const lk_code *code, float x[4][TILE], float *restrict nearest)
+static void find_nearest(const lk_code *code, float x[LK_MAX_GROUP][TILE], float *restrict nearest)
 {
-    float own[TILE];
-    for (size_t i = 0; i < TILE; i++) {
-        own[i] = x[0][i] * x[0][i] + x[1][i] * x[1][i] + x[2][i] * x[2][i] + x[3][i] * x[3][i] + 1;
+    for (size_t i = 0; i < TILE; i++)
         nearest[i] = INFINITY;
-    }
     for (uint32_t p = 0; p < 16; p++) {
-        const float a = code->points[0][p], b = code->points[1][p];
-        const float c = code->points[2][p], d = code->points[3][p];
-        const float square = a * a + b * b + c * c + d * d;
+        float squares[TILE];
+        for (size_t i = 0; i < TILE; i++)
+            squares[i] = 1; /* keeps the keys from being subnormal */
+        for (size_t j = 0; j < code->group; j++)
+            for (size_t i = 0; i < TILE; i++)
+                squares[i] += (x[j][i] - code->points[j][p]) * (x[j][i] - code->points[j][p]);
         for (size_t i = 0; i < TILE; i++) {
-            const float along = a * x[0][i] + b * x[1][i] + c * x[2][i] + d * x[3][i];
-            const float key = lk_from_bits((lk_bits(own[i] + square - 2 * along) & 0x7ffffff0) | p);
+            const float key = lk_from_bits((lk_bits(squares[i]) & 0x7ffffff0) | p);
             nearest[i] = key < nearest[i] ? key : nearest[i];
         }
     }
@@ -50,7 +48,7 @@ static void put_tile(lk_encoder *e, size_t first, size_t count, double per_unit,
     const size_t group = e->code->group;
     const double *rest = e->rest + first * group, per_weight = 1 / weight;
     double *coarse = e->coarse + first * group;
-    float left[4][TILE] = {{0}}, nearest[TILE];
+    float left[LK_MAX_GROUP][TILE] = {{0}}, nearest[TILE];
     for (size_t j = 0; j < group; j++)
         for (size_t i = 0; i < count; i++)
             left[j][i] =

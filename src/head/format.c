@@ -5,7 +5,7 @@
 #include "base/seal.h"
 
 static const lk_format format = {{0x89, 'l', 'k', '-', 'h', 'e', 'a', 'd', '\r', '\n', 0x1a, '\n'},
-                                 1};
+                                 2};
 
 enum {
     AT_FINGERPRINT = LK_SEAL_SIZE,
@@ -15,6 +15,7 @@ enum {
     AT_WIDTH = 60,
     AT_DIRECTIONS = 64,
     AT_EXTREMES = 68,
+    AT_CODE = 84, /* version 1 has 0 here, which is its code */
     HEADER_SIZE = 128
 };
 
@@ -51,6 +52,7 @@ void lk_index_seal(const lk_index_header *header, uint8_t *bytes, size_t size)
     lk_put_f32(bytes + AT_EXTREMES + 4, header->extremes.unit);
     lk_put_f32(bytes + AT_EXTREMES + 8, header->extremes.factor);
     lk_put_f32(bytes + AT_EXTREMES + 12, header->extremes.error);
+    lk_put32(bytes + AT_CODE, (uint32_t)header->code);
     lk_seal(&format, bytes, size);
 }
 
@@ -69,13 +71,17 @@ lk_status lk_index_unseal(const uint8_t *bytes, size_t size, lk_index_header *he
     *header = (lk_index_header){
         .vocab = lk_get32(bytes + AT_VOCAB),
         .width = lk_get32(bytes + AT_WIDTH),
+        .code = lk_get32(bytes + AT_CODE),
         .seed = lk_get64(bytes + AT_SEED),
         .fingerprint = lk_get64(bytes + AT_FINGERPRINT),
         .extremes = {lk_get_f32(bytes + AT_EXTREMES), lk_get_f32(bytes + AT_EXTREMES + 4),
                      lk_get_f32(bytes + AT_EXTREMES + 8), lk_get_f32(bytes + AT_EXTREMES + 12)},
     };
     memcpy(&header->risk, &risk, sizeof risk);
-    header->shape = lk_shape_for(header->width, lk_get32(bytes + AT_DIRECTIONS), header->risk);
+    const lk_code *code = lk_code_for(header->risk, header->code);
+    if (!code)
+        return LK_ERR_DAMAGED;
+    header->shape = lk_shape_for(header->width, lk_get32(bytes + AT_DIRECTIONS), code);
 
     /* Anyone can compute a checksum, so it does not vouch for the sizes. */
     lk_index_layout layout;

@@ -18,6 +18,7 @@ typedef struct {
     size_t vocab, width;
     lk_index_shape shape;
     double risk;
+    size_t code; /* its number, for lk_code_for */
     uint64_t seed, fingerprint;
     lk_extremes extremes;
 } lk_index_header;

@@ -8,14 +8,20 @@
 lk_status lk_head_assemble(const lk_head_weights *weights, const lk_index_header *header,
                            const uint8_t *bytes, void *owned, lk_head **out)
 {
-    lk_frame *frame = lk_frame_load(header, bytes, LK_FRAME_OF_STATES);
-    lk_head *head = frame ? malloc(sizeof *head) : NULL;
-    if (!head) {
-        free(frame);
+    lk_head *head = malloc(sizeof *head);
+    if (!head)
+        return LK_ERR_MEMORY;
+    const size_t groups = weights->values ? lk_div_up(weights->vocab, LK_CHECKED_ROWS) : 0;
+    *head = (lk_head){.weights = *weights, .header = *header, .bytes = bytes};
+    head->frame = lk_frame_load(header, bytes, LK_FRAME_OF_STATES);
+    head->checksums = groups ? malloc(groups * sizeof *head->checksums) : NULL;
+    if (!head->frame || (groups && !head->checksums)) {
+        lk_head_destroy(head);
         return LK_ERR_MEMORY;
     }
-    *head = (lk_head){
-        .weights = *weights, .header = *header, .bytes = bytes, .owned = owned, .frame = frame};
+    for (size_t group = 0; group < groups; group++)
+        head->checksums[group] = lk_weights_checksum(weights, group);
+    head->owned = owned;
     lk_index_lay_out(header, &head->layout);
     *out = head;
     return LK_OK;
@@ -52,6 +58,7 @@ void lk_head_destroy(lk_head *head)
     if (!head)
         return;
     free(head->frame);
+    free(head->checksums);
     free(head->owned);
     free(head);
 }

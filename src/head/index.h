@@ -13,7 +13,16 @@ struct lk_head {
     const uint8_t *bytes;
     void *owned;     /* the allocation that holds the bytes of a head that was built */
     lk_frame *frame; /* of states */
+
+    /* Of each group of rows, as they were when the head was made; NULL without `values`. */
+    uint64_t *checksums;
 };
+
+/* lk_head_build with a code of that risk, or with the best one. */
+#define LK_BEST_CODE SIZE_MAX
+lk_status lk_head_build_in_code(const lk_head_weights *weights, const float *states,
+                                size_t state_count, double risk, size_t code,
+                                const lk_head_build_options *options, lk_head **out);
 
 /* A head over checked weights and sealed bytes. It takes over `owned` only if it succeeds. */
 lk_status lk_head_assemble(const lk_head_weights *weights, const lk_index_header *header,

@@ -57,11 +57,10 @@ static void fill_tables(const lk_code *code, const lk_probe_request *request, ro
     const size_t count = 2 * probe->shape.lines;
     for (size_t i = 0; i < count; i++) {
         const double *x = request->rest + i * code->group;
-        const float x0 = (float)x[0], x1 = (float)x[1], x2 = (float)x[2], x3 = (float)x[3];
-        float entries[16];
-        for (size_t p = 0; p < 16; p++)
-            entries[p] = code->points[0][p] * x0 + code->points[1][p] * x1 +
-                         code->points[2][p] * x2 + code->points[3][p] * x3;
+        float entries[16] = {0};
+        for (size_t j = 0; j < code->group; j++)
+            for (size_t p = 0; p < 16; p++)
+                entries[p] += code->points[j][p] * (float)x[j];
         memcpy(request->entries + 16 * i, entries, sizeof entries);
     }
     const float step = (largest_size(request->entries, 16 * count) + (float)TINY) / 126.9f;
@@ -132,7 +131,7 @@ bool lk_probe_prepare(const lk_head *head, const lk_probe_request *request, lk_p
     if (!(length + leading_sizes + rest_length < LARGEST_SIZE))
         return false;
 
-    const lk_code *code = lk_code_for(head->header.risk);
+    const lk_code *code = lk_code_for(head->header.risk, head->header.code);
     rounder r = {code->least_error > 0 ? request->allowance.decay /
                                              (code->least_error * sqrt((double)n) * rest_length)
                                        : INFINITY,

@@ -42,12 +42,6 @@ static void carve_tuner(tuner *t, lk_arena *arena)
     t->spare = lk_carve(arena, n, sizeof(double));
 }
 
-/* The i-th of `count` places that are spread evenly over `total`. */
-static size_t spread(size_t i, size_t count, size_t total)
-{
-    return i * (total / count) + i * (total % count) / count;
-}
-
 static void centre(sample *s, size_t n)
 {
     for (size_t i = 0; i < s->count; i++)
@@ -252,11 +246,11 @@ lk_status lk_tune(const lk_index_header *header, const lk_head_weights *weights,
 
     const size_t n = t.shape.coordinates, width = header->width;
     for (size_t i = 0; i < t.states.count; i++)
-        memcpy(t.states.vectors + i * n, states + spread(i, t.states.count, state_count) * width,
+        memcpy(t.states.vectors + i * n, states + lk_spread(i, t.states.count, state_count) * width,
                width * sizeof *states);
     lk_status status = LK_OK;
     for (size_t i = 0; i < t.rows.count && status == LK_OK; i++)
-        status = lk_weights_read(weights, spread(i, t.rows.count, header->vocab),
+        status = lk_weights_read(weights, lk_spread(i, t.rows.count, header->vocab),
                                  t.rows.vectors + i * n);
     if (status == LK_OK)
         status = fit(&t, header, options, bytes);

@@ -17,6 +17,11 @@ lk_status lk_weights_read(const lk_head_weights *weights, size_t token, float *r
  * the row. */
 uint64_t lk_token_hash(const lk_head_weights *weights, size_t token, float *row);
 
+/* A hash of the bytes of a group of rows and their biases, for weights with `values`. Unlike the
+ * fingerprint it is never saved, and costs no more than reading them. */
+#define LK_CHECKED_ROWS ((size_t)16)
+uint64_t lk_weights_checksum(const lk_head_weights *weights, size_t group);
+
 /* Our scorer, and its error as a share of the sum of |weight * state|. */
 void lk_weights_score(const lk_head_weights *weights, const float *state, const int32_t *ids,
                       size_t n, float *logits);

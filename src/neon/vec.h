@@ -42,8 +42,8 @@ static inline vf32 vf32_from_bits(vi32 v) { return vreinterpretq_f32_u32(v); }
 static inline vf32 vf32_keep(vmask m, vf32 v) { return vf32_from_bits(vandq_u32(m, vf32_bits(v))); }
 static inline vf32 vf32_from_unsigned(vi32 v) { return vcvtq_f32_u32(v); }
 static inline float vf32_max_of_lanes(vf32 v) { return vmaxvq_f32(v); }
-static inline vf32 vf32_load_f16(const void *p) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p))); }
-static inline vf32 vf32_load_bf16(const void *p) { return vf32_from_bits(vshll_n_u16(vld1_u16(p), 16)); }
+static inline vf32 vf32_load_f16(const void *p) { return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(p))); }
+static inline vf32 vf32_load_bf16(const void *p) { return vf32_from_bits(vshll_n_u16(vreinterpret_u16_u8(vld1_u8(p)), 16)); }
 
 static inline vi32 vi32_splat(uint32_t x) { return vdupq_n_u32(x); }
 static inline vi32 vi32_iota(void) { return vi32_of(0, 1, 2, 3); }

@@ -64,25 +64,36 @@ static bool is_on(const lk_sampler *s, const link *each)
     return false;
 }
 
-static void restore_default(lk_sampler *s, lk_param param)
-{
-    s->state.params[param] = lk_param_describe(param)->initial;
-}
-
-static void turn_off(lk_sampler *s, const link *each)
+static void turn_off(lk_sampler *s, const link *each, lk_param_set kept)
 {
     for (size_t i = 0; i < each->switch_count; i++)
-        restore_default(s, each->switches[i]);
+        if (!(kept & LK_ONLY(each->switches[i])))
+            s->state.params[each->switches[i]] = lk_param_describe(each->switches[i])->initial;
 }
 
-lk_status lk_chain_follow(lk_sampler *s, const lk_field *samplers, const char **rule)
+/* Appends the stages that `order` lacks, as the sampler has them now. Returns the new length. */
+static size_t complete(const lk_sampler *s, lk_stage *order, size_t n)
+{
+    lk_stage stage;
+    for (size_t position = 0; lk_sampler_get_order(s, position, &stage) == LK_OK; position++) {
+        size_t i = 0;
+        while (i < n && order[i] != stage)
+            i++;
+        if (i == n)
+            order[n++] = stage;
+    }
+    return n;
+}
+
+lk_status lk_chain_follow(lk_sampler *s, const lk_field *samplers, lk_param_set kept,
+                          const char **rule)
 {
     *rule = "a list of names or a string of letters, of penalties (e), dry (d), top_n_sigma (s), "
             "top_k (k), typ_p (y), top_p (p), min_p (m), xtc (x), temperature (t), adaptive_p (a)";
     if (!samplers->text && !samplers->words)
         return LK_ERR_ARGUMENT;
     bool listed[COUNT(links)] = {false};
-    lk_stage order[COUNT(links)];
+    lk_stage order[LK_STAGES];
     size_t ordered = 0;
     const link *latest = links; /* of those that are on, by their place in the table */
     for (size_t i = 0; samplers->text ? samplers->text[i] != '\0' : i < samplers->word_count; i++) {
@@ -98,21 +109,21 @@ lk_status lk_chain_follow(lk_sampler *s, const lk_field *samplers, const char **
         }
         if (!listed[each - links] && each->stage >= 0) {
             order[ordered++] = (lk_stage)each->stage;
-            if (each->stage ==
-                LK_STAGE_TOP_K) /* llama.cpp has no top-h, and its preset has it here */
+            /* llama.cpp has no top-h, and its preset has it here. */
+            if (each->stage == LK_STAGE_TOP_K)
                 order[ordered++] = LK_STAGE_TOP_H;
         }
         listed[each - links] = true;
     }
     for (size_t i = 0; i < COUNT(links); i++)
         if (!listed[i])
-            turn_off(s, &links[i]);
-    return lk_sampler_set_order(s, order, ordered);
+            turn_off(s, &links[i], kept);
+    return lk_sampler_set_order(s, order, kept ? complete(s, order, ordered) : ordered);
 }
 
 void lk_chain_for_mirostat(lk_sampler *s)
 {
-    turn_off(s, &links[PENALTIES]);
-    turn_off(s, &links[DRY]);
-    restore_default(s, LK_DYNATEMP_RANGE);
+    turn_off(s, &links[PENALTIES], 0);
+    turn_off(s, &links[DRY], 0);
+    s->state.params[LK_DYNATEMP_RANGE] = 0;
 }

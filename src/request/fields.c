@@ -1,4 +1,5 @@
-/* The one table of other engines' names. A test holds docs/requests.md to it. */
+/* The one table of other engines' names. Of two names for one setting, the earlier counts.
+ * A test holds docs/requests.md to it. */
 #include "request/fields.h"
 
 #include "base/compiler.h"
@@ -74,17 +75,17 @@ static const lk_field_info fields[] = {
     OTHER("watermarking", LK_VLLM, "watermark", "switch"),
     OTHER("trace_decode_token_ids", LK_VLLM, "forced_tokens", "ids"),
     RENAMED("thinking_token_budget", LK_VLLM, "reasoning_budget", -1),
-    RENAMED("thinking_budget_tokens", LK_LLAMA_CPP, "reasoning_budget", -1),
     RENAMED("reasoning_budget_tokens", LK_LLAMA_CPP, "reasoning_budget", -1),
+    RENAMED("thinking_budget_tokens", LK_LLAMA_CPP, "reasoning_budget", -1),
     OTHER("reasoning_budget_start_tag", LK_LLAMA_CPP, "reasoning_start", "tag"),
-    OTHER("reasoning_budget_end_tag", LK_LLAMA_CPP, "reasoning_end", "tag"),
     OTHER("reasoning_budget_end_tags", LK_LLAMA_CPP, "reasoning_end", "tags"),
+    OTHER("reasoning_budget_end_tag", LK_LLAMA_CPP, "reasoning_end", "tag"),
+    OTHER("reasoning_budget_message", LK_LLAMA_CPP, "reasoning_message", "tag"),
     RENAMED("repetition_detection.min_count", LK_VLLM, "loop_count", 0),
     FIELD("repetition_detection.min_pattern_size", LK_VLLM, "loop_min_period", "number", 1, 0, ANY),
     FIELD("repetition_detection.max_pattern_size", LK_VLLM, "loop_max_period", "number", 64, 0,
           ANY),
 
-    LACKING("reasoning_budget_message", LK_LLAMA_CPP, NAN),
     LACKING("use_beam_search", LK_VLLM, 0),
     LACKING("best_of", LK_OPENAI, 1),
 
@@ -98,6 +99,7 @@ static const lk_field_info fields[] = {
     LACKING("penalty_alpha", 0, 0),
     LACKING("num_beams", 0, 1),
 };
+_Static_assert(COUNT(fields) <= LK_MAX_FIELDS, "raise LK_MAX_FIELDS");
 
 const char *lk_engine_name(size_t index)
 {

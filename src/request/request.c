@@ -1,8 +1,9 @@
 /* A request is worked out on a sampler of its own, so that a refusal changes nothing. */
 #include "base/sized.h"
 #include "request/chain.h"
-#include "request/fields.h"
-#include "sampler/sampler.h"
+#include "request/choice.h"
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* Parameters that only tune a stage. Clients send every field, often as 0, and an engine does not
  * look at these while that stage is off. */
@@ -14,16 +15,33 @@ static const struct {
                {LK_DRY_WINDOW, LK_DRY_MULTIPLIER},
                {LK_DYNATEMP_EXPONENT, LK_DYNATEMP_RANGE},
                {LK_REPETITION_PENALTY, LK_PENALTY_WINDOW}};
-#define TUNINGS (sizeof tunings / sizeof *tunings)
+
+/* Parameters that turn others off: mirostat while it is on, and a window while it is 0. */
+static const struct {
+    lk_param param;
+    bool at_zero;
+    lk_param_set others;
+} overriders[] = {
+    {LK_MIROSTAT, false,
+     LK_ONLY(LK_TOP_K) | LK_ONLY(LK_TOP_P) | LK_ONLY(LK_MIN_P) | LK_ONLY(LK_TYPICAL_P) |
+         LK_ONLY(LK_TOP_N_SIGMA) | LK_ONLY(LK_XTC_PROBABILITY) | LK_ONLY(LK_ADAPTIVE_TARGET)},
+    {LK_PENALTY_WINDOW, true,
+     LK_ONLY(LK_REPETITION_PENALTY) | LK_ONLY(LK_FREQUENCY_PENALTY) | LK_ONLY(LK_PRESENCE_PENALTY)},
+    {LK_DRY_WINDOW, true, LK_ONLY(LK_DRY_MULTIPLIER)},
+};
 
 typedef struct {
     lk_sampler *draft;
     uint32_t engine;
+    lk_choice chosen[LK_CHOICES];
+    double unasked[LK_PARAMS]; /* what the engine uses for an empty request */
+    lk_param_set of_engine;    /* this engine has a field for these, */
+    lk_param_set of_any;       /* and some engine for these */
+    lk_param_set named;        /* by the request or its defaults */
+    lk_param_set doubted;      /* tunings whose field is out of range */
+    const lk_choice *samplers; /* or NULL */
     bool seeded;
-    bool needs_period, has_period; /* of vLLM's loops */
-    const lk_field *samplers;      /* or NULL */
-    const char *rule;              /* that the last field was held to */
-    const char *doubted[TUNINGS];  /* the name of a field that is out of range, or NULL */
+    const char *refused, *rule; /* of the field that was read last */
 } reading;
 
 static bool has_form(const lk_field_info *info, const char *form)
@@ -31,33 +49,48 @@ static bool has_form(const lk_field_info *info, const char *form)
     return strcmp(info->form, form) == 0;
 }
 
-static bool goes_to(const lk_field_info *info, const char *setting)
+static lk_status read_engine(reading *r)
 {
-    return info && info->setting && strcmp(info->setting, setting) == 0;
+    lk_status status = lk_sampler_preset(r->draft, r->engine & LK_LLAMAS  ? "llama.cpp"
+                                                   : r->engine == LK_VLLM ? "vllm"
+                                                                          : "transformers");
+    r->of_any = LK_ONLY(LK_REPETITION_COUNTS_PROMPT) | LK_ONLY(LK_FREQUENCY_COUNTS_PROMPT);
+    const lk_field_info *info;
+    for (size_t i = 0; status == LK_OK && (info = lk_field_describe(i)); i++) {
+        lk_param param;
+        if (lk_param_find(info->setting, &param) != LK_OK)
+            continue;
+        r->of_any |= LK_ONLY(param);
+        if (info->engines & r->engine) {
+            r->of_engine |= LK_ONLY(param);
+            status = lk_sampler_set(r->draft, param, info->initial);
+        }
+    }
+    memcpy(r->unasked, r->draft->state.params, sizeof r->unasked);
+    return status;
 }
 
 /* What the engine makes of a number. */
 static double as_read(const reading *r, const lk_field_info *info, lk_param param, double value)
 {
-    if (value == info->off || (param == LK_DRY_BASE && value < 1))
+    if (value == info->off)
         return info->initial;
     if (param == LK_TEMPERATURE && r->engine == LK_VLLM && value > 0 && value < 0.01)
         return 0.01;
     return value < info->least ? info->least : value > info->greatest ? info->greatest : value;
 }
 
-/* Without `info`, the name may still be a parameter's. */
-static lk_status read_number(reading *r, const lk_field_info *info, const char *name, double value)
+static lk_status read_number(reading *r, lk_param param)
 {
-    lk_param param;
-    if (lk_param_find(info ? info->setting : name, &param) != LK_OK)
-        return LK_OK;
+    const lk_field_info *info = r->chosen[param].info;
+    const double value = r->chosen[param].field->number;
+    r->named |= LK_ONLY(param);
     r->rule = lk_param_describe(param)->range;
     lk_status status =
         lk_sampler_set(r->draft, param, info ? as_read(r, info, param, value) : value);
-    for (size_t i = 0; i < TUNINGS && isfinite(value) && status != LK_ERR_MEMORY; i++) {
+    for (size_t i = 0; i < COUNT(tunings) && isfinite(value) && status == LK_ERR_ARGUMENT; i++) {
         if (tunings[i].param == param) {
-            r->doubted[i] = status == LK_OK ? NULL : name;
+            r->doubted |= LK_ONLY(param);
             return LK_OK;
         }
     }
@@ -65,12 +98,13 @@ static lk_status read_number(reading *r, const lk_field_info *info, const char *
 }
 
 /* Once it is known which stages are on. */
-static lk_status refuse_doubted(reading *r, lk_request *request)
+static lk_status refuse_doubted(reading *r)
 {
-    for (size_t i = 0; i < TUNINGS; i++) {
-        if (r->doubted[i] && lk_param_of(r->draft, tunings[i].stage_switch) != 0) {
-            request->refused = r->doubted[i];
-            r->rule = lk_param_describe(tunings[i].param)->range;
+    for (size_t i = 0; i < COUNT(tunings); i++) {
+        const lk_param param = tunings[i].param;
+        if (r->doubted & LK_ONLY(param) && lk_param_of(r->draft, tunings[i].stage_switch) != 0) {
+            r->refused = r->chosen[param].field->name;
+            r->rule = lk_param_describe(param)->range;
             return LK_ERR_ARGUMENT;
         }
     }
@@ -88,77 +122,79 @@ static lk_status read_seed(reading *r, const lk_field_info *info, double value)
     return LK_OK;
 }
 
-static lk_status read_field(reading *r, const lk_field_info *info, const lk_field *field)
+static lk_status read_other(reading *r, const lk_choice *choice)
 {
-    if (goes_to(info, "loop_count"))
-        r->needs_period = true;
-    if (goes_to(info, "loop_max_period"))
-        r->has_period = field->number != 0;
-    if (!info || has_form(info, "number"))
-        return read_number(r, info, field->name, field->number);
+    const lk_field_info *info = choice->info;
+    const double number = choice->field->number;
     if (has_form(info, "seed"))
-        return read_seed(r, info, field->number);
+        return read_seed(r, info, number);
     if (has_form(info, "stages"))
-        r->samplers = field;
+        r->samplers = choice;
     r->rule = "left out or off, as logitkit lacks it";
-    return has_form(info, "lacking") && field->number != info->initial ? LK_ERR_UNSUPPORTED : LK_OK;
+    return has_form(info, "lacking") && number != info->initial ? LK_ERR_UNSUPPORTED : LK_OK;
 }
 
-static lk_status read_defaults(reading *r)
+static lk_status read_chain(reading *r)
 {
-    static const lk_field usual_chain = {"samplers", .text = "edskypmxt"};
-    r->samplers = r->engine == LK_LLAMA_CPP ? &usual_chain : NULL;
-    lk_status status = lk_sampler_preset(r->draft, r->engine & LK_LLAMAS  ? "llama.cpp"
-                                                   : r->engine == LK_VLLM ? "vllm"
-                                                                          : "transformers");
-    const lk_field_info *info;
-    for (size_t i = 0; status == LK_OK && (info = lk_field_describe(i)); i++)
-        if (info->engines & r->engine && has_form(info, "number"))
-            status = read_number(r, info, info->name, info->initial);
-    return status;
+    static const lk_field usual = {"samplers", .text = "edskypmxt"};
+    if (r->chosen[LK_MIROSTAT].own && lk_param_of(r->draft, LK_MIROSTAT) != 0) {
+        lk_chain_for_mirostat(r->draft);
+        return LK_OK;
+    }
+    const bool own = r->engine == LK_LLAMA_CPP;
+    const lk_field *samplers = r->samplers ? r->samplers->field : own ? &usual : NULL;
+    if (!samplers)
+        return LK_OK;
+    r->refused = samplers->name;
+    return lk_chain_follow(r->draft, samplers, own ? 0 : r->of_engine, &r->rule);
 }
 
-/* Reads the engine's own fields, or all others. */
-static lk_status read_fields(reading *r, lk_request *request, bool own)
+/* The engine would have ignored a foreign field, so one that turns off what the request has asked
+ * of the engine is ignored here too. */
+static void drop_foreign_overriders(reading *r)
 {
-    for (size_t i = 0; i < request->n; i++) {
-        const lk_field *field = &request->fields[i];
-        const lk_field_info *info = lk_field_find(request->engine, field->name);
-        lk_status status =
-            own == (info && info->engines & r->engine) ? read_field(r, info, field) : LK_OK;
-        if (status != LK_OK) {
-            request->refused = field->name;
-            return status;
+    double *params = r->draft->state.params;
+    for (size_t i = 0; i < COUNT(overriders); i++) {
+        const lk_param param = overriders[i].param;
+        if (r->chosen[param].own || (params[param] == 0) != overriders[i].at_zero)
+            continue;
+        for (int other = 0; other < LK_PARAMS; other++)
+            if (overriders[i].others & LK_ONLY(other) && r->chosen[other].own &&
+                r->chosen[other].rank > r->chosen[param].rank &&
+                params[other] != lk_param_describe((lk_param)other)->initial)
+                params[param] = r->unasked[param];
+    }
+}
+
+static lk_status read_request(reading *r)
+{
+    lk_status status = read_engine(r);
+    for (size_t i = 0; i < LK_CHOICES && status == LK_OK; i++) {
+        if (r->chosen[i].field) {
+            r->refused = r->chosen[i].field->name;
+            status = i < LK_PARAMS ? read_number(r, (lk_param)i) : read_other(r, &r->chosen[i]);
         }
     }
-    return LK_OK;
-}
-
-static lk_status read_request(reading *r, lk_request *request)
-{
-    lk_status status = read_defaults(r);
-    /* Some clients send a setting under every name that they know. The engine's own wins. */
-    if (status == LK_OK)
-        status = read_fields(r, request, false);
-    if (status == LK_OK)
-        status = read_fields(r, request, true);
     if (status != LK_OK)
         return status;
-    if (r->needs_period && !r->has_period)
+    /* vLLM looks for no loop without a max_pattern_size. */
+    const lk_field *period = r->chosen[LK_LOOP_MAX_PERIOD].field;
+    if (r->chosen[LK_LOOP_COUNT].info && (!period || period->number == 0))
         r->draft->state.params[LK_LOOP_COUNT] = 0;
-    if (r->engine & LK_LLAMAS && lk_param_of(r->draft, LK_MIROSTAT) != 0) {
-        lk_chain_for_mirostat(r->draft);
-    } else if (r->samplers) {
-        status = lk_chain_follow(r->draft, r->samplers, &r->rule);
-        request->refused = r->samplers->name;
-    }
-    return status == LK_OK ? refuse_doubted(r, request) : status;
+    status = read_chain(r);
+    drop_foreign_overriders(r);
+    return status == LK_OK ? refuse_doubted(r) : status;
 }
 
+/* A parameter that no engine has a field for is the server's, and stays. But what the last request
+ * named must not reach this one. */
 static lk_status adopt(lk_sampler *s, const reading *r)
 {
     const lk_sampler_state before = s->state, *read = &r->draft->state;
-    memcpy(s->state.params, read->params, sizeof read->params);
+    for (int param = 0; param < LK_PARAMS; param++)
+        if ((r->of_any | r->named | before.requested) & LK_ONLY(param))
+            s->state.params[param] = read->params[param];
+    s->state.requested = r->named;
     memcpy(s->state.listed_place, read->listed_place, sizeof read->listed_place);
     lk_status status = lk_settings_apply(s);
     if (status != LK_OK)
@@ -166,12 +202,12 @@ static lk_status adopt(lk_sampler *s, const reading *r)
     return status == LK_OK && r->seeded ? lk_sampler_seed(s, read->seed, before.stream) : status;
 }
 
-static bool request_valid(const lk_request *request)
+static bool all_named(const lk_field *fields, size_t n)
 {
-    for (size_t i = 0; i < request->n; i++)
-        if (!request->fields || !request->fields[i].name)
+    for (size_t i = 0; i < n; i++)
+        if (!fields || !fields[i].name)
             return false;
-    return lk_engine_find(request->engine) != 0;
+    return true;
 }
 
 lk_status lk_sampler_set_request(lk_sampler *s, lk_request *request)
@@ -180,17 +216,20 @@ lk_status lk_sampler_set_request(lk_sampler *s, lk_request *request)
     if (!request || status != LK_OK)
         return status;
     request->refused = request->rule = NULL;
-    if (!s || !request_valid(request))
-        return LK_ERR_ARGUMENT;
     reading r = {.engine = lk_engine_find(request->engine)};
+    if (!s || !r.engine || !all_named(request->fields, request->n) ||
+        !all_named(request->defaults, request->default_count))
+        return LK_ERR_ARGUMENT;
+    lk_choose_fields(request, r.chosen);
     status = lk_sampler_create(1, 0, &r.draft);
     if (status == LK_OK)
-        status = read_request(&r, request);
+        status = read_request(&r);
     if (status == LK_OK)
         status = adopt(s, &r);
     lk_sampler_destroy(r.draft);
-    if (status == LK_OK || status == LK_ERR_MEMORY)
-        request->refused = NULL;
-    request->rule = request->refused ? r.rule : NULL;
+    if (status != LK_OK && status != LK_ERR_MEMORY) {
+        request->refused = r.refused;
+        request->rule = r.rule;
+    }
     return status;
 }

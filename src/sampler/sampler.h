@@ -43,6 +43,7 @@ typedef struct {
 typedef struct {
     double params[LK_PARAMS];
     uint8_t listed_place[LK_STAGES]; /* by lk_stage: from 1 if the order lists it, else 0 */
+    uint64_t requested;              /* bit i: the last request named parameter i */
     int64_t forced_from;             /* the length of output at which the queue starts */
     const float *dense_bias;         /* or NULL */
 

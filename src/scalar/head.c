@@ -34,16 +34,16 @@ static void screen_panel(const lk_probe *probe, const uint8_t *panel, float *sum
     }
 }
 
-static void screen(const lk_probe *probe, const uint8_t *panels, size_t count, float *sums,
-                   float *bounds)
+static void screen(const lk_probe *const *probes, size_t states, const uint8_t *panels,
+                   size_t first, size_t end)
 {
-    for (size_t i = 0; i < count; i++)
-        screen_panel(probe, panels + i * lk_panel_size(&probe->shape), sums + i * LK_PANEL,
-                     bounds + i * LK_PANEL);
+    for (size_t i = first; i < end; i++)
+        for (size_t s = 0; s < states; s++)
+            screen_panel(probes[s], panels + i * lk_panel_size(&probes[s]->shape),
+                         probes[s]->sums + i * LK_PANEL, probes[s]->bounds + i * LK_PANEL);
 }
 
-static void tighten(const lk_probe *probe, const uint8_t *records, const int32_t *ids, size_t n,
-                    const float *sums, float *bounds)
+static void tighten(const lk_probe *probe, const uint8_t *records, const int32_t *ids, size_t n)
 {
     for (size_t i = 0; i < n; i++) {
         const size_t id = (size_t)ids[i];
@@ -52,7 +52,7 @@ static void tighten(const lk_probe *probe, const uint8_t *records, const int32_t
         for (size_t j = 0; j < probe->shape.coordinates; j++)
             picked +=
                 (record[LK_RECORD_BITS + j / 8] >> j % 8 & 1) * probe->rounded[lk_place_in_word(j)];
-        bounds[id] = lk_tightened(probe, record, picked, sums[id], bounds[id]);
+        probe->bounds[id] = lk_tightened(probe, record, picked, id);
     }
 }
 

@@ -18,6 +18,12 @@
 #define LINE_PARTS (LK_PANEL / VECTOR_BYTES)
 #define PANEL_VECTORS (LK_PANEL / WIDTH) /* of one float or sum for each token */
 
+/* States that share the unpacking of a line. Their sums fill half the registers. */
+#define STATES_AT_ONCE (4 / LINE_PARTS)
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): i is a name to declare */
+#define FOR_EACH(i, n) UNROLLED for (size_t i = 0; i < (n); i++)
+
 #define PAGE ((uintptr_t)4096)
 #define RECORDS_AHEAD ((size_t)16)
 #define RECORDS_AT_ONCE ((size_t)4)
@@ -39,35 +45,43 @@ static inline void fetch_ahead(const uint8_t *line)
 /* Adds each token's table entries for some lines to its total. Widening bytes costs more than
  * looking them up. So `all` adds them as they lie, with carries between them, and `odd` adds every
  * second byte alone, which is enough to take the carries out again. */
-static inline void add_lines(const uint8_t *lines, const uint8_t *tables, size_t count,
-                             vi32 totals[PANEL_VECTORS])
+SPECIALIZED void add_lines(const lk_probe *const *probes, size_t states, const uint8_t *plane,
+                           size_t first, size_t end, vi32 totals[][PANEL_VECTORS])
 {
     const vi32 nibble = vi32_splat(0x0f0f0f0f), half = vi32_splat(0xffff);
-    vi32 all[LINE_PARTS], odd[LINE_PARTS];
-    UNROLLED
-    for (size_t part = 0; part < LINE_PARTS; part++)
-        all[part] = odd[part] = vi32_splat(0);
-    for (size_t i = 0; i < count; i++, lines += LK_PANEL, tables += 32) {
-        fetch_ahead(lines);
-        UNROLLED
-        for (size_t part = 0; part < LINE_PARTS; part++) {
-            vi32 bytes = vi32_load(lines + part * VECTOR_BYTES);
-            vi32 low = vu8_look_up(tables, vi32_and(bytes, nibble));
-            vi32 high = vu8_look_up(tables + 16, vi32_and(vi16_shift_right(bytes, 4), nibble));
-            all[part] = vi32_add(all[part], vi32_add(low, high));
-            odd[part] =
-                vi32_add(odd[part], vi32_add(vi16_shift_right(low, 8), vi16_shift_right(high, 8)));
+    vi32 all[STATES_AT_ONCE][LINE_PARTS], odd[STATES_AT_ONCE][LINE_PARTS];
+    const uint8_t *tables[STATES_AT_ONCE];
+    FOR_EACH (s, states) {
+        tables[s] = probes[s]->tables;
+        FOR_EACH (part, LINE_PARTS)
+            all[s][part] = odd[s][part] = vi32_splat(0);
+    }
+    for (size_t i = first; i < end; i++) {
+        const uint8_t *line = plane + i * LK_PANEL;
+        fetch_ahead(line);
+        FOR_EACH (part, LINE_PARTS) {
+            const vi32 bytes = vi32_load(line + part * VECTOR_BYTES);
+            const vi32 lows = vi32_and(bytes, nibble);
+            const vi32 highs = vi32_and(vi16_shift_right(bytes, 4), nibble);
+            FOR_EACH (s, states) {
+                const vi32 low = vu8_look_up(tables[s] + 32 * i, lows);
+                const vi32 high = vu8_look_up(tables[s] + 32 * i + 16, highs);
+                all[s][part] = vi32_add(all[s][part], vi32_add(low, high));
+                odd[s][part] = vi32_add(
+                    odd[s][part], vi32_add(vi16_shift_right(low, 8), vi16_shift_right(high, 8)));
+            }
         }
     }
-    UNROLLED
-    for (size_t part = 0; part < LINE_PARTS; part++) {
-        const vi32 even = vi32_sub(all[part], vi32_shift_left(odd[part], 8));
-        const vi32 by_byte[4] = {vi32_and(even, half), vi32_and(odd[part], half),
-                                 vi32_shift_right(even, 16), vi32_shift_right(odd[part], 16)};
-        UNROLLED
-        for (size_t b = 0; b < 4; b++)
-            totals[b * LINE_PARTS + part] = vi32_add(totals[b * LINE_PARTS + part], by_byte[b]);
-    }
+    FOR_EACH (s, states)
+        FOR_EACH (part, LINE_PARTS) {
+            const vi32 even = vi32_sub(all[s][part], vi32_shift_left(odd[s][part], 8));
+            const vi32 by_byte[4] = {vi32_and(even, half), vi32_and(odd[s][part], half),
+                                     vi32_shift_right(even, 16),
+                                     vi32_shift_right(odd[s][part], 16)};
+            FOR_EACH (b, 4)
+                totals[s][b * LINE_PARTS + part] =
+                    vi32_add(totals[s][b * LINE_PARTS + part], by_byte[b]);
+        }
 }
 
 static inline vf32 load_saved_f32(const uint8_t *array, size_t i)
@@ -75,57 +89,42 @@ static inline vf32 load_saved_f32(const uint8_t *array, size_t i)
     return vf32_from_bits(vi32_load(array + 4 * i));
 }
 
-/* Writes the part of each bound that needs no planes. */
-static inline void start_bounds(const lk_probe *probe, const uint8_t *panel, float *bounds)
+/* Writes the part of each bound that needs no planes, for `vectors` of tokens from `t` on. */
+SPECIALIZED void start_bounds(const lk_probe *const *probes, size_t states, const uint8_t *panel,
+                              size_t t, size_t vectors, float started[][LK_PANEL])
 {
-    vf32 along[PANEL_VECTORS];
-    UNROLLED
-    for (size_t v = 0; v < PANEL_VECTORS; v++)
-        along[v] = vf32_splat(probe->along_error);
-    for (size_t at = 0; at < LK_PANEL_LINES; at += LK_PANEL)
-        fetch_ahead(panel + at);
+    vf32 along[STATES_AT_ONCE][PANEL_VECTORS];
+    FOR_EACH (s, states)
+        FOR_EACH (v, vectors)
+            along[s][v] = vf32_splat(probes[s]->along_error);
     const uint8_t *line = panel + LK_PANEL_LINES;
-    for (size_t k = 0; k < probe->shape.directions; k++, line += LK_PANEL) {
-        fetch_ahead(line);
-        const vf32 coordinate = vf32_splat(probe->along[k]);
-        UNROLLED
-        for (size_t v = 0; v < PANEL_VECTORS; v++)
-            along[v] = vf32_fma(vf32_load_i8(line + v * WIDTH), coordinate, along[v]);
+    for (size_t k = 0; k < probes[0]->shape.directions; k++, line += LK_PANEL) {
+        if (t == 0)
+            fetch_ahead(line);
+        FOR_EACH (v, vectors) {
+            const vf32 bytes = vf32_load_i8(line + t + v * WIDTH);
+            FOR_EACH (s, states)
+                along[s][v] = vf32_fma(bytes, vf32_splat(probes[s]->along[k]), along[s][v]);
+        }
     }
-    UNROLLED
-    for (size_t v = 0; v < PANEL_VECTORS; v++) {
-        vf32 offset = load_saved_f32(panel + LK_PANEL_OFFSETS, v * WIDTH);
-        vf32 unit = vf32_load_bf16(panel + LK_PANEL_UNITS + 2 * v * WIDTH);
-        vf32_store(bounds + v * WIDTH,
-                   vf32_fma(unit, along[v], vf32_add(offset, vf32_splat(probe->shared))));
+    FOR_EACH (v, vectors) {
+        const size_t at = t + v * WIDTH;
+        const vf32 offset = load_saved_f32(panel + LK_PANEL_OFFSETS, at);
+        const vf32 unit = vf32_load_bf16(panel + LK_PANEL_UNITS + 2 * at);
+        FOR_EACH (s, states)
+            vf32_store(started[s] + at, vf32_fma(unit, along[s][v],
+                                                 vf32_add(offset, vf32_splat(probes[s]->shared))));
     }
 }
 
-static inline void screen_panel(const lk_probe *probe, const uint8_t *panel, float *sums,
-                                float *bounds)
+static inline void finish_bounds(const lk_probe *probe, const uint8_t *panel,
+                                 const vi32 totals[PANEL_VECTORS], const float *started,
+                                 size_t first_token)
 {
-    float started[LK_PANEL];
-    start_bounds(probe, panel, started);
-
-    vi32 totals[PANEL_VECTORS];
-    UNROLLED
-    for (size_t v = 0; v < PANEL_VECTORS; v++)
-        totals[v] = vi32_splat(0);
-    const size_t lines = probe->shape.lines;
-    const uint8_t *plane = panel + LK_PANEL_LINES + probe->shape.directions * LK_PANEL;
-    for (size_t p = 0; p < probe->shape.planes; p++, plane += lines * LK_PANEL) {
-        UNROLLED
-        for (size_t v = 0; v < PANEL_VECTORS; v++)
-            totals[v] = vi32_shift_left(totals[v], 1);
-        for (size_t i = 0; i < lines; i += LINES_AT_ONCE)
-            add_lines(plane + i * LK_PANEL, probe->tables + 32 * i,
-                      lk_least(lines - i, LINES_AT_ONCE), totals);
-    }
-
     const vf32 step = vf32_splat(probe->of_tables.step), base = vf32_splat(probe->of_tables.base);
     const vf32 margin = vf32_splat(probe->margin);
-    UNROLLED
-    for (size_t v = 0; v < PANEL_VECTORS; v++) {
+    float *const sums = probe->sums + first_token, *const bounds = probe->bounds + first_token;
+    FOR_EACH (v, PANEL_VECTORS) {
         const size_t t = v * WIDTH;
         vf32 sum = vf32_fma(vf32_from_signed(totals[v]), step, base);
         vf32 bound =
@@ -136,66 +135,91 @@ static inline void screen_panel(const lk_probe *probe, const uint8_t *panel, flo
     }
 }
 
-static void screen(const lk_probe *probe, const uint8_t *panels, size_t count, float *sums,
-                   float *bounds)
+SPECIALIZED void screen_panel(const lk_probe *const *probes, size_t states, const uint8_t *panel,
+                              size_t first_token)
 {
-    for (size_t i = 0; i < count; i++)
-        screen_panel(probe, panels + i * lk_panel_size(&probe->shape), sums + i * LK_PANEL,
-                     bounds + i * LK_PANEL);
+    for (size_t at = 0; at < LK_PANEL_LINES; at += LK_PANEL)
+        fetch_ahead(panel + at);
+    float started[STATES_AT_ONCE][LK_PANEL];
+    const size_t vectors = WIDTH == 8 ? PANEL_VECTORS / states : PANEL_VECTORS; /* 16 registers */
+    for (size_t t = 0; t < LK_PANEL; t += vectors * WIDTH)
+        start_bounds(probes, states, panel, t, vectors, started);
+
+    const lk_index_shape *shape = &probes[0]->shape;
+    vi32 totals[STATES_AT_ONCE][PANEL_VECTORS];
+    FOR_EACH (s, states)
+        FOR_EACH (v, PANEL_VECTORS)
+            totals[s][v] = vi32_splat(0);
+    const uint8_t *plane = panel + LK_PANEL_LINES + shape->directions * LK_PANEL;
+    for (size_t p = 0; p < shape->planes; p++, plane += shape->lines * LK_PANEL) {
+        FOR_EACH (s, states)
+            FOR_EACH (v, PANEL_VECTORS)
+                totals[s][v] = vi32_shift_left(totals[s][v], 1);
+        for (size_t i = 0; i < shape->lines; i += LINES_AT_ONCE)
+            add_lines(probes, states, plane, i, lk_least(i + LINES_AT_ONCE, shape->lines), totals);
+    }
+    FOR_EACH (s, states)
+        finish_bounds(probes[s], panel, totals[s], started[s], first_token);
+}
+
+/* All states meet a panel while it is in the first cache. */
+static void screen(const lk_probe *const *probes, size_t states, const uint8_t *panels,
+                   size_t first, size_t end)
+{
+    for (size_t i = first; i < end; i++) {
+        const uint8_t *panel = panels + i * lk_panel_size(&probes[0]->shape);
+        size_t s = 0;
+        for (; STATES_AT_ONCE > 1 && s + STATES_AT_ONCE <= states; s += STATES_AT_ONCE)
+            screen_panel(probes + s, STATES_AT_ONCE, panel, i * LK_PANEL);
+        for (; s < states; s++)
+            screen_panel(probes + s, 1, panel, i * LK_PANEL);
+    }
 }
 
 /* Several records at once: one alone is a long chain of dependent steps. */
-static inline void tighten_group(const lk_probe *probe, const uint8_t *records, const int32_t *ids,
-                                 const float *sums, float *bounds)
+static inline void tighten_group(const lk_probe *probe, const uint8_t *records, const int32_t *ids)
 {
     const uint8_t *record[RECORDS_AT_ONCE];
     vi32 picked[RECORDS_AT_ONCE];
-    UNROLLED
-    for (size_t i = 0; i < RECORDS_AT_ONCE; i++) {
+    FOR_EACH (i, RECORDS_AT_ONCE) {
         record[i] = records + (size_t)ids[i] * lk_record_size(&probe->shape);
         picked[i] = vi32_splat(0);
     }
     const size_t words = probe->shape.coordinates / 64;
     for (size_t first = 0; first < words; first += WORDS_AT_ONCE) {
         vi32 narrow[RECORDS_AT_ONCE];
-        UNROLLED
-        for (size_t i = 0; i < RECORDS_AT_ONCE; i++)
+        FOR_EACH (i, RECORDS_AT_ONCE)
             narrow[i] = vi32_splat(0);
         for (size_t word = first; word < lk_least(first + WORDS_AT_ONCE, words); word++) {
-            UNROLLED
-            for (size_t part = 0; part < LINE_PARTS; part++) {
+            FOR_EACH (part, LINE_PARTS) {
                 const vi32 bytes = vi32_load(probe->rounded + 64 * word + part * VECTOR_BYTES);
-                UNROLLED
-                for (size_t i = 0; i < RECORDS_AT_ONCE; i++)
+                FOR_EACH (i, RECORDS_AT_ONCE)
                     narrow[i] = vi16_add_picked(
                         narrow[i], vu8_bits(record[i] + LK_RECORD_BITS + 8 * word, part), bytes);
             }
         }
-        UNROLLED
-        for (size_t i = 0; i < RECORDS_AT_ONCE; i++)
+        FOR_EACH (i, RECORDS_AT_ONCE)
             picked[i] = vi32_add_pairs(picked[i], narrow[i]);
     }
     int32_t totals[RECORDS_AT_ONCE];
     vi32_totals(picked, totals);
-    UNROLLED
-    for (size_t i = 0; i < RECORDS_AT_ONCE; i++)
-        bounds[ids[i]] = lk_tightened(probe, record[i], totals[i], sums[ids[i]], bounds[ids[i]]);
+    FOR_EACH (i, RECORDS_AT_ONCE)
+        probe->bounds[ids[i]] = lk_tightened(probe, record[i], totals[i], (size_t)ids[i]);
 }
 
-static void tighten(const lk_probe *probe, const uint8_t *records, const int32_t *ids, size_t n,
-                    const float *sums, float *bounds)
+static void tighten(const lk_probe *probe, const uint8_t *records, const int32_t *ids, size_t n)
 {
     const size_t size = lk_record_size(&probe->shape);
     size_t i = 0;
     for (size_t fetched = 0; i + RECORDS_AT_ONCE <= n; i += RECORDS_AT_ONCE) {
         for (; fetched < lk_least(i + RECORDS_AHEAD, n); fetched++) {
             lk_prefetch(records + (size_t)ids[fetched] * size, size);
-            LK_PREFETCH(sums + ids[fetched]);
-            LK_PREFETCH(bounds + ids[fetched]);
+            LK_PREFETCH(probe->sums + ids[fetched]);
+            LK_PREFETCH(probe->bounds + ids[fetched]);
         }
-        tighten_group(probe, records, ids + i, sums, bounds);
+        tighten_group(probe, records, ids + i);
     }
-    lk_scalar_head.tighten(probe, records, ids + i, n - i, sums, bounds);
+    lk_scalar_head.tighten(probe, records, ids + i, n - i);
 }
 
 #define STRIP (WIDTH == 16 ? 2 : 4)
@@ -208,15 +232,13 @@ SPECIALIZED void add_strip(const float *matrix, size_t rows, size_t columns, con
     memcpy(halves, sums, vectors * WIDTH * sizeof *sums);
     for (size_t i = 0; i < rows; i++) {
         const vf64 factor = vf64_splat(factors[i]);
-        UNROLLED
-        for (size_t v = 0; v < vectors; v++) {
+        FOR_EACH (v, vectors) {
             vf32 values = vf32_load(matrix + i * columns + v * WIDTH);
             halves[2 * v] = vf64_add(halves[2 * v], vf64_mul(vf64_low(values), factor));
             halves[2 * v + 1] = vf64_add(halves[2 * v + 1], vf64_mul(vf64_high(values), factor));
         }
     }
-    UNROLLED
-    for (size_t h = 0; h < 2 * vectors; h++)
+    FOR_EACH (h, 2 * vectors)
         vf64_store(sums + h * WIDTH / 2, halves[h]);
 }
 

@@ -34,7 +34,7 @@ static inline vi32 vi32_count_from(size_t first)
 SPECIALIZED vf32 load_logits(const void *logits, lk_dtype dtype, size_t i)
 {
     const void *at = lk_advance(logits, dtype, i);
-    return dtype == LK_F32   ? vf32_load(at)
+    return dtype == LK_F32   ? vf32_from_bits(vi32_load(at)) /* which needs no alignment */
            : dtype == LK_F16 ? vf32_load_f16(at)
                              : vf32_load_bf16(at);
 }

@@ -13,7 +13,7 @@
 static bool view_bounds(lk_step *step, lk_scratch scratch)
 {
     lk_view view = step->row;
-    view.logits = step->source->bounds(step->source, (lk_demand){step->plan.kept, INFINITY});
+    view.logits = step->source->bounds(step->source, step->plan.kept);
     if (!view.logits)
         return false;
     lk_step_hold_view(step, view);

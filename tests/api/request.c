@@ -67,6 +67,96 @@ TEST(a_request_replaces_every_parameter_and_keeps_the_history)
     lk_sampler_destroy(s);
 }
 
+TEST(parameters_that_no_engine_has_a_field_for_stay)
+{
+    static const lk_param servers[] = {LK_SKIP_NAN,   LK_LENGTH_LIMIT,         LK_TOP_H,
+                                       LK_BANS_YIELD, LK_NO_REPEAT_NGRAM_SIZE, LK_TOP_P_JOINT};
+    for (size_t engine = 0; lk_engine_name(engine); engine++) {
+        lk_sampler *s = new_sampler(0);
+        for (size_t i = 0; i < COUNT(servers); i++)
+            OK(lk_sampler_set(s, servers[i], 1));
+        OK(lk_sampler_set(s, LK_XTC_PROBABILITY, 1));
+        OK(send(s, lk_engine_name(engine), NULL, 0));
+        for (size_t i = 0; i < COUNT(servers); i++)
+            EXPECT_SET(s, servers[i], 1);
+        EXPECT_SET(s, LK_XTC_PROBABILITY, 0);
+        lk_sampler_destroy(s);
+    }
+}
+
+TEST(a_parameter_that_one_request_names_does_not_reach_the_next)
+{
+    lk_sampler *s = new_sampler(0);
+    OK(SEND(s, "vllm", NUMBER("no_repeat_ngram_size", 3)));
+    EXPECT_SET(s, LK_NO_REPEAT_NGRAM_SIZE, 3);
+    OK(send(s, "vllm", NULL, 0));
+    EXPECT_SET(s, LK_NO_REPEAT_NGRAM_SIZE, 0);
+    lk_sampler_destroy(s);
+}
+
+TEST(of_two_names_for_a_setting_the_same_counts_in_either_order)
+{
+    static const struct {
+        const char *engine, *winner, *loser;
+        lk_param param;
+    } cases[] = {
+        {"llama.cpp", "reasoning_budget_tokens", "thinking_budget_tokens", LK_REASONING_BUDGET},
+        {"llama.cpp", "thinking_budget_tokens", "thinking_token_budget", LK_REASONING_BUDGET},
+        {"openai", "thinking_token_budget", "reasoning_budget", LK_REASONING_BUDGET},
+        {"openai", "repetition_penalty", "repeat_penalty", LK_REPETITION_PENALTY},
+        {"ollama", "repeat_penalty", "repetition_penalty", LK_REPETITION_PENALTY},
+        {"vllm", "mirostat", "mirostat_mode", LK_MIROSTAT},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        lk_sampler *s = new_sampler(0);
+        const lk_field winner = NUMBER(cases[i].winner, 2), loser = NUMBER(cases[i].loser, 1);
+        OK(SEND(s, cases[i].engine, winner, loser));
+        EXPECT_SET(s, cases[i].param, 2);
+        OK(SEND(s, cases[i].engine, loser, winner));
+        EXPECT_SET(s, cases[i].param, 2);
+
+        last = (lk_request){sizeof last, cases[i].engine,     &loser,
+                            1,           .defaults = &winner, .default_count = 1};
+        OK(lk_sampler_set_request(s, &last));
+        EXPECT_SET(s, cases[i].param, 1);
+        last.n = 0;
+        OK(lk_sampler_set_request(s, &last));
+        EXPECT_SET(s, cases[i].param, 2);
+        last.defaults = NULL;
+        REFUSED(lk_sampler_set_request(s, &last));
+        lk_sampler_destroy(s);
+    }
+}
+
+TEST(a_foreign_field_never_turns_off_one_of_the_engines_own)
+{
+    lk_sampler *s = new_sampler(0);
+    OK(SEND(s, "ollama", NUMBER("mirostat", 2), NUMBER("repeat_penalty", 1.2)));
+    EXPECT_SET(s, LK_REPETITION_PENALTY, 1.2);
+    EXPECT_SET(s, LK_MIROSTAT, 2);
+    OK(SEND(s, "llama.cpp", NUMBER("mirostat_mode", 2), NUMBER("dry_multiplier", 1)));
+    EXPECT_SET(s, LK_DRY_MULTIPLIER, 1);
+    OK(SEND(s, "ollama", NUMBER("mirostat", 2), NUMBER("top_k", 5)));
+    EXPECT_SET(s, LK_MIROSTAT, 0);
+    OK(SEND(s, "vllm", NUMBER("mirostat", 2), NUMBER("top_k", -1)));
+    EXPECT_SET(s, LK_MIROSTAT, 2);
+    OK(SEND(s, "vllm", NUMBER("repeat_last_n", 0), NUMBER("presence_penalty", 1)));
+    EXPECT_SET(s, LK_PENALTY_WINDOW, -1);
+    OK(SEND(s, "llama.cpp", NUMBER("dry_window", 0), NUMBER("dry_multiplier", 1)));
+    EXPECT_SET(s, LK_DRY_WINDOW, 64);
+
+    OK(SEND(s, "ollama", LISTED("min_p"), NUMBER("top_k", 5), NUMBER("xtc_probability", 1)));
+    EXPECT_SET(s, LK_TOP_K, 5);
+    EXPECT_SET(s, LK_TEMPERATURE, 0.8);
+    EXPECT_SET(s, LK_XTC_PROBABILITY, 0);
+    lk_stage stage;
+    OK(lk_sampler_get_order(s, 0, &stage));
+    assert_int_equal(stage, LK_STAGE_MIN_P);
+    OK(lk_sampler_get_order(s, 2, &stage));
+    assert_int_equal(stage, LK_STAGE_TOP_K);
+    lk_sampler_destroy(s);
+}
+
 TEST(a_random_seed_leaves_the_samplers_own)
 {
     static const struct {
@@ -179,6 +269,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_request_replaces_every_parameter_and_keeps_the_history),
+        cmocka_unit_test(parameters_that_no_engine_has_a_field_for_stay),
+        cmocka_unit_test(a_parameter_that_one_request_names_does_not_reach_the_next),
+        cmocka_unit_test(of_two_names_for_a_setting_the_same_counts_in_either_order),
+        cmocka_unit_test(a_foreign_field_never_turns_off_one_of_the_engines_own),
         cmocka_unit_test(a_random_seed_leaves_the_samplers_own),
         cmocka_unit_test(samplers_gives_the_order_and_turns_off_what_it_leaves_out),
         cmocka_unit_test(a_refusal_names_its_field_and_changes_nothing),

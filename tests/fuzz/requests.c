@@ -1,7 +1,8 @@
 /* Requests of any names and values: a refusal names a field and changes nothing, and what is
- * accepted does not depend on the request before it. */
+ * accepted depends neither on the request before it nor on the order of its names. */
 #include <logitkit/request.h>
 #include <math.h>
+#include <string.h>
 
 #include "fuzz/target.h"
 #include "support/floats.h"
@@ -40,6 +41,18 @@ static void expect_same_settings(const lk_sampler *a, const lk_sampler *b)
         EXPECT(lk_sampler_get_order(b, i, &q) == LK_OK && p == q, "the orders differ");
 }
 
+/* Stable, since the later of two fields with one name counts. */
+static void sort_by_name(lk_field *fields, size_t n)
+{
+    for (size_t i = 1; i < n; i++) {
+        const lk_field field = fields[i];
+        size_t place = i;
+        for (; place > 0 && strcmp(fields[place - 1].name, field.name) > 0; place--)
+            fields[place] = fields[place - 1];
+        fields[place] = field;
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     rng r = rng_from_bytes(bytes, size);
@@ -52,7 +65,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         lk_request request = {sizeof request, lk_engine_name(rng_below(&r, 4)), .fields = fields};
         for (size_t n = rng_below(&r, MOST); request.n < n; request.n++)
             fields[request.n] = choose_field(&r, words[request.n]);
+        request.default_count = rng_below(&r, request.n + 1);
+        request.n -= request.default_count;
+        request.defaults = fields + request.n;
         if (lk_sampler_set_request(s, &request) == LK_OK) {
+            sort_by_name(fields, request.n);
+            sort_by_name(fields + request.n, request.default_count);
             OK(lk_sampler_reset(expected));
             OK(lk_sampler_set_request(expected, &request));
         } else {

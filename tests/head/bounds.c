@@ -9,8 +9,6 @@
 
 enum { WIDTH = 100, VOCAB = 150 };
 
-static const double risks[] = {LK_HEAD_RISK, 0};
-
 static void expect_hold_on_toy_states(const toy *t, const lk_head *head, rng *r, size_t count)
 {
     lk_head_query *query = query_of(head);
@@ -23,10 +21,10 @@ static void expect_hold_on_toy_states(const toy *t, const lk_head *head, rng *r,
     lk_head_query_destroy(query);
 }
 
-static void expect_hold_at_both_risks(const toy *t, rng *r)
+static void expect_hold_in_every_code(const toy *t, rng *r)
 {
-    for (size_t i = 0; i < COUNT(risks); i++) {
-        lk_head *head = toy_head(t, risks[i], rng_u64(r));
+    for (size_t i = 0; i < TOY_CODES; i++) {
+        lk_head *head = toy_head_in_code(t, TOY_SAMPLES, i, rng_u64(r));
         expect_hold_on_toy_states(t, head, r, 4);
         lk_head_destroy(head);
     }
@@ -39,7 +37,7 @@ TEST(bounds_hold_for_any_vocabulary_and_width)
     for (size_t i = 0; i < COUNT(shapes); i++) {
         rng r = seeded_round(i);
         toy *t = toy_create(&r, shapes[i][0], shapes[i][1]);
-        expect_hold_at_both_risks(t, &r);
+        expect_hold_in_every_code(t, &r);
         toy_destroy(t);
     }
 }
@@ -66,7 +64,7 @@ TEST(bounds_hold_for_duplicate_zero_tiny_and_huge_rows)
         }
         scale(t->values, WIDTH, kind >= 2 ? 0 : 1);
         t->weights.bias = kind % 2 ? NULL : t->bias;
-        expect_hold_at_both_risks(t, &r);
+        expect_hold_in_every_code(t, &r);
         toy_destroy(t);
     }
 }
@@ -78,7 +76,7 @@ TEST(bounds_hold_for_a_bias_that_bans_or_dwarfs)
     const float extremes[] = {-INFINITY, -FLT_MAX, FLT_MAX, 1e9f, -1e9f, 1e-42f, 0x1p24f};
     for (size_t i = 0; i < VOCAB; i += 2)
         t->bias[i] = extremes[i % COUNT(extremes)];
-    expect_hold_at_both_risks(t, &r);
+    expect_hold_in_every_code(t, &r);
     toy_destroy(t);
 }
 
@@ -92,10 +90,10 @@ TEST(useless_sample_states_change_no_bound_into_a_false_one)
             const float values[] = {0, 0, 7, 1e11f * noise, 1e-40f * noise, i % WIDTH ? 0 : noise};
             t->samples[i] = values[kind];
         }
-        for (size_t i = 0; i < COUNT(risks); i++) {
+        for (int proof = 0; proof < 2; proof++) {
             lk_head *head = NULL;
-            OK(lk_head_build(&t->weights, t->samples, kind ? TOY_SAMPLES : 0, risks[i], NULL,
-                             &head));
+            OK(lk_head_build(&t->weights, t->samples, kind ? TOY_SAMPLES : 0,
+                             proof ? 0 : LK_HEAD_RISK, NULL, &head));
             expect_hold_on_toy_states(t, head, &r, 4);
             lk_head_destroy(head);
         }
@@ -130,9 +128,8 @@ TEST(hostile_states_get_true_bounds_or_none)
     rng r = seeded_round(0);
     toy *t = toy_create(&r, VOCAB, WIDTH);
     t->weights.bias = NULL;
-    for (size_t i = 0; i < 2 * COUNT(risks); i++) {
-        lk_head *head = NULL;
-        OK(lk_head_build(&t->weights, t->samples, i / 2 * TOY_SAMPLES, risks[i % 2], NULL, &head));
+    for (size_t i = 0; i < 2 * (size_t)TOY_CODES; i++) {
+        lk_head *head = toy_head_in_code(t, i % 2 * TOY_SAMPLES, i / 2, 0);
         lk_head_query *query = query_of(head);
         expect_hold_on_hostile_states(t, query, &r);
         if (set_flush_to_zero(true))
@@ -180,6 +177,7 @@ static float share_left_along_the_error(const lk_head *head, bool tightened, boo
     }
     const float along = headroom(query, error, VICTIM, tightened);
     *breached = report_of(query).breached;
+    assert_false(report_of(query).mismatch); /* the weights are as they were */
     scale(error, WIDE, -1);
     const float against = headroom(query, error, VICTIM, tightened);
     lk_head_query_destroy(query);
@@ -190,13 +188,12 @@ TEST(a_state_along_one_tokens_error_is_inside_the_proof_and_outside_a_risk)
 {
     rng r = seeded_round(0);
     toy *t = noise_toy(&r, 130);
-    for (size_t i = 0; i < COUNT(risks); i++) {
-        lk_head *head = NULL;
-        OK(lk_head_build(&t->weights, NULL, 0, risks[i], NULL, &head));
+    for (size_t i = 0; i < TOY_CODES; i++) {
+        lk_head *head = toy_head_in_code(t, 0, i, 0);
         for (int tightened = 0; tightened < 2; tightened++) {
             bool breached;
             const float left = share_left_along_the_error(head, tightened, &breached);
-            if (risks[i] > 0)
+            if (i != TOY_PROOF)
                 EXPECT(left < 0 && breached, "%g of the margin is left", left);
             else /* so little is left that a margin a quarter smaller would fail */
                 EXPECT(left >= 0 && left < 0.25 && !breached, "%g of the margin is left", left);

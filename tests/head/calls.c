@@ -170,6 +170,40 @@ TEST(each_type_and_stride_gives_the_product_and_the_same_index)
     toy_destroy(t);
 }
 
+TEST(weights_work_in_place_at_any_address)
+{
+    toy *t = small_toy();
+    char *memory = allocate(VOCAB * WIDTH + 1, sizeof(float));
+    float logits[4][VOCAB];
+    for (lk_dtype dtype = LK_F32; dtype <= LK_BF16; dtype++) {
+        lk_head *aligned = NULL;
+        for (size_t offset = 0; offset < 4; offset++) {
+            for (size_t i = 0; i < VOCAB * WIDTH; i++) {
+                const float x = t->values[i];
+                const uint16_t half = dtype == LK_F16 ? f16_from_float(x) : bf16_from_float(x);
+                if (dtype == LK_F32)
+                    memcpy(memory + offset + i * sizeof x, &x, sizeof x);
+                else
+                    memcpy(memory + offset + i * sizeof half, &half, sizeof half);
+            }
+            t->weights.values = memory + offset;
+            t->weights.dtype = dtype;
+            lk_head *head = toy_head(t, LK_HEAD_RISK, 0);
+            aligned = offset ? aligned : head;
+            expect_same_index(head, aligned);
+            lk_head_query *query = query_of(head);
+            assert_true(expect_bounds_hold(query, t->samples));
+            OK(lk_head_logits(query, t->samples, logits[offset]));
+            assert_memory_equal(logits[offset], logits[0], sizeof *logits);
+            lk_head_query_destroy(query);
+            lk_head_destroy(offset ? head : NULL);
+        }
+        lk_head_destroy(aligned);
+    }
+    free(memory);
+    toy_destroy(t);
+}
+
 TEST(a_token_is_scored_once_with_the_bits_of_the_whole_row)
 {
     toy *t = small_toy();
@@ -186,28 +220,6 @@ TEST(a_token_is_scored_once_with_the_bits_of_the_whole_row)
     for (size_t i = 0; i < COUNT(ids); i++)
         assert_int_equal(float_bits(some[i]), float_bits(whole[ids[i]]));
     assert_true(!report_of(query).whole_row && report_of(query).scored == 4);
-    lk_head_query_destroy(query);
-    lk_head_destroy(head);
-    toy_destroy(t);
-}
-
-TEST(weights_that_changed_are_a_counted_breach)
-{
-    toy *t = small_toy();
-    lk_head *head = toy_head(t, 0, 0);
-    lk_head_query *query = query_of(head);
-    const int32_t id = 9;
-    t->values[id * WIDTH + WIDTH / 2] += 5;
-    for (size_t i = 1; i <= 2; i++) {
-        lk_source *source = source_of(query, t->samples);
-        float logit;
-        const float *all = NULL;
-        assert_true(all_bounds(source, false) && !report_of(query).breached);
-        assert_false(source->score(source, &id, 1, &logit));
-        assert_null(all_bounds(source, false));
-        OK(source->whole(source, &all));
-        assert_true(report_of(query).breached && report_of(query).breaches == i);
-    }
     lk_head_query_destroy(query);
     lk_head_destroy(head);
     toy_destroy(t);
@@ -246,15 +258,13 @@ TEST(an_engine_gives_its_own_rows_and_logits_within_its_stated_error)
     engine e = {.toy = t, .error = 0.25};
     lk_head_query_options options = {.size = sizeof options, .score = engine_score, .context = &e};
     OK(lk_head_query_create(head, &options, &query));
-    lk_source *source = source_of(query, t->samples);
-    const float *logits = NULL;
-    assert_non_null(all_bounds(source, true));
-    OK(source->whole(source, &logits));
-    assert_true(report_of(query).breached); /* it has stated no such error */
+    assert_null(all_bounds(source_of(query, t->samples), true));
+    assert_true(report_of(query).mismatch); /* it has stated no such error */
     lk_head_query_destroy(query);
 
     options.score_error = e.error;
     OK(lk_head_query_create(head, &options, &query));
+    assert_false(expect_bounds_hold(query, t->samples)); /* the first state only proves it */
     assert_true(expect_bounds_hold(query, t->samples));
     lk_head_query_destroy(query);
     lk_head_destroy(head);
@@ -299,22 +309,14 @@ TEST(an_engines_failure_is_a_status_and_may_be_retried)
     toy_destroy(t);
 }
 
-enum { THREADS = 3, LARGE = 6500 };
-
-static void run_backwards(void *context, size_t tasks, void (*task)(void *, size_t), void *argument)
-{
-    assert_in_range(tasks, 2, THREADS);
-    ++*(size_t *)context;
-    while (tasks > 0)
-        task(argument, --tasks);
-}
+enum { LARGE = 6500 };
 
 TEST(threads_change_no_byte_bound_or_logit)
 {
     rng r = seeded_round(0);
     toy *t = toy_create(&r, LARGE, 8);
     size_t runs = 0;
-    const lk_head_threads threads = {THREADS, run_backwards, &runs};
+    const lk_head_threads threads = toy_threads(&runs);
     const lk_head_build_options building = {.size = sizeof building, .threads = threads};
     lk_head *plain = toy_head(t, LK_HEAD_RISK, 0), *head = NULL;
     OK(lk_head_build(&t->weights, t->samples, TOY_SAMPLES, LK_HEAD_RISK, &building, &head));
@@ -361,11 +363,12 @@ TEST(progress_rises_to_one_and_can_stop_a_build)
     const lk_head_build_options options = {
         .size = sizeof options, .progress = watch, .context = &w};
     lk_head *head = NULL, *stopped = NULL;
-    OK(lk_head_build(&t->weights, NULL, 0, 0, &options, &head));
+    OK(lk_head_build(&t->weights, t->samples, 2, LK_HEAD_RISK, &options, &head));
     assert_true(w.done == 1 && w.calls > 2);
     for (size_t call = w.calls; call > 0; call--) {
         w = (watcher){.stop_at = call};
-        EXPECT_STATUS(lk_head_build(&t->weights, NULL, 0, 0, &options, &stopped), LK_ERR_CALLBACK);
+        EXPECT_STATUS(lk_head_build(&t->weights, t->samples, 2, LK_HEAD_RISK, &options, &stopped),
+                      LK_ERR_CALLBACK);
         assert_true(w.calls == call && !stopped);
     }
     lk_head_destroy(head);
@@ -379,11 +382,11 @@ int main(void)
         cmocka_unit_test(bad_arguments_are_refused),
         cmocka_unit_test(each_type_and_stride_gives_the_product_and_the_same_index),
         cmocka_unit_test(a_token_is_scored_once_with_the_bits_of_the_whole_row),
-        cmocka_unit_test(weights_that_changed_are_a_counted_breach),
+        cmocka_unit_test(weights_work_in_place_at_any_address),
         cmocka_unit_test(an_engine_gives_its_own_rows_and_logits_within_its_stated_error),
         cmocka_unit_test(an_engines_failure_is_a_status_and_may_be_retried),
         cmocka_unit_test(threads_change_no_byte_bound_or_logit),
         cmocka_unit_test(progress_rises_to_one_and_can_stop_a_build),
     };
-    return run_once("head calls", tests, COUNT(tests));
+    return run_on_every_backend("head calls", tests, COUNT(tests));
 }

@@ -8,7 +8,8 @@ static lk_status build_open_and_query(const toy *t)
 {
     lk_head *built = NULL, *opened = NULL;
     lk_head_query *query = NULL;
-    lk_status status = lk_head_build(&t->weights, t->samples, TOY_SAMPLES, 0, NULL, &built);
+    lk_status status =
+        lk_head_build(&t->weights, t->samples, TOY_SAMPLES, LK_HEAD_RISK, NULL, &built);
     if (status == LK_OK)
         status =
             lk_head_open(&t->weights, info_of(built).bytes, info_of(built).byte_count, &opened);

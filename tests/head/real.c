@@ -41,10 +41,10 @@ typedef struct {
     size_t steps, screened;
 } run;
 
-static const float *bounds_of(lk_source *source, lk_demand demand)
+static const float *bounds_of(lk_source *source, size_t deciding)
 {
     lk_source *inner = ((run *)source)->inner;
-    return inner->bounds(inner, demand);
+    return inner->bounds(inner, deciding);
 }
 
 static bool score(lk_source *source, const int32_t *ids, size_t n, float *logits)

@@ -23,13 +23,15 @@ static void screen(const lk_head *head, const float *state, lk_allowance allowan
     for (int32_t i = 0; i < VOCAB; i++)
         ids[i] = i;
     const lk_probe_request request = {state, allowance, 0, rest, spare, entries};
-    lk_probe probe = {head->header.shape, .along = along, .tables = tables, .rounded = rounded};
-    assert_true(probe.shape.lines == LINES && lk_probe_prepare(head, &request, &probe));
+    lk_probe probe = {head->header.shape, .along = along,           .tables = tables,
+                      .rounded = rounded, .bounds = out->tightened, .sums = sums};
+    assert_true(probe.shape.lines <= LINES && lk_probe_prepare(head, &request, &probe));
 
     const lk_head_kernels *kernels = lk_active_head();
-    kernels->screen(&probe, head->bytes + head->layout.panels, VOCAB / LK_PANEL, sums, out->first);
-    memcpy(out->tightened, out->first, sizeof out->first);
-    kernels->tighten(&probe, head->bytes + head->layout.records, ids, VOCAB, sums, out->tightened);
+    kernels->screen(&(const lk_probe *){&probe}, 1, head->bytes + head->layout.panels, 0,
+                    VOCAB / LK_PANEL);
+    memcpy(out->first, out->tightened, sizeof out->first);
+    kernels->tighten(&probe, head->bytes + head->layout.records, ids, VOCAB);
 
     lk_head_query *query = query_of(head);
     OK(lk_head_logits(query, state, out->logits));
@@ -45,26 +47,24 @@ static void draw(rng *r, bool axes, float *vectors, size_t count)
         vectors[i * WIDTH + rng_below(r, WIDTH)] = 1;
 }
 
-static lk_head *head_of(toy *t, uint64_t seed)
+static lk_head *head_of(toy *t, size_t code, uint64_t seed)
 {
-    const lk_head_build_options options = {.size = sizeof options, .seed = seed};
-    lk_head *head = NULL;
     t->weights.bias = NULL;
-    OK(lk_head_build(&t->weights, NULL, 0, LK_HEAD_RISK, &options, &head));
-    return head;
+    return toy_head_in_code(t, 0, code, seed);
 }
 
 TEST(a_bound_fails_no_more_often_than_allowed_and_not_far_less)
 {
     const double chance = 0.005, pairs = SEEDS * STATES * VOCAB;
-    for (int axes = 0; axes < 2; axes++) {
+    for (size_t round = 0; round < 2 * LK_CODES_WITH_RISK; round++) {
+        const bool axes = round % 2;
         rng r = rng_seeded(1);
         toy *t = toy_create(&r, VOCAB, WIDTH);
         draw(&r, axes, t->values, VOCAB);
         draw(&r, axes, t->samples, STATES);
         double first = 0, either = 0;
         for (uint64_t seed = 0; seed < SEEDS; seed++) {
-            lk_head *head = head_of(t, seed);
+            lk_head *head = head_of(t, round / 2, seed);
             for (size_t i = 0; i < STATES; i++) {
                 screened s;
                 screen(head, t->samples + i * WIDTH, lk_allowance_for(chance, WIDTH), &s);
@@ -111,7 +111,7 @@ TEST(misses_stay_under_the_risk_and_pass_it_once_the_margin_is_cut)
     draw(&r, false, t->samples, STATES);
     double rates[COUNT(cases)] = {0};
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
-        lk_head *head = head_of(t, seed);
+        lk_head *head = head_of(t, seed % LK_CODES_WITH_RISK, seed);
         for (size_t c = 0; c < COUNT(cases); c++) {
             lk_allowance allowance = lk_allowance_for(cases[c].risk / (2 * K), WIDTH);
             allowance.cosine *= cases[c].share_of_margin;

@@ -60,13 +60,15 @@ static uint64_t digest_of(const toy *t, const lk_head *head)
 
 TEST(bytes_bounds_and_logits_are_the_same_on_every_platform)
 {
-    const uint64_t wanted[] = {0x4af5b6bc78195f2aU, 0xe6ff405477c8a698U};
-    for (size_t i = 0; i < COUNT(wanted); i++) {
-        saved s = save(i ? 0 : LK_HEAD_RISK);
-        const uint64_t digest = digest_of(s.toy, s.head);
-        EXPECT(digest == wanted[i], "the digest is 0x%llx", (unsigned long long)digest);
+    uint64_t digest = 0;
+    for (size_t i = 0; i <= TOY_CODES; i++) {
+        saved s = save(LK_HEAD_RISK); /* the last round takes the code that the build chose */
+        lk_head *head = i < TOY_CODES ? toy_head_in_code(s.toy, TOY_SAMPLES, i, 5) : NULL;
+        digest_add(&digest, digest_of(s.toy, head ? head : s.head));
+        lk_head_destroy(head);
         discard(&s);
     }
+    EXPECT(digest == 0xd51eb2f8c769d812U, "the digest is 0x%llx", (unsigned long long)digest);
 }
 
 TEST(saved_bytes_work_in_place_at_any_alignment)

@@ -113,7 +113,7 @@ static float bound_after(rig *g, const lk_row *row, lk_param param, double value
     twin_set(g->twin, param, value);
     OK(lk_sample(g->twin->sampler, &masked, g->ws, &token));
     lk_source *source = lk_source_of(row);
-    return source->bounds(source, (lk_demand){.deciding = 1})[0];
+    return source->bounds(source, 1)[0];
 }
 
 TEST(margins_widen_as_more_tokens_share_the_risk)

@@ -1,8 +1,9 @@
 #include "head/toy.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "head/index.h"
 
 float toy_noise(rng *r)
 {
@@ -71,6 +72,37 @@ lk_head *toy_head(const toy *t, double risk, uint64_t seed)
     return head;
 }
 
+lk_head *toy_head_in_code(const toy *t, size_t sample_count, size_t code, uint64_t seed)
+{
+    const lk_head_build_options options = {.size = sizeof options, .seed = seed};
+    const bool proof = code == TOY_PROOF;
+    lk_head *head = NULL;
+    OK(lk_head_build_in_code(&t->weights, t->samples, sample_count, proof ? 0 : LK_HEAD_RISK,
+                             proof ? 0 : code, &options, &head));
+    return head;
+}
+
+static void run_backwards(void *context, size_t tasks, void (*task)(void *, size_t), void *argument)
+{
+    assert_in_range(tasks, 2, TOY_THREADS);
+    ++*(size_t *)context;
+    while (tasks > 0)
+        task(argument, --tasks);
+}
+
+lk_head_threads toy_threads(size_t *calls)
+{
+    return (lk_head_threads){TOY_THREADS, run_backwards, calls};
+}
+
+lk_head_query *query_with(const lk_head *head, lk_head_query_options options)
+{
+    lk_head_query *query = NULL;
+    options.size = sizeof options;
+    OK(lk_head_query_create(head, &options, &query));
+    return query;
+}
+
 lk_head_query *query_of(const lk_head *head)
 {
     lk_head_query *query = NULL;
@@ -101,7 +133,7 @@ lk_source *source_of(lk_head_query *query, const float *state)
 
 const float *all_bounds(lk_source *source, bool tightened)
 {
-    const float *bounds = source->bounds(source, (lk_demand){.depth = INFINITY});
+    const float *bounds = source->bounds(source, 0);
     if (bounds && tightened) {
         int32_t *ids = allocate(source->count, sizeof *ids);
         for (size_t i = 0; i < source->count; i++)

@@ -6,6 +6,7 @@
 #include <logitkit/head.h>
 
 #include "base/source.h"
+#include "head/code.h"
 #include "support/runner.h"
 
 enum { TOY_TOPICS = 6, TOY_SAMPLES = 24 };
@@ -29,6 +30,16 @@ void toy_state(const toy *t, rng *r, float *state);
 /* Tuned on the toy's samples. */
 lk_head *toy_head(const toy *t, double risk, uint64_t seed);
 
+/* Every code that an index can have: those of the default risk, and last the proof's. */
+enum { TOY_CODES = LK_CODES_WITH_RISK + 1, TOY_PROOF = TOY_CODES - 1 };
+lk_head *toy_head_in_code(const toy *t, size_t sample_count, size_t code, uint64_t seed);
+
+/* A parallel-for of up to TOY_THREADS tasks, which runs them last to first and counts its calls. */
+enum { TOY_THREADS = 3 };
+lk_head_threads toy_threads(size_t *calls);
+
+/* `size` is filled in. */
+lk_head_query *query_with(const lk_head *head, lk_head_query_options options);
 lk_head_query *query_of(const lk_head *head);
 lk_head_info info_of(const lk_head *head);
 lk_head_report report_of(const lk_head_query *query);

@@ -65,6 +65,14 @@ def test_greedy_text_is_stocks(llm, options):
     assert ours == stock != text(llm, temperature=0)
 
 
+def test_greedy_text_ignores_every_cut(llm):
+    prompt, cuts = "Once upon a time", {"typical_p": 0.5, "top_k": 3, "top_p": 0.1, "min_p": 0.9}
+    greedy = llm(prompt, temperature=0, max_tokens=40)["choices"]
+    for options in {"typical_p": 0.5}, {"typical_p": 0.01}, cuts, {"mirostat_mode": 2}:
+        stock, ours = both(llm, lambda o=options: llm(prompt, temperature=0, max_tokens=40, **o))
+        assert ours["choices"] == stock["choices"] == greedy
+
+
 def test_the_penalties_have_llamas_window(llm, monkeypatch):
     texts = set()
     for window in 0, 2, 64:

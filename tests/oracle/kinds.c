@@ -279,9 +279,9 @@ static void compare_top(rng *r, const bench *b, const test_row *dense, const res
     sparse_free(top);
 }
 
-static const float *mock_bounds(lk_source *source, lk_demand demand)
+static const float *mock_bounds(lk_source *source, size_t deciding)
 {
-    (void)demand;
+    (void)deciding;
     return ((mock_source *)source)->bounds;
 }
 

@@ -1,6 +1,7 @@
 import math
 import re
 
+import numpy as np
 import pytest
 
 import logitkit as lk
@@ -95,10 +96,111 @@ def test_a_request_with_nothing_about_sampling_has_the_engines_defaults(engine, 
         ("ollama", {"options": {"repeat_penalty": 1.1, "num_ctx": 9}}, "repetition_penalty", 1.1),
         ("ollama", {"options": {"typical_p": 0}}, "typical_p", 1),
         ("ollama", {"options": {"mirostat": 1}}, "mirostat", 1),
+        ("ollama", {"options": {"mirostat": 2, "repeat_penalty": 1.2}}, "repetition_penalty", 1.2),
+        ("ollama", {"options": {"mirostat": 2, "top_k": 5}}, "mirostat", 0),
+        ("vllm", {"samplers": ["top_k"], "temperature": 0.5}, "temperature", 0.5),
+        ("llama.cpp", {"repeat_penalty": 1.2, "repetition_penalty": 0}, "repetition_penalty", 1.2),
     ],
 )
 def test_a_field_means_what_it_does_to_its_engine(engine, sent, setting, value):
     assert getattr(sampler(engine, **sent), setting) == value
+
+
+@pytest.mark.parametrize(
+    ("engine", "defaults", "sent", "same_as"),
+    [
+        ("vllm", {"temperature": 0.6}, {"temperature": None}, {"temperature": 0.6}),
+        (
+            "vllm",
+            {"temperature": 0.6, "top_k": 9},
+            {"temperature": 0},
+            {"temperature": 0, "top_k": 9},
+        ),
+        ("vllm", {"top_k": 9, "seed": 3}, {"top_k": -1, "seed": -1}, {}),
+        ("vllm", {"top_p": None}, {}, {}),
+        (
+            "vllm",
+            {"bad_words": [[1]], "logit_bias": {"2": 1}},
+            {"bad_words": [], "logit_bias": {}},
+            {},
+        ),
+        ("vllm", {"logit_bias": {"2": 1}}, {"logit_bias": None}, {"logit_bias": {"2": 1}}),
+        ("vllm", {"stop_token_ids": [1]}, {"stop_token_ids": [2]}, {"stop_token_ids": [2, 1]}),
+        (
+            "vllm",
+            {"repetition_detection": {"min_count": 3, "max_pattern_size": 9}},
+            {"repetition_detection": {"min_count": 4, "max_pattern_size": None}},
+            {"loop_count": 4, "loop_max_period": 9},
+        ),
+        (
+            "llama.cpp",
+            {"repeat_penalty": 1.1},
+            {"repetition_penalty": 1.3},
+            {"repeat_penalty": 1.3},
+        ),
+        ("llama.cpp", {"repetition_penalty": 1.1}, {"repeat_penalty": 1}, {}),
+        ("llama.cpp", {"dry_base": 2}, {"dry_base": 0}, {"dry_base": 2}),
+        ("llama.cpp", {"samplers": "kt"}, {"top_p": 0.5}, {"samplers": "kt"}),
+        (
+            "llama.cpp",
+            {"reasoning_budget_tokens": 9},
+            {"thinking_budget_tokens": 5},
+            {"reasoning_budget": 5},
+        ),
+        (
+            "llama.cpp",
+            {"reasoning_budget_tokens": 9},
+            {"thinking_budget_tokens": -1},
+            {"reasoning_budget": 9},
+        ),
+        (
+            "llama.cpp",
+            {"reasoning_budget_end_tags": [[1], [2]]},
+            {"reasoning_budget_end_tag": [3]},
+            {"reasoning_budget_end_tags": [[3]]},
+        ),
+        ("ollama", {"options": {"top_k": 9}}, {"options": {"seed": 1}}, {"top_k": 9, "seed": 1}),
+        ("ollama", {"options": {"top_k": 9}}, {"options": None, "top_k": 3}, {"top_k": 3}),
+        ("ollama", {"top_k": 9}, {"options": {"top_k": None}}, {"top_k": 9}),
+    ],
+)
+def test_defaults_hold_where_the_request_gives_no_value(engine, defaults, sent, same_as):
+    got = lk.settings_from_request(sent, engine, defaults=defaults)
+    assert got == lk.settings_from_request(same_as, engine)
+
+
+def test_a_bad_value_is_shown_whether_it_is_a_default_or_not():
+    with pytest.raises(lk.ArgumentError, match=r"top_p must be .*, not 3"):
+        lk.settings_from_request({"top_p": 3}, "vllm", defaults={"top_p": 2})
+    with pytest.raises(lk.ArgumentError, match=r"top_p must be .*, not 2"):
+        lk.settings_from_request({"top_p": None}, "vllm", defaults={"top_p": 2})
+    with pytest.raises(lk.ArgumentError, match="defaults must be a JSON object"):
+        lk.settings_from_request({}, "vllm", defaults=[])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_order_of_keys_never_matters(engine):
+    sent = {"reasoning_budget_tokens": 9, "thinking_budget_tokens": 5, "reasoning_budget": 1}
+    sent |= {"repeat_penalty": 1.1, "repetition_penalty": 1.2, "mirostat": 0, "mirostat_mode": 2}
+    sent |= {"reasoning_budget_end_tags": [[1]], "reasoning_budget_end_tag": [2]}
+    forwards = lk.settings_from_request(sent, engine)
+    assert forwards == lk.settings_from_request(dict(reversed(sent.items())), engine)
+    assert (forwards["reasoning_budget"], forwards["reasoning_end"]) == (9, [1])
+
+
+def test_any_end_tag_ends_a_thought_and_the_message_comes_before_the_first():
+    request = {"reasoning_budget_tokens": 2, "reasoning_budget_start_tag": "<"}
+    request |= {"reasoning_budget_end_tags": ["", ">", ":a", ">"], "reasoning_budget_message": "cb"}
+
+    def text_of(wanted):
+        s = sampler("llama.cpp", Tokenizer(), temperature=0, **request)
+        s.prompt([12])
+        rows = np.eye(100, dtype=np.float32)[wanted]
+        return Tokenizer().decode([s.sample(row, accept=True) for row in rows], False)
+
+    assert text_of([6] * 6) == "bbcb>b"
+    assert text_of([11, 6, 6, 6]) == ">bbb"
+    assert text_of([2, 5, 6, 6]) == ":abb"
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -146,6 +248,8 @@ def test_min_tokens_holds_back_the_models_stop_tokens_and_the_requests():
     request = {"min_tokens": 2, "stop_token_ids": [9]}
     assert sampler("vllm", Tokenizer(), **request).stop_tokens == (9, 0)
     assert lk.settings_from_request(request, "vllm", stop_tokens=[4, 9])["stop_tokens"] == [9, 4]
+    with pytest.raises(lk.ArgumentError, match=r"min_tokens .* give stop_tokens"):
+        lk.settings_from_request({"min_tokens": 2}, "vllm")
 
 
 @pytest.mark.parametrize(
@@ -158,8 +262,6 @@ def test_min_tokens_holds_back_the_models_stop_tokens_and_the_requests():
         ("llama.cpp", {"samplers": ["infill"]}),
         ("llama.cpp", {"samplers": "kk"}),
         ("llama.cpp", {"samplers": ["top_k", "penalties"], "repeat_penalty": 1.1}),
-        ("llama.cpp", {"reasoning_budget_message": "Enough."}),
-        ("llama.cpp", {"reasoning_budget_end_tags": [[1], [2]]}),
     ],
 )
 def test_what_logitkit_lacks_is_named(engine, sent):
@@ -189,6 +291,9 @@ def test_what_logitkit_lacks_is_named(engine, sent):
         {"logit_bias": {"-1": 1}},
         {"logit_bias": {"Hello": 1}},
         {"ignore_eos": True},
+        {"min_tokens": 2},
+        {"reasoning_budget_message": "Enough."},
+        {"reasoning_budget_end_tags": "</think>"},
         {"watermarking": "no"},
         {"allowed_token_ids": []},
         {"stop_token_ids": ["1"]},

@@ -10,10 +10,12 @@ def _library() -> Path:
     ours, ggml = peers.library().parent, llama.native()
     library = ours / "libbench-head.so"
     flags = ["-std=c11", "-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fopenmp"]
-    flags += [f"-I{ROOT / 'include'}", f"-isystem{ggml / 'include'}"]
+    integration = ROOT / "integrations/llama.cpp"
+    flags += [f"-I{ROOT / 'include'}", f"-I{integration}", f"-isystem{ggml / 'include'}"]
     link = [flag for lib in (ours, ggml / "lib") for flag in (f"-L{lib}", f"-Wl,-rpath,{lib}")]
     link += ["-llogitkit", "-lggml-cpu", "-lggml-base"]
-    shell.output(["cc", *flags, ROOT / "bench/head/steps.c", "-o", library, *link])
+    sources = [ROOT / "bench/head/steps.c", integration / "head/product.c"]
+    shell.output(["cc", *flags, *sources, "-o", library, *link])
     return library
 
 

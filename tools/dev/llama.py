@@ -16,6 +16,10 @@ _NATIVE = CACHE / "llama-native"
 _WORK = CACHE / "llama-native-work"
 _LEFT_OUT = ("APP", "EXAMPLES", "TESTS")
 _FOR_SERVERS = ("COMMON", "SERVER", "TOOLS")
+_PARSER = (
+    *("tools/server/server-schema", "common/common", "common/json", "common/log"),
+    *("common/reasoning-budget", "common/sampling", "common/trie", "common/unicode"),
+)
 _VARIABLE = "LOGITKIT_LLAMA"
 _ADVICE = f"name the prefix that llama.cpp is installed in with --llama or {_VARIABLE}"
 
@@ -69,6 +73,25 @@ def servers(ours: Path) -> tuple[Path, Path]:
             _build(programs, *parts).rename(stock)
         shutil.copytree(_build(programs, *parts, WITH_LOGITKIT), ours, symlinks=True)
     return stock, ours
+
+
+def with_request_parser(main: Path) -> Path:
+    """A program made of `main` and the few files with which llama-server reads a request."""
+    tree, libraries, folder = sources(), native() / "lib", _WORK / "parser"
+    headers = ("include", "ggml/include", "common", "vendor", "tools/server", "tools/mtmd")
+    flags = ["-std=c++17", "-ffunction-sections", *(f"-I{tree / name}" for name in headers)]
+    objects = []
+    with shell.locked(folder):
+        folder.mkdir(exist_ok=True)
+        for file in (main, *(tree / f"{name}.cpp" for name in _PARSER)):
+            objects.append(made := folder / f"{file.stem}.o")
+            if not made.exists() or made.stat().st_mtime < file.stat().st_mtime:
+                shell.output(["g++", *flags, "-c", file, "-o", made])
+        # The fields that would need the rest of the server, such as grammars, are never sent.
+        link = ["-Wl,--gc-sections,--unresolved-symbols=ignore-in-object-files", "-no-pie"]
+        link += [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lllama", "-lggml", "-lggml-base"]
+        shell.output(["g++", *objects, *link, "-o", folder / main.stem])
+    return folder / main.stem
 
 
 def python_package(*requirements: str) -> tuple[Path, shell.Environment]:

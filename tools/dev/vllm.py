@@ -24,20 +24,24 @@ _FLAGS = ["-std=c++20", "-O3", "-march=native", "-shared", "-fPIC", "-fopenmp"]
 def install() -> None:
     """The heavy environment must have PyTorch already."""
     python = venvs.peers(*_IMPORTS)
+    source(VERSION)
     with shell.locked(_FOLDER):
-        if not SOURCE.exists():
-            _download(python)
         if not KERNELS.exists() or KERNELS.stat().st_mtime < _BINDINGS.stat().st_mtime:
             _build(python)
 
 
-def _download(python: Path) -> None:
-    shell.say(f"Fetching the source of vLLM {VERSION} into {_FOLDER}")
-    options = ["--no-deps", "--no-binary", "vllm", "--no-build-isolation", "--dest", str(_FOLDER)]
-    command = [str(python), "-m", "pip", "download", *options, f"vllm=={VERSION}"]
-    # pip runs its setup.py, which would look for a GPU and add the device to the version.
-    shell.output(command, env={"VLLM_TARGET_DEVICE": "empty", "VLLM_VERSION_OVERRIDE": VERSION})
-    shutil.unpack_archive(_FOLDER / f"vllm-{VERSION}.tar.gz", _FOLDER)
+def source(version: str) -> Path:
+    """The unpacked source package of a release."""
+    python, folder = venvs.peers(*_IMPORTS), _FOLDER / f"vllm-{version}"
+    with shell.locked(_FOLDER):
+        if not folder.exists():
+            shell.say(f"Fetching the source of vLLM {version} into {_FOLDER}")
+            options = ["--no-deps", "--no-binary=vllm", "--no-build-isolation", f"--dest={_FOLDER}"]
+            # pip runs its setup.py, which would look for a GPU and add the device to the version.
+            env = {"VLLM_TARGET_DEVICE": "empty", "VLLM_VERSION_OVERRIDE": version}
+            shell.output([python, "-m", "pip", "download", *options, f"vllm=={version}"], env=env)
+            shutil.unpack_archive(f"{folder}.tar.gz", _FOLDER)
+    return folder
 
 
 def _build(python: Path) -> None:

@@ -55,7 +55,11 @@ lk_status set_numbers(lk_sampler *s, const common_params_sampling &p, std::strin
         number("dry_allowed_length", p.dry_allowed_length),
         number("dry_penalty_last_n", std::max(p.dry_penalty_last_n, 0)),
     };
-    lk_request request = {sizeof request, "llama.cpp", fields, std::size(fields), nullptr, nullptr};
+    lk_request request = {};
+    request.size = sizeof request;
+    request.engine = "llama.cpp";
+    request.fields = fields;
+    request.n = std::size(fields);
     const lk_status status = lk_sampler_set_request(s, &request);
     if (request.refused)
         objection = string_format("for logitkit, %s must be %s", request.refused, request.rule);

@@ -1,5 +1,6 @@
 """Settings that are given as text, as the token sequences that their engines make of them."""
 
+import copy
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Protocol
@@ -17,6 +18,27 @@ class Tokenizer(Protocol):
 def encoded(tokenizer: Tokenizer, text: str) -> list[int]:
     found = tokenizer.encode(text, add_special_tokens=False)
     return list(getattr(found, "ids", found))
+
+
+@lru_cache(maxsize=4)
+def _splitting(backend: Any) -> Any:
+    """The package tokenizers has this only as a switch, and other threads may use the original."""
+    twin = copy.deepcopy(backend)
+    twin.encode_special_tokens = True
+    twin.no_padding()
+    twin.no_truncation()
+    return twin
+
+
+def encoded_plainly(tokenizer: Any, text: str) -> list[int]:
+    """The text of a special token gives its pieces, as in llama.cpp's biases and breakers."""
+    ids = encoded(tokenizer, text)
+    if len({tokenizer.decode(ids, skip_special_tokens=skip) for skip in (False, True)}) == 1:
+        return ids
+    backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
+    if hasattr(backend, "encode_special_tokens"):
+        return encoded(_splitting(backend), text)
+    return list(tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True))
 
 
 def word_sequences(tokenizer: Tokenizer, word: str) -> Sequence[Sequence[int]]:
@@ -41,7 +63,7 @@ def breaker_sequences(tokenizer: Tokenizer, breaker: str) -> Sequence[Sequence[i
     followed by the tokens of the rest."""
     breaker = breaker[:_BREAKER_LENGTH]
     tails = {
-        breaker[:cut]: encoded(tokenizer, breaker[cut:])[:_TAIL_TOKENS]
+        breaker[:cut]: encoded_plainly(tokenizer, breaker[cut:])[:_TAIL_TOKENS]
         for cut in range(1, len(breaker))
     }
     sequences = []

@@ -1,0 +1,75 @@
+#include "head/query.h"
+
+#include "head/threads.h"
+#include "head/weights.h"
+
+#define SCORE_GRAIN ((size_t)64) /* the least work that is worth waking a thread for */
+#define SCORED_AT_ONCE ((size_t)512)
+
+static bool call_scorer(const lk_head_query *q, const int32_t *ids, size_t n, float *products)
+{
+    const lk_head_query_options *options = &q->options;
+    if (options->score_state)
+        return options->score_state(options->context, q->state, ids, n, products);
+    if (options->score)
+        return options->score(options->context, ids, n, products);
+    lk_weights_score(&q->head->weights, q->state, ids, n, products);
+    return true;
+}
+
+static lk_status score_part(void *job, size_t part, size_t first, size_t end)
+{
+    (void)part;
+    const lk_head_query *q = job;
+    for (; first < end; first += SCORED_AT_ONCE) {
+        const int32_t *ids = q->pending + first;
+        const size_t n = lk_least(end - first, SCORED_AT_ONCE);
+        float products[SCORED_AT_ONCE];
+        if (!call_scorer(q, ids, n, products))
+            return LK_ERR_CALLBACK;
+        for (size_t i = 0; i < n; i++)
+            q->products[ids[i]] = products[i];
+    }
+    return LK_OK;
+}
+
+/* Scores the pending tokens, which are marked already, and holds each to its bound. */
+static lk_status score_pending(lk_head_query *q, size_t count)
+{
+    lk_status status = lk_share_out(&q->options.threads, count, SCORE_GRAIN, score_part, q);
+    if (status != LK_OK) {
+        for (size_t i = 0; i < count; i++)
+            lk_clear_bit(q->scored, (size_t)q->pending[i]);
+        return status;
+    }
+    q->report.scored += count;
+    bool breached = false;
+    for (size_t i = 0; i < count && q->bounded; i++)
+        breached |= !(q->products[q->pending[i]] <= q->probe.bounds[q->pending[i]]);
+    if (breached)
+        lk_query_note_breach(q);
+    return LK_OK;
+}
+
+lk_status lk_query_score(lk_head_query *q, const int32_t *ids, size_t n)
+{
+    return score_pending(q, lk_query_claim(q, ids, n, q->scored));
+}
+
+lk_status lk_query_score_all(lk_head_query *q)
+{
+    size_t count = 0;
+    for (size_t first = 0; first < q->source.count; first += 32) {
+        const size_t n = lk_least(q->source.count - first, 32);
+        const uint32_t scored = q->scored[first / 32];
+        for (size_t i = 0; scored == 0 && i < n; i++) /* the usual case, in vectors */
+            q->pending[count + i] = (int32_t)(first + i);
+        count += scored == 0 ? n : 0;
+        for (size_t i = 0; scored != 0 && i < n; i++) {
+            q->pending[count] = (int32_t)(first + i);
+            count += !(scored >> i & 1);
+        }
+        q->scored[first / 32] = UINT32_MAX;
+    }
+    return score_pending(q, count);
+}
