@@ -197,6 +197,14 @@ typedef struct {
 
 LK_API lk_status lk_head_query_report(const lk_head_query *query, lk_head_report *report);
 
+/* ---- Whether it pays ----------------------------------------------------- */
+
+/* Whether this sampler's draws are likely to be faster from a head's rows than from the engine's
+ * own product, in a batch of so many states. Use the head if it is true for each sampler of the
+ * batch. It reads only the settings, so ask before you build an index. The answer never changes a
+ * token. Raw logprobs need the whole row whatever it says. False for NULL, or for no states. */
+LK_API bool lk_head_pays(const lk_sampler *sampler, size_t states);
+
 #ifdef __cplusplus
 }
 #endif

@@ -46,13 +46,17 @@ size_t lk_run_count(lk_run *run, lk_scratch scratch)
     return run->count;
 }
 
-/* The number of survivors up to a place in rank, or their weight. */
-static uint64_t sum_through(const lk_run *run, lk_rank place, bool weighed, lk_scratch scratch)
+/* The number of survivors up to a place in rank whose ids are below `end`, or their weight. */
+static uint64_t sum_through(const lk_run *run, lk_rank place, int32_t end, bool weighed,
+                            lk_scratch scratch)
 {
     float *buffer = lk_take_chunk(&scratch, run);
+    const size_t places = lk_run_is_list(run) ? lk_ids_below(run->list.ids, run->list.n, end)
+                                              : lk_least(run->view->count, (size_t)end);
     uint64_t sum = 0;
-    for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
+    for (size_t chunk = 0; chunk * LK_CHUNK < places; chunk++) {
         lk_span span = lk_run_read(run, chunk, place.logit, buffer);
+        span.n = lk_least(span.n, places - chunk * LK_CHUNK);
         run->kernels->trim(&span, LK_RANK_TOP, place, buffer);
         sum += weighed ? run->kernels->weigh(buffer, span.n, &run->scale, buffer)
                        : run->kernels->count(buffer, span.n, -FLT_MAX);
@@ -62,12 +66,12 @@ static uint64_t sum_through(const lk_run *run, lk_rank place, bool weighed, lk_s
 
 size_t lk_run_rank_of(const lk_run *run, lk_rank place, lk_scratch scratch)
 {
-    return (size_t)sum_through(run, place, false, scratch);
+    return (size_t)sum_through(run, place, INT32_MAX, false, scratch);
 }
 
-uint64_t lk_run_total_through(const lk_run *run, lk_rank place, lk_scratch scratch)
+uint64_t lk_run_total_through(const lk_run *run, lk_rank place, int32_t end, lk_scratch scratch)
 {
-    return sum_through(run, place, true, scratch);
+    return sum_through(run, place, end, true, scratch);
 }
 
 static lk_weight_sums weigh_run(lk_run *run, bool with_surprise, lk_scratch scratch)
@@ -93,7 +97,7 @@ uint64_t lk_run_total(lk_run *run, lk_scratch scratch)
     if (!run->weighed)
         weigh_run(run, false, scratch);
     LK_ASSERT(!lk_run_is_list(run) ||
-              run->total == lk_run_total_through(run, LK_RANK_BOTTOM, scratch));
+              run->total == lk_run_total_through(run, LK_RANK_BOTTOM, INT32_MAX, scratch));
     return run->total;
 }
 

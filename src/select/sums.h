@@ -42,8 +42,8 @@ size_t lk_run_rank_of(const lk_run *run, lk_rank place, lk_scratch scratch);
 /* The sum of the survivors' weights; at least 2^40 while the scale's best is among them. */
 uint64_t lk_run_total(lk_run *run, lk_scratch scratch);
 
-/* The same for those up to a place in rank. */
-uint64_t lk_run_total_through(const lk_run *run, lk_rank place, lk_scratch scratch);
+/* The same for those up to a place in rank whose ids are below `end`. */
+uint64_t lk_run_total_through(const lk_run *run, lk_rank place, int32_t end, lk_scratch scratch);
 
 /* Writes weight over total, for some survivors' logits. The run has been weighed. */
 void lk_to_probabilities(const lk_run *run, const float *logits, size_t n, float *probs);

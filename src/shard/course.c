@@ -183,8 +183,7 @@ static void run_on_held(lk_shard *row)
         conclude(row, status);
     else if (awaits_top_k(row))
         return;
-    else if (status != LK_OK || lk_param_of(row->s, LK_MIROSTAT) != 0 ||
-             row->s->state.marking.choose)
+    else if (status != LK_OK || lk_draw_reads_survivors(row->s))
         ask_for_survivors(row);
     else
         ask_for_token(row);

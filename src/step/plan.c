@@ -1,5 +1,9 @@
 #include "step/plan.h"
 
+#include "base/doubles.h"
+
+#include <logitkit/head.h>
+
 /* Only a first guess: min-p keeps about ten tokens of a usual row. */
 #define USUAL_SURVIVORS ((size_t)16)
 
@@ -86,30 +90,91 @@ static cut cut_of(const lk_sampler *s, const lk_stage_row *stage)
                                                              : 0};
 }
 
-static cut first_cut(const lk_sampler *s, const lk_plan *plan)
+/* The caller's first stages, and then each of ours with those of the caller's that follow it. */
+#define CUTS(plan) (2 * (plan)->n + 1)
+
+static cut cut_at(const lk_sampler *s, const lk_plan *plan, size_t i)
 {
-    cut first = cut_of_custom(s, LK_BEFORE_ALL);
-    if (first.basis != LK_BY_NOTHING)
-        return first;
+    if (i == 0)
+        return cut_of_custom(s, LK_BEFORE_ALL);
     if (plan->plainly_greedy)
         return (cut){LK_BY_COUNT, 1};
     if (lk_param_of(s, LK_TOP_P_JOINT) != 0 && lk_param_of(s, LK_TOP_P) < 1)
         return (cut){LK_BY_ALL, 0};
-    for (size_t i = 0; i < plan->n && first.basis == LK_BY_NOTHING; i++) {
-        first = cut_of(s, plan->stages[i]);
-        if (first.basis == LK_BY_NOTHING)
-            first = cut_of_custom(s, plan->stages[i]->id);
-    }
-    return first;
+    const lk_stage_row *stage = plan->stages[(i - 1) / 2];
+    return i % 2 ? cut_of(s, stage) : cut_of_custom(s, stage->id);
 }
 
 void lk_plan_make(const lk_sampler *s, lk_plan *plan)
 {
     put_in_order(s, s->custom_count > 0, plan);
     plan->plainly_greedy = is_plainly_greedy(s, plan);
-    const cut first = first_cut(s, plan);
+    cut first = {LK_BY_NOTHING, 0};
+    for (size_t i = 0; i < CUTS(plan) && first.basis == LK_BY_NOTHING; i++)
+        first = cut_at(s, plan, i);
     plan->kept = first.basis == LK_BY_COUNT ? first.count : 0;
     plan->needed = first.basis == LK_BY_BEST
                        ? lk_greatest(lk_size_of(s, LK_MIN_KEEP), USUAL_SURVIVORS)
                        : plan->kept;
+}
+
+/* ---- Whether the LM head pays ---- */
+
+#define DEEPEST_CUT 7.0 /* below the best logit: min-p 0.001 at temperature 1 */
+
+/* The temperatures up to which a sum of bounds mostly decides a draw, and the very end of a cut. */
+#define HOTTEST_DRAW 0.75
+#define HOTTEST_CUT 0.5
+
+#define MOST_STATES ((size_t)16)
+
+/* To find a cut at a count, so many tokens are scored for each that it keeps. */
+#define SCORED_FOR_EACH ((size_t)3)
+#define SCORED_FOR_BEST ((size_t)48) /* to find the best logit, and most of the weight */
+
+lk_screening lk_plan_screening(const lk_sampler *s, const lk_plan *plan, bool only_draws)
+{
+    const size_t few = lk_least(s->vocab / 4, lk_greatest(128, s->vocab / 128));
+    const double hottest = only_draws ? HOTTEST_DRAW : HOTTEST_CUT;
+    double temperature = 1;
+    size_t count = LK_MAX_VOCAB, i = 0;
+    bool is_shallow = false, is_light = false;
+    for (cut each; i < CUTS(plan) && (each = cut_at(s, plan, i)).basis != LK_BY_ALL; i++) {
+        const int id = i % 2 ? plan->stages[i / 2]->id : LK_BEFORE_ALL;
+        temperature = id == LK_STAGE_TEMPERATURE ? lk_param_of(s, LK_TEMPERATURE) : temperature;
+        is_shallow |= each.basis == LK_BY_BEST &&
+                      -lk_double_log(lk_param_of(s, LK_MIN_P)) * temperature <= DEEPEST_CUT;
+        is_light |= each.basis == LK_BY_TOTAL && temperature <= hottest;
+        count = each.basis == LK_BY_COUNT ? lk_least(count, each.count) : count;
+        /* Top-h and the caller's stages need all that they are given, whatever cuts follow. */
+        if (each.basis == LK_BY_COUNT && (id == LK_STAGE_TOP_H || id == LK_BEFORE_ALL))
+            break;
+    }
+    is_light |= only_draws && i == CUTS(plan) && temperature <= hottest;
+    const size_t min_keep = lk_size_of(s, LK_MIN_KEEP), for_count = SCORED_FOR_EACH * (count + 2);
+    if (min_keep <= few && (is_shallow || (is_light && count > few)))
+        return (lk_screening){
+            lk_least(for_count, lk_greatest(SCORED_FOR_BEST, SCORED_FOR_EACH * min_keep)),
+            !is_shallow};
+    return (lk_screening){count <= few ? for_count : 0, false};
+}
+
+/* A scattered row costs about seven times its share of the whole product, and a screen a sixth of
+ * that product. With no screen to choose, any list is quicker than the whole row. */
+size_t lk_most_unscreened(const lk_sampler *s, lk_screening screening)
+{
+    return screening.first ? s->vocab / 40 : s->vocab / 2;
+}
+
+/* A batch shares the product's reading of the weights, and the screen, but no scoring. */
+bool lk_head_pays(const lk_sampler *s, size_t states)
+{
+    if (!s || states == 0 || states > MOST_STATES)
+        return false;
+    lk_plan plan;
+    lk_plan_make(s, &plan);
+    const lk_screening screening = lk_plan_screening(s, &plan, !lk_draw_reads_survivors(s));
+    const lk_stored_list *allowed = &s->lists[LK_LIST_ALLOWED_IDS];
+    return (screening.first && (states == 1 || !screening.by_weight)) ||
+           (lk_index_of(allowed) && allowed->n <= s->vocab / 40);
 }

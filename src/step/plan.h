@@ -68,4 +68,21 @@ typedef struct {
 
 void lk_plan_make(const lk_sampler *s, lk_plan *plan);
 
+/* A watermark and mirostat need more of the survivors than the token that was drawn. */
+static inline bool lk_draw_reads_survivors(const lk_sampler *s)
+{
+    return s->state.marking.choose || lk_param_of(s, LK_MIROSTAT) != 0;
+}
+
+/* Whether a source's bounds are likely to spare a step most of its row, and how to begin. */
+typedef struct {
+    size_t first;   /* so many tokens are scored to find the cuts; 0 if the whole row is quicker */
+    bool by_weight; /* only the sum of all other bounds can end the step, which costs more */
+} lk_screening;
+
+lk_screening lk_plan_screening(const lk_sampler *s, const lk_plan *plan, bool only_draws);
+
+/* The most tokens that a bitmask or a list may allow, to be scored with no screen. */
+size_t lk_most_unscreened(const lk_sampler *s, lk_screening screening);
+
 #endif

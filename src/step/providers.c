@@ -1,5 +1,5 @@
-/* The providers for rows whose logits are at hand. They spare the step its edits, sorts or scans on
- * tokens that cannot matter. Their thresholds only pick the faster path, never the token. */
+/* The providers that need no screen. They spare the step its work on tokens that cannot matter.
+ * Their thresholds only pick the faster path, and never change the token. */
 #include "step/providers.h"
 
 #include "cpu/backend.h"
@@ -27,10 +27,11 @@ bool lk_provide_sparse(lk_step *step, const lk_ask *ask, lk_candidates *out, lk_
     return true;
 }
 
+#define GROUP ((size_t)8) /* blocks: a real grammar leaves most such groups empty */
+
 /* Lists the ids of a bitmap's first `count` bits. False if they do not fit `capacity`. */
 static bool list_bits(const uint32_t *bitmap, size_t count, size_t capacity, lk_list *list)
 {
-    enum { GROUP = 8 }; /* blocks: a real grammar leaves most such groups empty */
     int32_t *ids = list->ids;
     size_t n = 0, block = 0;
     for (; (block + GROUP) * LK_BLOCK <= count && n + GROUP * LK_BLOCK <= capacity;
@@ -59,22 +60,41 @@ static bool list_bits(const uint32_t *bitmap, size_t count, size_t capacity, lk_
     return true;
 }
 
-/* A small top-k makes a list on every backend, so later float sums go in one order on all. */
+/* A sum of floats depends on how the survivors are laid out. A small top-k makes a list of any row,
+ * so only then may the allowed tokens be a list from the start. */
 static bool cuts_to_a_list(const lk_step *step)
 {
     return step->plan.kept && step->plan.kept < lk_view_blocks(&step->row) / 4;
 }
 
+static bool score_allowed(lk_step *step, const uint32_t *bitmap, lk_candidates *out,
+                          lk_scratch *scratch)
+{
+    const size_t most = lk_most_unscreened(
+        step->s, lk_plan_screening(step->s, &step->plan, step->options.only_draws));
+    const size_t capacity = most + GROUP * LK_BLOCK;
+    out->list = lk_take_list(scratch, capacity);
+    out->as_row = !cuts_to_a_list(step);
+    return list_bits(bitmap, step->row.count, capacity, &out->list) && out->list.n <= most &&
+           step->source->score(step->source, out->list.ids, out->list.n, out->list.logits);
+}
+
 bool lk_provide_masked(lk_step *step, const lk_ask *ask, lk_candidates *out, lk_scratch *scratch)
 {
-    (void)ask, (void)scratch;
+    (void)ask;
     const lk_view *row = &step->row;
-    const uint32_t *bitmap =
-        row->live ? row->live : lk_index_of(&step->s->lists[LK_LIST_ALLOWED_IDS]);
-    *out = (lk_candidates){step->ws->listed, -FLT_MAX};
+    const uint32_t *ids = lk_index_of(&step->s->lists[LK_LIST_ALLOWED_IDS]);
+    const bool by_ids =
+        ids &&
+        (!row->live || step->s->lists[LK_LIST_ALLOWED_IDS].n * COST_OF_LISTING <= row->vocab);
+    const uint32_t *bitmap = by_ids ? ids : row->live;
+    *out = (lk_candidates){step->ws->listed, .floor = -FLT_MAX};
+    if (!bitmap || step->sparse)
+        return false;
+    if (step->source)
+        return score_allowed(step, bitmap, out, scratch);
     /* AVX-512 has masks of its own, and scans under a bitmask for next to nothing. */
-    if (!bitmap || step->sparse || step->source || lk_active_backend() == LK_AVX512 ||
-        row->count <= LK_SHORT_ROW || !cuts_to_a_list(step) ||
+    if (lk_active_backend() == LK_AVX512 || row->count <= LK_SHORT_ROW || !cuts_to_a_list(step) ||
         lk_share_set(bitmap, row->count) * COST_OF_LISTING > 1 ||
         !list_bits(bitmap, row->count, lk_listed_limit(row->vocab), &out->list))
         return false;
@@ -106,7 +126,7 @@ bool lk_provide_dense(lk_step *step, const lk_ask *ask, lk_candidates *out, lk_s
     if (ask->round == 0 && !scan_as_bounds(step))
         return false;
     const lk_run raw = lk_run_of_view(&step->view, (lk_run_room){0});
-    out->floor = lk_max(lk_floor_by_maxima(&raw, ask->count, *scratch), ask->wanted);
+    out->floor = lk_max(lk_floor_by_maxima(&raw, ask->count, *scratch), ask->advice.floor);
     out->list = lk_take_list(scratch, step->view.count);
     lk_scratch spare = *scratch;
     const lk_list blocks = lk_run_blocks(&raw, out->floor, &spare);

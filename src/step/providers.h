@@ -7,15 +7,15 @@
 
 /* What a provider is asked for. */
 typedef struct {
-    size_t round; /* from 0 */
-    size_t count; /* about so many tokens are thought to be needed */
-    float below;  /* the last round's floor, which did not settle the step */
-    float wanted; /* a lower floor that is likely to, as the cuts saw it; or -FLT_MAX */
+    size_t round;     /* from 0 */
+    size_t count;     /* about so many tokens are thought to be needed */
+    lk_advice advice; /* from the last round */
 } lk_ask;
 
 typedef struct {
     lk_list list; /* in id order, with raw logits */
     float floor;  /* every other token ends up below this; -FLT_MAX if all of them are banned */
+    bool as_row;  /* the list is to be laid out as a row */
 } lk_candidates;
 
 /* The list lives in the scratch. Between rounds a provider may keep its bounds in the step's view.

@@ -1,6 +1,7 @@
 #include "step/rest.h"
 
 #include "base/doubles.h"
+#include "select/draw.h"
 
 /* Far more than the relative error of the weights' exp. */
 #define WEIGHT_DOUBT 0x1p-16
@@ -14,7 +15,7 @@ lk_rest lk_rest_below(float bound, size_t count)
                      .edited_bound = bound,
                      .sure = {bound, -1}, /* before every token that ties with the bound */
                      .most_left = count,
-                     .wanted = -FLT_MAX};
+                     .advice = {-FLT_MAX, 0}};
 }
 
 /* x * exp(exponent), where either factor alone might be 0 or infinite. */
@@ -107,10 +108,16 @@ lk_status lk_rest_raw_log_total(const lk_rest *rest, lk_run *raw, double *log_to
     return isnan(rest->logsumexp) ? LK_ERR_INCOMPLETE : LK_OK;
 }
 
+/* The highest floor that has not been tried is the cheapest. */
+static void advise(lk_rest *rest, lk_advice advice)
+{
+    if (advice.floor <= rest->bound && advice.floor > rest->advice.floor)
+        rest->advice = advice;
+}
+
 void lk_rest_note_cut(lk_rest *rest, const lk_run *run)
 {
-    if (!rest->cut)
-        rest->wanted = run->last.logit;
+    advise(rest, (lk_advice){run->last.logit, 0});
     rest->cut = true;
 }
 
@@ -125,12 +132,23 @@ void lk_rest_cut_top_k(lk_rest *rest, lk_run *run, size_t k, lk_scratch scratch)
     lk_rest_note_cut(rest, run);
 }
 
+/* The most, and the least, that `count` tokens can weigh whose logits are no higher, or no lower,
+ * than those of some that weigh `weight`. Each weight is an inexact exp, rounded to an integer. */
+static uint64_t rounded_up(double weight, size_t count)
+{
+    return (uint64_t)(weight * (1 + WEIGHT_DOUBT)) + count;
+}
+
+static uint64_t rounded_down(double weight, size_t count)
+{
+    return (uint64_t)fmax(weight * (1 - WEIGHT_DOUBT) - (double)count, 0);
+}
+
 /* The range of the weight of `count` tokens of the rest, at a run's scale.
  *
  * At temperature T each adds x^(1/T), where x = exp(z - bound) is at most 1 and the sum of the x is
  * known. One extreme is that sum spread evenly, and the other is all of it in tokens with x = 1. */
-static void weigh_rest(const lk_rest *rest, const lk_run *run, size_t count, double *least,
-                       double *most)
+static uint64_t weigh_by_sums(const lk_rest *rest, const lk_run *run, size_t count, uint64_t *least)
 {
     const double n = (double)rest->count, power = lk_inverse_temperature(run->temperature);
     double low = fmax(rest->least_sum - (double)rest->touched, 0), high = rest->most_sum;
@@ -143,10 +161,68 @@ static void weigh_rest(const lk_rest *rest, const lk_run *run, size_t count, dou
     double raised = rest->edited_bound > rest->bound ? (double)rest->touched : 0;
     high = fmin(times_exp(high, gap) + times_exp(raised, edited_gap),
                 times_exp((double)count, edited_gap));
-    /* Each weight is rounded to an integer. */
-    *least = fmax(fmin(times_exp(low, gap), high) * LK_WEIGHT_ONE * (1 - WEIGHT_DOUBT) - n, 0);
-    *most = high * LK_WEIGHT_ONE * (1 + WEIGHT_DOUBT);
-    *most = rest->edited_bound < lk_run_weightless(run) ? 0 : *most + (double)count;
+    *least = rounded_down(fmin(times_exp(low, gap), high) * LK_WEIGHT_ONE, rest->count);
+    return rest->edited_bound < lk_run_weightless(run) ? 0
+                                                       : rounded_up(high * LK_WEIGHT_ONE, count);
+}
+
+/* The most that the rest's survivors with ids below `end` can weigh at a run's scale. */
+static uint64_t weigh_survivors(const lk_rest *rest, const lk_run *run, int32_t end,
+                                uint64_t *least, lk_scratch scratch)
+{
+    if (rest->edited_bound < run->last.logit)
+        return 0;
+    if (!rest->bounds || rest->most_left < rest->count)
+        return weigh_by_sums(rest, run, rest->most_left, least);
+    lk_run bounds = lk_run_of_view(rest->bounds, (lk_run_room){0});
+    bounds.first = (lk_rank){rest->bound, 0};
+    bounds.last = lk_rank_through(run->last.logit);
+    lk_run_rescale(&bounds, run->best, run->temperature);
+    return rounded_up((double)lk_run_total_through(&bounds, bounds.last, end, scratch),
+                      rest->count);
+}
+
+/* Weights are relative to the best token, so the rest can be weighed only once that is known. */
+static bool can_weigh(const lk_rest *rest, const lk_run *run)
+{
+    return rest->edited_bound < run->best;
+}
+
+/* Guesses how far down to go for the rest to weigh `spare`, where it now may weigh `weight`. The
+ * new tokens will move the boundary, so a spare that is tiny now is not taken at its word. Before
+ * the rest has been weighed, it is thought to weigh as much as 1,024 tokens at its bound. */
+static void advise_lighter(lk_rest *rest, const lk_run *run, uint64_t weight, double spare)
+{
+    const bool is_counted = rest->most_left < rest->count;
+    const bool is_weighed = can_weigh(rest, run) && (is_counted || rest->bounds);
+    const double share =
+        fmin(fmax(spare / (is_weighed ? (double)weight + 1 : LK_WEIGHT_ONE), 1.0 / 32), 0.5);
+    const double factor = is_weighed ? share : share / (double)lk_least(rest->most_left, 1024);
+    const double floor =
+        (is_weighed ? rest->bound : run->best) + run->temperature * lk_double_log(factor);
+    advise(rest, (lk_advice){fminf(lk_narrow(floor), rest->bound),
+                             is_counted ? 0 : lk_narrow(2.5 * run->temperature)});
+}
+
+/* The least that the survivors can weigh after a cut. A top-k may swap a known token past `sure`
+ * for one of the rest, but that is no lighter. Only a cut by a total may have dropped it for
+ * nothing. */
+static uint64_t least_total(const lk_rest *rest, lk_run *run, lk_scratch scratch)
+{
+    const uint64_t sure = lk_run_total_through(run, rest->sure, INT32_MAX, scratch);
+    const uint64_t others = rest->cut_by_total ? 0 : lk_run_total(run, scratch) - sure;
+    return sure + rounded_down((double)others, lk_run_count(run, scratch));
+}
+
+/* The true end lies between two places, so any token after the soonest is in doubt. */
+static void end_between(lk_rest *rest, lk_run *run, lk_rank a, lk_rank b, lk_scratch scratch)
+{
+    lk_run_narrow(run, run->first, lk_rank_later(a, b), NULL, scratch);
+    const size_t certain = lk_run_rank_of(run, lk_rank_earlier(a, b), scratch);
+    if (certain < lk_run_count(run, scratch)) {
+        const lk_rank doubtful = lk_run_nth(run, certain + 1, scratch);
+        rest->sure = lk_rank_earlier(rest->sure, (lk_rank){doubtful.logit, doubtful.id - 1});
+    }
 }
 
 bool lk_rest_cut_by_total(lk_rest *rest, lk_run *run, const lk_run *whole, lk_end_finder *end_of,
@@ -154,27 +230,60 @@ bool lk_rest_cut_by_total(lk_rest *rest, lk_run *run, const lk_run *whole, lk_en
 {
     if (rest->holder)
         return rest->holder->cut_by_total(rest->holder, run, whole, end_of, value, scratch);
-    /* Weights are relative to the best token, so that must be known. */
-    if (rest->edited_bound >= run->best || (whole && whole->best != run->best))
+    if (whole && (!can_weigh(rest, run) || whole->best != run->best))
         return false;
-    lk_run all = lk_run_to_measure(whole ? whole : run, &scratch);
-    lk_run_rescale(&all, run->best, run->temperature);
-    double least, most;
-    weigh_rest(rest, run, whole ? rest->count : rest->most_left, &least, &most);
-    uint64_t known = lk_run_total(&all, scratch);
-    uint64_t lightest = rest->cut && !whole ? lk_run_total_through(run, rest->sure, scratch)
-                                            : known + (uint64_t)least;
-
-    lk_rank a = lk_rank_later(end_of(run, value, lightest, scratch), run->reach);
-    lk_rank b = lk_rank_later(end_of(run, value, known + (uint64_t)most, scratch), run->reach);
-    lk_rank soonest = lk_rank_earlier(a, b), latest = lk_rank_later(a, b);
-    lk_run_narrow(run, run->first, latest, NULL, scratch);
-    /* The true end lies between them, so any token after the soonest is in doubt. */
-    size_t certain = lk_run_rank_of(run, soonest, scratch);
-    if (certain < lk_run_count(run, scratch)) {
-        lk_rank doubtful = lk_run_nth(run, certain + 1, scratch);
-        rest->sure = lk_rank_earlier(rest->sure, (lk_rank){doubtful.logit, doubtful.id - 1});
+    /* If the rest may have the best token, nothing is sure, and any token may survive. */
+    uint64_t least = 0, most = 0;
+    if (can_weigh(rest, run)) {
+        lk_run all = lk_run_to_measure(whole ? whole : run, &scratch);
+        lk_run_rescale(&all, run->best, run->temperature);
+        most = whole ? weigh_by_sums(rest, run, rest->count, &least)
+                     : weigh_survivors(rest, run, INT32_MAX, &least, scratch);
+        const uint64_t known = lk_run_total(&all, scratch);
+        const uint64_t lightest =
+            rest->cut && !whole ? least_total(rest, run, scratch) : known + least;
+        const lk_rank a = lk_rank_later(end_of(run, value, lightest, scratch), run->reach);
+        const lk_rank b = lk_rank_later(end_of(run, value, known + most, scratch), run->reach);
+        end_between(rest, run, a, b, scratch);
     }
-    lk_rest_note_cut(rest, run);
+    advise_lighter(rest, run, most, 0);
+    rest->cut = rest->cut_by_total = true;
     return true;
+}
+
+/* The weight of a run's tokens through a place in rank: before a token in id order, and after. */
+typedef struct {
+    uint64_t before, after;
+} sides;
+
+static sides weigh_sides(const lk_run *run, lk_rank through, lk_rank token, lk_scratch scratch)
+{
+    return (sides){lk_run_total_through(run, through, token.id, scratch),
+                   lk_run_total_through(run, through, INT32_MAX, scratch) -
+                       lk_run_total_through(run, through, token.id + 1, scratch)};
+}
+
+/* The draw gives a token if before <= floor(u * (before + own + after)) < before + own. More weight
+ * before it can break only the first of these, and more after it only the second. */
+bool lk_rest_leaves_draw(lk_rest *rest, lk_run *run, double u, lk_scratch scratch)
+{
+    const int32_t id = lk_run_draw(run, u, scratch);
+    const lk_rank drawn = {lk_run_at(run, id), id};
+    const bool weighs = can_weigh(rest, run);
+    const uint64_t own = lk_weight_of(&run->scale, drawn.logit);
+    sides most = weigh_sides(run, run->last, drawn, scratch);
+    const sides least = weighs ? weigh_sides(run, rest->sure, drawn, scratch) : most;
+    const uint64_t weight =
+        weighs ? weigh_survivors(rest, run, INT32_MAX, &(uint64_t){0}, scratch) : 0;
+
+    const double odds = fmax(u, 0x1p-53) / (1 - u);
+    advise_lighter(rest, run, weight,
+                   fmin((double)(own + least.after) * odds - (double)most.before,
+                        (double)(least.before + own) / odds - (double)most.after));
+    most.after += weight;
+    if (!weighs || !lk_rest_is_after(rest, drawn) ||
+        lk_share_of(u, least.before + own + most.after) >= least.before + own)
+        return false;
+    most.before += weigh_survivors(rest, run, id, &(uint64_t){0}, scratch);
+    return lk_share_of(u, most.before + own + least.after) >= most.before;
 }

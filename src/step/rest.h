@@ -17,6 +17,12 @@ struct lk_rest_holder {
                          lk_end_finder *end_of, double value, lk_scratch scratch);
 };
 
+/* What to take for the next try. It only picks the way, and proves nothing. */
+typedef struct {
+    float floor; /* the tokens that reach this would probably settle the step; or -FLT_MAX */
+    float band;  /* if not 0: the sum of the rest's bounds will decide, most of all so far down */
+} lk_advice;
+
 /* All zero is no rest. */
 typedef struct {
     size_t count;
@@ -30,11 +36,16 @@ typedef struct {
     float edited_bound;
     size_t touched; /* no more of its tokens were banned or edited */
 
+    /* Or NULL. It has a bound for each token, banned and edited, and the rest's are those up to
+     * `bound`. They limit its weight far better than their number does, for a pass over them. */
+    const lk_view *bounds;
+
     /* What the cuts have done. */
     lk_rank sure;
-    bool cut;         /* a cut fell somewhere past `sure` */
-    size_t most_left; /* of its tokens, as top-k limits them */
-    float wanted;     /* knowing the tokens that reach this would settle the first cut */
+    bool cut;          /* a cut fell somewhere past `sure` */
+    bool cut_by_total; /* one such went by a total */
+    size_t most_left;  /* of its tokens, as top-k limits them */
+    lk_advice advice;
 
     lk_rest_holder *holder; /* or NULL */
 } lk_rest;
@@ -91,5 +102,8 @@ void lk_rest_cut_top_k(lk_rest *rest, lk_run *run, size_t k, lk_scratch scratch)
  * nothing can be said. */
 bool lk_rest_cut_by_total(lk_rest *rest, lk_run *run, const lk_run *whole, lk_end_finder *end_of,
                           double value, lk_scratch scratch);
+
+/* After the stages: whether the whole row draws the same token at `u` as this open run does. */
+bool lk_rest_leaves_draw(lk_rest *rest, lk_run *run, double u, lk_scratch scratch);
 
 #endif

@@ -12,34 +12,46 @@ static size_t with_spares(size_t needed)
     return needed + needed / 4 + 2;
 }
 
-static bool hold_candidates(lk_provider *provide, lk_step *step, lk_ask *ask, lk_scratch scratch)
+static bool hold_candidates(lk_provider *provide, lk_step *step, const lk_ask *ask,
+                            lk_scratch scratch)
 {
-    lk_candidates found;
+    lk_candidates found = {0};
     if (!provide(step, ask, &found, &scratch))
         return false;
     const float bound = found.floor == -FLT_MAX ? -INFINITY : lk_below(found.floor);
     lk_step_hold(step, &found.list, lk_rest_below(bound, step->s->vocab - found.list.n));
-    ask->below = found.floor;
+    if (found.as_row)
+        lk_step_lay_out(step, &found.list);
+    if (step->source && step->in_list && ask->advice.band > 0)
+        step->rest.bounds = &step->view;
     return true;
+}
+
+static bool is_settled(lk_step *step, lk_status *status, lk_scratch scratch)
+{
+    if (lk_step_try(step, status, scratch) && !lk_rest_is_open(&step->rest, &step->run))
+        return true;
+    /* For a row that is at hand, more tokens cost less than this proof. */
+    if (*status != LK_OK || !step->options.only_draws || !step->source)
+        return false;
+    const double u = step->options.u ? *step->options.u : lk_uniform(step->s, LK_FOR_DRAW);
+    return lk_rest_leaves_draw(&step->rest, &step->run, u, scratch);
 }
 
 static bool settle_with(lk_provider *provide, lk_step *step, lk_status *status, lk_scratch scratch)
 {
-    lk_ask ask = {0, with_spares(step->plan.needed), FLT_MAX, -FLT_MAX};
+    lk_ask ask = {0, with_spares(step->plan.needed), {-FLT_MAX, 0}};
     while (ask.round < MOST_ROUNDS && hold_candidates(provide, step, &ask, scratch)) {
-        /* A list too long for the workspace's has taken the memory of the provider's bounds. */
+        /* A list that is laid out as a row has taken the memory of the provider's bounds. */
         const bool is_last = step->rest.count == 0 || !step->in_list;
         *status = lk_step_prepare(step, scratch);
-        if (*status == LK_OK && lk_step_try(step, status, scratch) &&
-            !lk_rest_is_open(&step->rest, &step->run))
+        if (*status == LK_OK && is_settled(step, status, scratch))
             return true;
         /* Whether the bans yield, or a NaN is the row's first fault, is for the whole row to say.
          */
         if (is_last || *status == LK_ERR_EMPTY || *status == LK_ERR_NAN)
             return false;
-        ask.round++;
-        ask.count *= GROWTH;
-        ask.wanted = step->rest.wanted < ask.below ? step->rest.wanted : -FLT_MAX;
+        ask = (lk_ask){ask.round + 1, GROWTH * ask.count, step->rest.advice};
     }
     return false;
 }

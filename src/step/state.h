@@ -35,6 +35,10 @@ typedef struct {
 
     /* No token of it will be accepted, so it keeps nothing for the sampler to learn from. */
     bool aside;
+
+    /* Only the token that it draws is wanted, so it may stop while other survivors are in doubt. */
+    bool only_draws;
+    const double *u; /* where it draws; NULL for the sampler's own random number */
 } lk_step_options;
 
 /* It points into itself, so it must stay where it was begun. */
@@ -94,6 +98,7 @@ float lk_step_edited_bound(lk_step *step, const lk_list *listed, float bound, lk
 /* Each takes logits to work on. Those of a list go to the workspace's, or are laid out as a row. */
 void lk_step_hold_view(lk_step *step, lk_view view);
 void lk_step_hold(lk_step *step, const lk_list *list, lk_rest rest);
+void lk_step_lay_out(lk_step *step, const lk_list *list);
 
 /* Checks a sparse row and copies it, in its own order, to the scratch. */
 lk_status lk_step_read_sparse(const lk_step *step, lk_list *list, lk_rest *rest,

@@ -154,20 +154,26 @@ int32_t lk_step_sample(lk_step *step)
     return token;
 }
 
-lk_status lk_sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32_t *token)
+static lk_status sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, const double *u,
+                        int32_t *token)
 {
     lk_step step;
-    lk_status status = token ? lk_step_run(&step, s, row, ws) : LK_ERR_ARGUMENT;
+    lk_status status = token ? lk_step_begin(&step, s, row, ws) : LK_ERR_ARGUMENT;
+    if (status != LK_OK)
+        return status;
+    step.options = (lk_step_options){.only_draws = !lk_draw_reads_survivors(s), .u = u};
+    status = lk_step_settle(&step);
     if (status == LK_OK)
-        *token = lk_step_sample(&step);
+        *token = u ? draw_at(&step, *u) : lk_step_sample(&step);
     return status;
+}
+
+lk_status lk_sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32_t *token)
+{
+    return sample(s, row, ws, NULL, token);
 }
 
 lk_status lk_sample_at(lk_sampler *s, const lk_row *row, lk_workspace *ws, double u, int32_t *token)
 {
-    lk_step step;
-    lk_status status = token && u >= 0 && u < 1 ? lk_step_run(&step, s, row, ws) : LK_ERR_ARGUMENT;
-    if (status == LK_OK)
-        *token = draw_at(&step, u);
-    return status;
+    return u >= 0 && u < 1 ? sample(s, row, ws, &u, token) : LK_ERR_ARGUMENT;
 }

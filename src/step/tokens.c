@@ -8,24 +8,28 @@ void lk_step_hold_view(lk_step *step, lk_view view)
     step->rest = (lk_rest){0};
 }
 
+void lk_step_lay_out(lk_step *step, const lk_list *list)
+{
+    lk_list_write(step->row.kernels, list, step->s->vocab, -INFINITY, step->ws->view.patch);
+    step->in_list = false;
+    step->view = step->row;
+    step->view.logits = step->ws->view.patch;
+    step->view.dtype = LK_F32;
+}
+
 void lk_step_hold(lk_step *step, const lk_list *list, lk_rest rest)
 {
-    lk_workspace *ws = step->ws;
     step->rest = rest;
-    step->in_list = list->n <= lk_listed_limit(step->s->vocab) && !step->options.as_row;
-    if (step->in_list) {
-        step->list = ws->listed;
-        step->list.n = list->n;
-        if (list->ids == ws->listed.ids)
-            return;
-        memcpy(step->list.logits, list->logits, list->n * sizeof *list->logits);
-        memcpy(step->list.ids, list->ids, list->n * sizeof *list->ids);
+    if (list->n > lk_listed_limit(step->s->vocab) || step->options.as_row) {
+        lk_step_lay_out(step, list);
         return;
     }
-    lk_list_write(step->row.kernels, list, step->s->vocab, -INFINITY, ws->view.patch);
-    step->view = step->row;
-    step->view.logits = ws->view.patch;
-    step->view.dtype = LK_F32;
+    step->in_list = true;
+    step->list = (lk_list){step->ws->listed.logits, step->ws->listed.ids, list->n};
+    if (list->ids != step->list.ids) {
+        memcpy(step->list.logits, list->logits, list->n * sizeof *list->logits);
+        memcpy(step->list.ids, list->ids, list->n * sizeof *list->ids);
+    }
 }
 
 /* Whether each id is in the vocabulary and there once. Only the words that it needs of a bitmap are

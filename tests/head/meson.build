@@ -8,7 +8,7 @@ head_toy_dep = declare_dependency(
   dependencies: [oracle_dep, logitkit_internal_dep],
 )
 
-foreach name : ['bounds', 'calls', 'risk', 'rows', 'saved', 'steps', 'table', 'transform', 'trust']
+foreach name : ['bounds', 'calls', 'risk', 'rows', 'saved', 'steps', 'stopping', 'table', 'transform', 'trust']
   program = executable(
     name,
     name + '.c',

@@ -105,7 +105,8 @@ TEST(settings_decide_between_a_few_tokens_and_the_whole_row)
 static float bound_after(rig *g, const lk_row *row, lk_param param, double value)
 {
     int32_t token;
-    const uint32_t last_tokens[VOCAB / 32] = {[VOCAB / 32 - 1] = UINT32_MAX};
+    uint32_t last_tokens[VOCAB / 32] = {0}; /* so that token 0 is never tightened */
+    memset(last_tokens + 1, 0xff, sizeof last_tokens - sizeof *last_tokens);
     lk_row masked = *row;
     masked.allowed = last_tokens;
     masked.allowed_words = COUNT(last_tokens);

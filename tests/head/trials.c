@@ -26,6 +26,31 @@ static void choose_first_cut(rng *r, twin *t)
     }
 }
 
+/* Settings that only a bound on the weight of all other tokens can settle. */
+static void choose_cut_by_weight(rng *r, twin *t)
+{
+    const double temperatures[] = {0.1, 0.3, 0.6, 0.7}, shares[] = {0.5, 0.9, 0.95, 1, 1};
+    if (rng_one_in(r, 2))
+        twin_preset(t, "llama.cpp");
+    twin_set(t, LK_TEMPERATURE, RNG_PICK(r, temperatures));
+    twin_set(t, LK_TOP_P, RNG_PICK(r, shares));
+    twin_set(t, LK_TOP_K, rng_one_in(r, 4) ? 1000 : 0);
+    twin_set(t, LK_MIN_P, rng_one_in(r, 2) ? 0.05 : 0);
+    twin_set(t, LK_EPSILON_CUTOFF, rng_one_in(r, 6) ? 0.003 : 0);
+    twin_set(t, LK_MIN_KEEP, rng_one_in(r, 6) ? 5 : 1);
+}
+
+/* As a grammar does inside a number or a name. */
+static void allow_few(rng *r, test_row *whole)
+{
+    const size_t vocab = whole->row.count;
+    row_mask_fill(whole, (vocab + 31) / 32, 0);
+    for (size_t n = rng_between(r, 1, 200); n > 0; n--) {
+        const size_t id = rng_below(r, vocab);
+        whole->mask[id / 32] |= 1U << id % 32;
+    }
+}
+
 /* As a grammar does that forbids what the model wants most. */
 static void forbid_the_best(test_row *whole)
 {
@@ -42,13 +67,19 @@ static void forbid_the_best(test_row *whole)
 void choose_trial(rng *r, twin *t, const palette *p, test_row *whole)
 {
     twin_reset(t);
-    choose_stages(r, t);
-    if (!rng_one_in(r, 64))
-        choose_first_cut(r, t);
+    if (rng_one_in(r, 4)) {
+        choose_cut_by_weight(r, t);
+    } else {
+        choose_stages(r, t);
+        if (!rng_one_in(r, 32))
+            choose_first_cut(r, t);
+    }
     if (!rng_one_in(r, 4))
         choose_edits(r, t, p);
-    const size_t mask = rng_below(r, 8);
-    if (mask == 0) {
+    const size_t mask = rng_below(r, 9);
+    if (mask == 8) {
+        allow_few(r, whole);
+    } else if (mask == 0) {
         forbid_the_best(whole);
     } else if (mask < 3) {
         row_mask_randomly(r, whole);
