@@ -111,8 +111,15 @@ void lk_counts_drop(lk_counts *counts, const lk_text *text, size_t start, size_t
     counts->end = without(counts->end, start, n);
 }
 
-size_t lk_counts_find(const lk_counts *counts, int32_t id)
+size_t lk_counts_find(const lk_counts *counts, const int32_t *ids, size_t n,
+                      uint32_t *const times[LK_TALLIES])
 {
-    const uint32_t entry = counts->buckets[find_bucket(counts, id)];
-    return entry ? entry - 1 : counts->n;
+    size_t found = 0;
+    for (size_t i = 0; i < n; i++) {
+        uint32_t entry = counts->buckets[find_bucket(counts, ids[i])];
+        for (int tally = 0; tally < LK_TALLIES; tally++)
+            times[tally][i] = entry ? counts->times[tally][entry - 1] : 0;
+        found += entry != 0;
+    }
+    return found;
 }

@@ -31,7 +31,8 @@ void lk_counts_move(lk_counts *counts, const lk_text *text, const size_t begin[L
 /* The n tokens from position `start` on are about to be taken out of the text. */
 void lk_counts_drop(lk_counts *counts, const lk_text *text, size_t start, size_t n);
 
-/* A token's index in the arrays, or n if neither stretch holds it. */
-size_t lk_counts_find(const lk_counts *counts, int32_t id);
+/* Writes how often each of these tokens occurs in each stretch. Returns how many occur at all. */
+size_t lk_counts_find(const lk_counts *counts, const int32_t *ids, size_t n,
+                      uint32_t *const times[LK_TALLIES]);
 
 #endif

@@ -9,29 +9,40 @@ static void edit_view(lk_editor editor, const lk_targets *targets)
     lk_view_patch(&step->view, &step->ws->view, targets->ids, logits, targets->n);
 }
 
-static void edit_listed(const lk_editor *editor, lk_targets one, size_t target, size_t place)
+/* Changes the listed tokens from a place on, for which `targets` has the operands. */
+static void change_listed(lk_editor editor, lk_targets targets, size_t place, size_t n)
 {
-    lk_step *step = editor->step;
-    float logit[LK_SLACK] = {step->list.logits[place]};
-    one.ids = step->list.ids + place;
-    one.n = 1;
-    for (size_t i = 0; i < 2 && one.operands[i]; i++)
-        one.operands[i] = (const uint32_t *)one.operands[i] + target;
-    one.change(editor, &one, logit);
-    /* The fast paths trust the table, and would give a wrong token if it were wrong. */
-    LK_ASSERT(editor->may_raise || !(logit[0] > step->list.logits[place]));
-    step->list.logits[place] = logit[0];
-    step->rest.touched--;
+    float *listed = editor.step->list.logits + place;
+    float *logits = memcpy(lk_take(&editor.scratch, n), listed, n * sizeof *listed);
+    targets.ids = editor.step->list.ids + place;
+    targets.n = n;
+    targets.change(&editor, &targets, logits);
+    for (size_t i = 0; i < n; i++) /* the fast paths trust the table */
+        LK_ASSERT(editor.may_raise || !(logits[i] > listed[i]));
+    memcpy(listed, logits, n * sizeof *listed);
 }
 
-static void edit_list(const lk_editor *editor, const lk_targets *targets)
+static void edit_list(lk_editor editor, const lk_targets *targets)
 {
-    const lk_list *list = &editor->step->list;
-    for (size_t i = 0; i < (targets->find ? list->n : targets->n); i++) {
-        const size_t target = targets->find ? targets->find(targets, list->ids[i]) : i;
-        const size_t place = targets->find ? i : lk_find_id(list->ids, list->n, targets->ids[i]);
-        if (target < targets->n && place < list->n)
-            edit_listed(editor, *targets, target, place);
+    const lk_list *list = &editor.step->list;
+    lk_targets listed = *targets;
+    if (targets->look_up) {
+        uint32_t *operands[] = {lk_take(&editor.scratch, list->n),
+                                lk_take(&editor.scratch, list->n)};
+        editor.step->rest.touched -= targets->look_up(targets, list, operands);
+        listed.operands[0] = operands[0];
+        listed.operands[1] = operands[1];
+        change_listed(editor, listed, 0, list->n);
+        return;
+    }
+    for (size_t i = 0; i < targets->n; i++) {
+        const size_t place = lk_find_id(list->ids, list->n, targets->ids[i]);
+        if (place == list->n)
+            continue;
+        for (size_t j = 0; j < 2 && targets->operands[j]; j++)
+            listed.operands[j] = (const uint32_t *)targets->operands[j] + i;
+        change_listed(editor, listed, place, 1);
+        editor.step->rest.touched--;
     }
 }
 
@@ -58,7 +69,7 @@ void lk_edit_tokens(lk_editor editor, const lk_targets *targets)
     if (editor.bound)
         edit_bound(editor, *targets);
     else if (editor.step->in_list)
-        edit_list(&editor, targets);
+        edit_list(editor, targets);
     else
         edit_view(editor, targets);
 }

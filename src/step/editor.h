@@ -24,13 +24,14 @@ struct lk_targets {
     size_t n;
     const void *operands[2]; /* 32 bits for each token, such as its bias; or NULL */
 
-    /* Changes the tokens' logits. It may be given only some of the tokens, with their operands. */
+    /* Changes the tokens' logits. It may be given those of a list instead, with their operands. */
     void (*change)(const lk_editor *editor, const lk_targets *targets, float *logits);
     const void *context;
 
-    /* Optional, for many tokens: the index of an id's operands, or n if it is not touched. The cost
-     * of editing a list then follows the list. */
-    size_t (*find)(const lk_targets *targets, int32_t id);
+    /* Optional, for many tokens, so that the cost of editing a list follows the list. It writes the
+     * listed tokens' operands, such that `change` leaves alone those that are not touched, and
+     * returns how many are. */
+    size_t (*look_up)(const lk_targets *targets, const lk_list *list, uint32_t *const operands[2]);
 };
 
 void lk_edit_tokens(lk_editor editor, const lk_targets *targets);

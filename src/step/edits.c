@@ -34,9 +34,18 @@ static void bias_one(void *editor, int32_t token, float value)
                    &(lk_targets){&token, 1, {&value}, .change = add_operands});
 }
 
-static size_t find_ascending(const lk_targets *targets, int32_t id)
+static size_t look_up_bias(const lk_targets *targets, const lk_list *list,
+                           uint32_t *const operands[2])
 {
-    return lk_find_id(targets->ids, targets->n, id);
+    const float *values = targets->operands[0];
+    float *listed = (float *)operands[0];
+    size_t found = 0;
+    for (size_t i = 0; i < list->n; i++) {
+        const size_t index = lk_find_id(targets->ids, targets->n, list->ids[i]);
+        listed[i] = index < targets->n ? values[index] : -0.0f; /* 0 would change a logit of -0 */
+        found += index < targets->n;
+    }
+    return found;
 }
 
 static effect bias_effect(const lk_step *step)
@@ -51,7 +60,7 @@ static void bias(lk_editor editor)
                                          list->n,
                                          {list->values.data},
                                          add_operands,
-                                         .find = find_ascending});
+                                         .look_up = look_up_bias});
 }
 
 static effect sequence_bias_effect(const lk_step *step)
@@ -96,20 +105,26 @@ static void map_set(const lk_editor *editor, const lk_targets *targets, float *l
     const set_edit *edit = targets->context;
     shift(logits, targets->n, -editor->step->options.origin);
     for (size_t i = 0; i < targets->n; i++)
-        logits[i] = isfinite(logits[i]) ? edit->map(logits[i], edit->parameter) : logits[i];
+        if (isfinite(logits[i]) && lk_set_has(edit->set, targets->ids[i]))
+            logits[i] = edit->map(logits[i], edit->parameter);
     shift(logits, targets->n, editor->step->options.origin);
 }
 
-static size_t find_in_set(const lk_targets *targets, int32_t id)
+static size_t count_in_set(const lk_targets *targets, const lk_list *list,
+                           uint32_t *const operands[2])
 {
-    return lk_set_has(((const set_edit *)targets->context)->set, id) ? 0 : targets->n;
+    (void)operands;
+    size_t found = 0;
+    for (size_t i = 0; i < list->n; i++)
+        found += lk_set_has(((const set_edit *)targets->context)->set, list->ids[i]);
+    return found;
 }
 
 static void edit_set(lk_editor editor, set_edit edit)
 {
     lk_edit_tokens(
         editor,
-        &(lk_targets){lk_tokens_in(edit.set), edit.set->n, {0}, map_set, &edit, find_in_set});
+        &(lk_targets){lk_tokens_in(edit.set), edit.set->n, {0}, map_set, &edit, count_in_set});
 }
 
 /* The repetition penalty that the source's tokens get. */
@@ -190,9 +205,11 @@ static void penalize_counted(const lk_editor *editor, const lk_targets *targets,
         logits[i] = lk_set_has(exempt, targets->ids[i]) ? before[i] : logits[i];
 }
 
-static size_t find_counted(const lk_targets *targets, int32_t id)
+static size_t look_up_counts(const lk_targets *targets, const lk_list *list,
+                             uint32_t *const operands[2])
 {
-    return lk_counts_find(((const counted_edit *)targets->context)->counts, id);
+    return lk_counts_find(((const counted_edit *)targets->context)->counts, list->ids, list->n,
+                          operands);
 }
 
 static void penalize(lk_editor editor, bool repetition, bool frequency)
@@ -205,7 +222,7 @@ static void penalize(lk_editor editor, bool repetition, bool frequency)
          frequency ? (float)lk_param_of(editor.s, LK_PRESENCE_PENALTY) : 0}};
     const lk_targets targets = {
         counts->ids,      counts->n, {counts->times[LK_REPEATS], counts->times[LK_FREQUENCIES]},
-        penalize_counted, &edit,     find_counted};
+        penalize_counted, &edit,     look_up_counts};
     lk_edit_tokens(editor, &targets);
 }
 

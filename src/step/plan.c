@@ -7,15 +7,6 @@
 /* Only a first guess: min-p keeps about ten tokens of a usual row. */
 #define USUAL_SURVIVORS ((size_t)16)
 
-bool lk_stage_is_on(const lk_sampler *s, const lk_stage_row *stage)
-{
-    double value = lk_param_of(s, stage->param);
-    if (stage->traits & LK_REPLACED && lk_param_of(s, LK_MIROSTAT) != 0)
-        return false;
-    return (value >= 0 && value != stage->off) ||
-           (stage->id == LK_STAGE_TEMPERATURE && lk_temperature_is_dynamic(s));
-}
-
 /* ---- The order ---- */
 
 /* The listed stages, and then the others in default order. */

@@ -53,7 +53,13 @@ static inline size_t lk_top_h_tokens(const lk_sampler *s)
     return lk_greatest(lk_size_of(s, LK_MIN_KEEP), LK_TOP_H_TOKENS);
 }
 
-bool lk_stage_is_on(const lk_sampler *s, const lk_stage_row *stage);
+static inline bool lk_stage_is_on(const lk_sampler *s, const lk_stage_row *stage)
+{
+    double value = lk_param_of(s, stage->param);
+    if (value == stage->off || value < 0)
+        return stage->id == LK_STAGE_TEMPERATURE && lk_temperature_is_dynamic(s);
+    return !(stage->traits & LK_REPLACED) || lk_param_of(s, LK_MIROSTAT) == 0;
+}
 
 typedef struct {
     /* In the order that they run. Those that are off are left out, unless the caller has stages,
