@@ -99,12 +99,13 @@ typedef struct {
 extern const lk_head_kernels lk_scalar_head, lk_portable_head, lk_avx2_head, lk_avx512_head,
     lk_neon_head;
 
-/* Starts loading some bytes. */
-static inline void lk_prefetch(const void *bytes, size_t size)
+/* Starts loading some bytes into the second cache. gcc drops a call that only prefetches, so
+ * this must be inlined. */
+SPECIALIZED void lk_prefetch(const void *bytes, size_t size)
 {
     for (size_t at = 0; at < size - 1; at += 64)
-        LK_PREFETCH((const char *)bytes + at);
-    LK_PREFETCH((const char *)bytes + size - 1);
+        LK_PREFETCH_L2((const char *)bytes + at);
+    LK_PREFETCH_L2((const char *)bytes + size - 1);
 }
 
 /* The lesser of a token's two bounds. `picked` sums the rounded coordinates whose bits are 1. */

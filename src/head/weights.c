@@ -9,8 +9,11 @@
 
 #define LARGEST_VALUE 1e12f
 
-/* A row to score is often on a page that the CPU must first look up. That is begun ahead. */
-#define ROWS_AHEAD ((size_t)2)
+/* Scattered rows are prefetched in runs of about this many bytes. The CPU then looks their pages
+ * up side by side, which halves the time. */
+#define BYTES_A_RUN ((size_t)16384)
+
+#define ROWS_AHEAD ((size_t)2) /* in a stream, for the look-up of the next page */
 
 static bool values_valid(const lk_head_weights *w)
 {
@@ -122,7 +125,7 @@ uint64_t lk_weights_checksum(const lk_head_weights *weights, size_t group)
 }
 
 /* Rows from far apart are read side by side: one core gets a third more from memory that way. */
-void lk_weights_score(const lk_head_weights *weights, const float *state, const int32_t *ids,
+static void score_run(const lk_head_weights *weights, const float *state, const int32_t *ids,
                       size_t n, float *logits)
 {
     const lk_method_kernels *kernels = lk_active_methods();
@@ -137,6 +140,19 @@ void lk_weights_score(const lk_head_weights *weights, const float *state, const 
         kernels->row_dots(rows, weights->dtype, weights->width, state, dots);
         for (size_t t = 0, i = first; i < n; t++, i += apart)
             logits[i] = weights->bias ? dots[t] + weights->bias[ids[i]] : dots[t];
+    }
+}
+
+void lk_weights_score(const lk_head_weights *weights, const float *state, const int32_t *ids,
+                      size_t n, float *logits)
+{
+    const size_t row_size = weights->width * lk_dtype_size(weights->dtype);
+    const bool scattered = n > 0 && (size_t)(ids[n - 1] - ids[0]) >= 2 * n;
+    const size_t run = scattered ? lk_div_up(BYTES_A_RUN, LK_TILE * row_size) * LK_TILE : n;
+    for (size_t first = 0, fetched = 0; first < n; first += run) {
+        for (; scattered && fetched < lk_least(first + 2 * run, n); fetched++)
+            lk_prefetch(row_of(weights, (size_t)ids[fetched]), row_size);
+        score_run(weights, state, ids + first, lk_least(run, n - first), logits + first);
     }
 }
 

@@ -25,7 +25,7 @@
 #define FOR_EACH(i, n) UNROLLED for (size_t i = 0; i < (n); i++)
 
 #define PAGE ((uintptr_t)4096)
-#define RECORDS_AHEAD ((size_t)16)
+#define RECORDS_A_RUN ((size_t)128)
 #define RECORDS_AT_ONCE ((size_t)4)
 #define WORDS_AT_ONCE ((size_t)32) /* each adds up to eight bytes to a sum of 16 bits */
 
@@ -35,7 +35,7 @@
 /* Called for each line in turn, this fetches the next two pages, a line of each by turns. One core
  * gets a sixth more from memory with two streams than with one. On Zen 4 a step takes a sixth
  * less if they stop at the second cache. */
-static inline void fetch_ahead(const uint8_t *line)
+SPECIALIZED void fetch_ahead(const uint8_t *line)
 {
     const uintptr_t pair = 2 * PAGE, place = (uintptr_t)line % pair / LK_PANEL;
     const uintptr_t next = (uintptr_t)line / pair * pair + pair; /* may be past the index */
@@ -207,16 +207,15 @@ static inline void tighten_group(const lk_probe *probe, const uint8_t *records, 
         probe->bounds[ids[i]] = lk_tightened(probe, record[i], totals[i], (size_t)ids[i]);
 }
 
+/* Each record is likely on a page that the CPU must look up. A long run of nothing but prefetches
+ * overlaps many look-ups: on Zen 4 it takes two thirds of the time of one prefetch for each turn. */
 static void tighten(const lk_probe *probe, const uint8_t *records, const int32_t *ids, size_t n)
 {
     const size_t size = lk_record_size(&probe->shape);
     size_t i = 0;
     for (size_t fetched = 0; i + RECORDS_AT_ONCE <= n; i += RECORDS_AT_ONCE) {
-        for (; fetched < lk_least(i + RECORDS_AHEAD, n); fetched++) {
+        for (; i % RECORDS_A_RUN == 0 && fetched < lk_least(i + 2 * RECORDS_A_RUN, n); fetched++)
             lk_prefetch(records + (size_t)ids[fetched] * size, size);
-            LK_PREFETCH(probe->sums + ids[fetched]);
-            LK_PREFETCH(probe->bounds + ids[fetched]);
-        }
         tighten_group(probe, records, ids + i);
     }
     lk_scalar_head.tighten(probe, records, ids + i, n - i);

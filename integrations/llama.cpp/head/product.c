@@ -3,7 +3,7 @@
 #include <ggml-cpu.h>
 #include <stdlib.h>
 
-enum { ROWS_AHEAD = 2, PAGES_AHEAD = 8, CACHE_LINE = 64 };
+enum { ROWS_AHEAD = 4, BYTES_A_RUN = 16384, CACHE_LINE = 64 };
 
 /* ggml rounds the state to these for Q6_K, and has no public way back. */
 typedef struct {
@@ -82,20 +82,17 @@ void lk_llama_product_round_state(lk_llama_product *product)
         product->state[i] *= product->recipe.scale;
 }
 
-/* The rows are scattered. One byte of a far row starts the look-up of its page. */
-static void prefetch_ahead(const struct ggml_tensor *weights, const int32_t *ids, size_t n)
-{
+/* Into the second cache. gcc drops a call that only prefetches, so this must be inlined. */
 #if defined(__GNUC__)
-    if (n > ROWS_AHEAD) {
-        const char *row = row_of(weights, (size_t)ids[ROWS_AHEAD]);
-        for (size_t offset = 0; offset < weights->nb[1]; offset += CACHE_LINE)
-            __builtin_prefetch(row + offset);
-        __builtin_prefetch(row + weights->nb[1] - 1);
-    }
-    if (n > PAGES_AHEAD)
-        __builtin_prefetch(row_of(weights, (size_t)ids[PAGES_AHEAD]));
-#endif
+static inline __attribute__((always_inline)) void prefetch_row(const char *row, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += CACHE_LINE)
+        __builtin_prefetch(row + offset, 0, 2);
+    __builtin_prefetch(row + size - 1, 0, 2);
 }
+#else
+#define prefetch_row(row, size) (void)0
+#endif
 
 bool lk_llama_product_score(void *product, const int32_t *ids, size_t n, float *logits)
 {
@@ -103,8 +100,15 @@ bool lk_llama_product_score(void *product, const int32_t *ids, size_t n, float *
     const struct ggml_tensor *weights = p->recipe.weights;
     const float *bias = p->recipe.bias ? p->recipe.bias->data : NULL;
     const ggml_vec_dot_t dot = ggml_get_type_traits_cpu(weights->type)->vec_dot;
-    for (size_t i = 0; i < n; i++) {
-        prefetch_ahead(weights, ids + i, n - i);
+    /* Scattered rows are prefetched in runs, so that the CPU looks their pages up side by side. */
+    const bool scattered = n > 0 && (size_t)(ids[n - 1] - ids[0]) >= 2 * n;
+    const size_t run = scattered ? BYTES_A_RUN / weights->nb[1] + 1 : 1;
+    for (size_t i = 0, fetched = 0, next_run = 0; i < n; i++) {
+        if (i == next_run) {
+            next_run += run;
+            for (; fetched < n && fetched < next_run + (scattered ? run : ROWS_AHEAD); fetched++)
+                prefetch_row(row_of(weights, (size_t)ids[fetched]), weights->nb[1]);
+        }
         dot((int)p->width, &logits[i], 0, row_of(weights, (size_t)ids[i]), 0, p->rounded, 0, 1);
         logits[i] = bias ? logits[i] + bias[ids[i]] : logits[i] * p->recipe.scale;
     }
