@@ -1,3 +1,5 @@
+/* What a sampler's settings alone decide: the order of its stages, and the tokens that they need.
+ */
 #include "step/plan.h"
 
 #include "base/doubles.h"
@@ -123,6 +125,9 @@ void lk_plan_make(const lk_sampler *s, lk_plan *plan)
 #define SCORED_FOR_EACH ((size_t)3)
 #define SCORED_FOR_BEST ((size_t)48) /* to find the best logit, and most of the weight */
 
+/* Bounds serve a cut at a small count; a cut that is shallow, as it ends near the best logit; and a
+ * sum of weights at a temperature that makes the rest light. One anywhere is enough, unless a stage
+ * that needs all tokens comes before it. */
 lk_screening lk_plan_screening(const lk_sampler *s, const lk_plan *plan, bool only_draws)
 {
     const size_t few = lk_least(s->vocab / 4, lk_greatest(128, s->vocab / 128));
@@ -151,10 +156,13 @@ lk_screening lk_plan_screening(const lk_sampler *s, const lk_plan *plan, bool on
 }
 
 /* A scattered row costs about seven times its share of the whole product, and a screen a sixth of
- * that product. With no screen to choose, any list is quicker than the whole row. */
+ * that product. */
+#define CHEAPER_THAN_A_SCREEN(vocab) ((vocab) / 40)
+
+/* With no screen to choose, even a long list is quicker than the whole row. */
 size_t lk_most_unscreened(const lk_sampler *s, lk_screening screening)
 {
-    return screening.first ? s->vocab / 40 : s->vocab / 2;
+    return screening.first ? CHEAPER_THAN_A_SCREEN(s->vocab) : s->vocab / 2;
 }
 
 /* A batch shares the product's reading of the weights, and the screen, but no scoring. */
@@ -167,5 +175,5 @@ bool lk_head_pays(const lk_sampler *s, size_t states)
     const lk_screening screening = lk_plan_screening(s, &plan, !lk_draw_reads_survivors(s));
     const lk_stored_list *allowed = &s->lists[LK_LIST_ALLOWED_IDS];
     return (screening.first && (states == 1 || !screening.by_weight)) ||
-           (lk_index_of(allowed) && allowed->n <= s->vocab / 40);
+           (lk_index_of(allowed) && allowed->n <= CHEAPER_THAN_A_SCREEN(s->vocab));
 }

@@ -166,7 +166,8 @@ static uint64_t weigh_by_sums(const lk_rest *rest, const lk_run *run, size_t cou
                                                        : rounded_up(high * LK_WEIGHT_ONE, count);
 }
 
-/* The most that the rest's survivors with ids below `end` can weigh at a run's scale. */
+/* The most that the rest's survivors with ids below `end` can weigh at a run's scale. Only a
+ * logsumexp gives a `least`, and only the tokens' own bounds make use of `end`. */
 static uint64_t weigh_survivors(const lk_rest *rest, const lk_run *run, int32_t end,
                                 uint64_t *least, lk_scratch scratch)
 {
@@ -205,8 +206,7 @@ static void advise_lighter(lk_rest *rest, const lk_run *run, uint64_t weight, do
 }
 
 /* The least that the survivors can weigh after a cut. A top-k may swap a known token past `sure`
- * for one of the rest, but that is no lighter. Only a cut by a total may have dropped it for
- * nothing. */
+ * for one of the rest, which is no lighter. A cut by a total may drop it with none in its place. */
 static uint64_t least_total(const lk_rest *rest, lk_run *run, lk_scratch scratch)
 {
     const uint64_t sure = lk_run_total_through(run, rest->sure, INT32_MAX, scratch);

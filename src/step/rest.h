@@ -20,7 +20,10 @@ struct lk_rest_holder {
 /* What to take for the next try. It only picks the way, and proves nothing. */
 typedef struct {
     float floor; /* the tokens that reach this would probably settle the step; or -FLT_MAX */
-    float band;  /* if not 0: the sum of the rest's bounds will decide, most of all so far down */
+
+    /* Not 0 if the sum of the rest's bounds will decide. It is then worth tightening those that lie
+     * up to this far below the floor. */
+    float band;
 } lk_advice;
 
 /* All zero is no rest. */

@@ -47,8 +47,7 @@ static bool settle_with(lk_provider *provide, lk_step *step, lk_status *status, 
         *status = lk_step_prepare(step, scratch);
         if (*status == LK_OK && is_settled(step, status, scratch))
             return true;
-        /* Whether the bans yield, or a NaN is the row's first fault, is for the whole row to say.
-         */
+        /* Only the whole row can say whether the bans yield, or a NaN is its first fault. */
         if (is_last || *status == LK_ERR_EMPTY || *status == LK_ERR_NAN)
             return false;
         ask = (lk_ask){ask.round + 1, GROWTH * ask.count, step->rest.advice};
