@@ -17,7 +17,7 @@ import torch
 import transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
-from logitkit.transformers import _decoding, generate
+from logitkit.transformers import _model_head, generate
 from tools.dev import results
 
 SOFTWARE = f"torch {torch.__version__}, transformers {transformers.__version__}"
@@ -67,7 +67,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
-    _decoding._MOST_ROWS_FOR_HEAD = max(arguments.rows)  # to show where that limit belongs
+    _model_head._MOST_ROWS_FOR_HEAD = max(arguments.rows)  # to show where that limit belongs
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     cases = []

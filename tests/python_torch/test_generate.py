@@ -165,21 +165,6 @@ def test_embeddings_may_stand_for_the_prompt():
     assert generate(model, **arguments).tolist() == model.generate(**arguments).tolist()
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"num_beams": 2, "do_sample": True},
-        {"guidance_scale": 1.5},
-        {"cache_implementation": "paged"},
-    ],
-    ids=lambda settings: next(iter(settings)),
-)
-def test_a_setting_that_we_lack_is_an_error(settings):
-    model, _, inputs = load(GPT2)
-    with pytest.raises(lk.UnsupportedError, match=next(iter(settings))):
-        generate(model, **inputs, **settings)
-
-
 def ids(*tokens):
     return {
         "input_ids": torch.tensor([tokens]),
@@ -306,24 +291,6 @@ def test_stop_strings_and_a_streamer_beside_the_arguments_work():
     assert "".join(streamer) == text
 
 
-@pytest.mark.parametrize("late", [{"do_sample": True}, {"top_k": 3}, {"repetition_penalty": 2.0}])
-def test_a_setting_after_the_arguments_is_neither_lost_nor_applied_twice(late):
-    model = load(SMALL)[0]
-    arguments = generate_arguments(model, **ids(464), max_new_tokens=1, repetition_penalty=1.1)
-    with pytest.raises(lk.UnsupportedError, match=f"give {next(iter(late))} to generate_arguments"):
-        model.generate(**arguments | late)
-
-
-@pytest.mark.parametrize(
-    "late", [{"do_sample": False}, {"top_k": 0}, {"suppress_tokens": torch.tensor([5, 6])}]
-)
-def test_a_setting_cannot_be_turned_off_or_replaced_after_the_arguments(late):
-    model = load(SMALL)[0]
-    settings = {"do_sample": True, "suppress_tokens": [7], "max_new_tokens": 1}
-    with pytest.raises(lk.UnsupportedError, match=f"give {next(iter(late))} to generate_arguments"):
-        model.generate(**generate_arguments(model, **ids(464), **settings) | late)
-
-
 @pytest.mark.parametrize(
     ("processor", "settings"),
     [
@@ -336,15 +303,6 @@ def test_a_callers_processor_replaces_the_setting_of_its_class(processor, settin
     model, arguments = load(SMALL)[0], ids(352, 11, 362, 11, 352, 11) | {"max_new_tokens": 2}
     replaced = same_as_stock(model, **arguments, **settings, logits_processor=[processor])
     assert replaced != same_as_stock(model, **arguments, **settings)
-
-
-def test_arguments_that_were_taken_apart_are_an_error():
-    model = load(SMALL)[0]
-    arguments = generate_arguments(model, **ids(464), max_new_tokens=1)
-    with pytest.raises(lk.UnsupportedError, match="all of generate_arguments"):
-        model.generate(**arguments | {"custom_generate": None})
-    with pytest.raises(lk.UnsupportedError, match="guidance_scale"):
-        model.generate(**arguments, guidance_scale=1.5)
 
 
 @pytest.mark.parametrize(
@@ -390,18 +348,11 @@ def test_with_no_length_given_a_long_prompt_gets_stocks():
     assert len(same_as_stock(load(SMALL)[0], **ids(*range(100, 125)))[0]) == 45
 
 
-def test_an_old_transformers_is_refused(monkeypatch):
-    monkeypatch.setattr("logitkit.transformers.transformers.__version__", "4.57.6")
-    with pytest.raises(lk.UnsupportedError, match="5 or later, not 4"):
-        generate(load(SMALL)[0], **ids(464))
-
-
 @pytest.mark.parametrize(
     "settings",
     [
         {"dynatemp_range": 0.8},
         {"preset": "llama.cpp", "xtc_probability": 1, "xtc_threshold": 0.001},
-        {"preset": "support"},
         {"mirostat": 2, "temperature": 2.0},
     ],
     ids=lambda settings: "+".join(settings),

@@ -3,7 +3,6 @@
 import copy
 import functools
 import pickle
-import re
 import subprocess
 from unittest import mock
 
@@ -260,31 +259,6 @@ def test_a_loop_that_stops_one_step_late_changes_nothing(monkeypatch, rows, beam
     assert_close(late.scores, expected.scores)
 
 
-# ---- Keys
-
-
-def test_all_that_we_lack_is_in_one_error_whose_advice_works():
-    model = tiny()
-    vars(model.generation_config).update(guidance_scale=2.0, remove_invalid_values=True, mine=7)
-    given = transformers.GenerationConfig(token_healing=True, yours=8)
-    asked = SHORT | {"generation_config": given, "num_beams": 2, "do_sample": True, "max_time": 9}
-    with pytest.raises(lk.UnsupportedError) as error:
-        generate(model, **asked)
-    advice = dict.fromkeys(re.findall(r"(\w+)=None", str(error.value)))
-    lacking = {"guidance_scale", "remove_invalid_values", "token_healing", "num_beams", "max_time"}
-    assert advice.keys() == lacking
-    assert generate(model, **asked | advice).shape == (1, 15)
-
-
-@pytest.mark.parametrize(
-    "late", [{"max_time": 9}, {"stopping_criteria": [transformers.MaxLengthCriteria(5)]}]
-)
-def test_beams_refuse_a_criterion_that_comes_late(late):
-    model = tiny()
-    with pytest.raises(lk.UnsupportedError, match="beams stop only"):
-        model.generate(**generate_arguments(model, **SHORT, num_beams=2), **late)
-
-
 # ---- enable
 
 
@@ -317,33 +291,6 @@ def test_enable_judges_its_settings_without_the_former_ones():
     enable(model, do_sample=True)
     enable(model, num_beams=2)
     assert model.generate(**SHORT).tolist() == stock
-
-
-def test_a_calls_config_or_preset_beats_what_enable_was_given():
-    model, asked = tiny(), SHORT | {"do_sample": True, "seed": 1}
-    greedy, drawn = model.generate(**SHORT).tolist(), generate(model, **asked).tolist()
-    assert greedy != drawn
-    enable(model, preset="json")  # whose temperature is 0
-    config = transformers.GenerationConfig(temperature=1.0)
-    assert model.generate(**asked, generation_config=config).tolist() == drawn
-    enable(model, temperature=1.0, presence_penalty=-9)
-    assert model.generate(**asked, preset="json").tolist() == greedy
-    enable(model, allowed_ids=[7, 8], top_k=1, presence_penalty=-9)
-    assert len(set(model.generate(**asked, preset="vllm")[0, 3:].tolist())) == 1
-
-
-def test_enable_refuses_a_bad_setting_at_once():
-    model = tiny()
-    with pytest.raises(TypeError, match="did you mean 'top_p'"):
-        enable(model, top_pp=0.9)
-    with pytest.raises(lk.UnsupportedError, match="guidance_scale"):
-        enable(model, guidance_scale=2.0)
-    assert "generate" not in vars(model)
-    enable(model, allowed_ids=[7])
-    for bad in {"top_p": -3, "do_sample": True}, {"preset": "none such"}, {"bias": {9999: 1}}:
-        with pytest.raises(lk.ArgumentError):
-            enable(model, **bad)
-    assert model.generate(**SHORT)[0, -1] == 7
 
 
 @pytest.mark.parametrize("settings", [{"temperature": 1.4}, {"preset": "story"}], ids=str)

@@ -95,10 +95,10 @@ def meson_test(record, tmp_path_factory):
 def inner_pytest(record, tmp_path):
     """Runs a copy of a folder of tests, which can then import only what `python` has installed."""
 
-    def run(python, tests, env=None):
+    def run(python, tests, env=None, *files):
         folder, report = tmp_path / Path(tests).name, tmp_path / "report.xml"
         shutil.copytree(ROOT / tests, folder, ignore=shutil.ignore_patterns("__pycache__"))
-        command = [str(python), "-m", "pytest", "-q", "--tb=short", f"--junitxml={report}"]
+        command = [str(python), "-m", "pytest", "-q", "--tb=short", f"--junitxml={report}", *files]
         done = shell.attempt(command, env=env, cwd=folder, merge=True, timeout=3600)
         assert done.returncode in (0, 1) and report.exists(), done.stdout
         for case in ElementTree.parse(report).iter("testcase"):

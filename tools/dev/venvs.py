@@ -41,6 +41,19 @@ def ensure(name: str, *requirements: str) -> Path:
     return python
 
 
+def overlay(name: str, *requirements: str) -> Path:
+    """A folder of packages that, on the PYTHONPATH, take the place of the heavy environment's."""
+    folder = CACHE / name
+    with shell.locked(folder):
+        if not folder.exists():
+            shell.say(f"Installing with pip into {folder}: {' '.join(requirements)}")
+            draft = folder.with_name(f"{name}.part")
+            shutil.rmtree(draft, ignore_errors=True)
+            shell.output([peers(), "-m", "pip", "install", "--target", draft, *requirements])
+            draft.rename(folder)
+    return folder
+
+
 def conda(name: str, package: str) -> Path:
     """The prefix of a package from conda-forge."""
     folder = CACHE / name

@@ -40,7 +40,6 @@ def tool(*command: str | Path) -> None:
 def build() -> Path:
     """Builds the wheel and returns its path."""
     with shell.locked(_FOLDER), tempfile.TemporaryDirectory() as scratch:
-        shutil.rmtree(_FOLDER, ignore_errors=True)
         options = [f"-Cbuild-dir={BUILD / f'python-{_VERSION}'}"]
         options += [f"-Csetup-args=-D{feature}=enabled" for feature in ("sleef", "batch")]
         options += ["-Csetup-args=-Dpython.allow_limited_api=true"]
@@ -53,8 +52,11 @@ def build() -> Path:
         (repaired,) = Path(scratch, "repaired").glob("*.whl")
         if unlicensed := [name for name, has in bundled(repaired).items() if not has]:
             raise shell.DevError(f"packaging/licenses/ has no text for: {' '.join(unlicensed)}")
-        _FOLDER.mkdir()
-        return Path(shutil.move(repaired, _FOLDER))
+        # Another part of the tests may be installing the last one, so it is replaced in one move.
+        _FOLDER.mkdir(exist_ok=True)
+        for other in set(_FOLDER.iterdir()) - {_FOLDER / repaired.name}:
+            other.unlink()
+        return Path(shutil.move(repaired, _FOLDER / "draft")).replace(_FOLDER / repaired.name)
 
 
 def bundled(wheel: Path) -> dict[str, bool]:

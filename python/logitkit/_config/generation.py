@@ -38,7 +38,7 @@ _ON_BETWEEN = {
 
 # Each is translated below. A key that is named as one of our parameters is that parameter.
 _LISTS = ("bad_words_ids", "sequence_bias", "suppress_tokens", "begin_suppress_tokens")
-TRANSLATED = (
+_TRANSLATED = (
     *_LISTS,
     "do_sample",
     "encoder_no_repeat_ngram_size",
@@ -92,22 +92,18 @@ def entries(config: Any) -> dict[str, Any]:
     return {key: value for key, value in items if value is not None and not key.startswith("_")}
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Tensors, arrays, tuples, sets and ranges as Python's numbers and lists."""
     if hasattr(value, "tolist"):
         return value.tolist()
     is_list = isinstance(value, list | tuple | set | frozenset | range)
-    return [_plain(each) for each in value] if is_list else value
+    return [plain(each) for each in value] if is_list else value
 
 
 def ids_in(value: Any) -> list[int]:
     """None, one id or several, as a list."""
-    ids = _plain(value)
+    ids = plain(value)
     return ids if isinstance(ids, list) else [] if ids is None else [ids]
-
-
-def governs_sampling(key: str) -> bool:
-    return key not in _NOT_SAMPLING
 
 
 def settings_from_config(
@@ -123,8 +119,8 @@ def settings_from_config(
     the stop tokens, and no stage is on. Settings that would change tokens and have no counterpart
     here raise one UnsupportedError.
     """
-    given = {key: _plain(value) for key, value in entries(config).items()}
-    refuse(unsupported(given, prompt_length))
+    given = {key: plain(value) for key, value in entries(config).items()}
+    refuse(_unsupported(given, prompt_length))
     for key, value in given.items():
         if key in _LISTS and not isinstance(value, list | Mapping):
             raise TypeError(f"{key} must be a list, not {value!r}")
@@ -179,13 +175,12 @@ def has_beams(config: Mapping[str, Any]) -> bool:
     return beams is not None and whole("num_beams", beams, 1) > 1
 
 
-def unsupported(config: Mapping[str, Any], prompt_length: int = 2) -> Refusals:
+def _unsupported(given: Mapping[str, Any], prompt_length: int) -> Refusals:
     """What we lack among these settings."""
-    given = {key: _plain(value) for key, value in entries(config).items()}
     reasons = {
-        key: _INSTEAD.get(key) or nearest(key, [*PARAMETERS, *TRANSLATED])
+        key: _INSTEAD.get(key) or nearest(key, [*PARAMETERS, *_TRANSLATED])
         for key, value in given.items()
-        if not (key in PARAMETERS or key in TRANSLATED or key in _NOT_SAMPLING)
+        if not (key in PARAMETERS or key in _TRANSLATED or key in _NOT_SAMPLING)
         and not (value is False or value == [] or value == _OFF.get(key))
     }
     sampling = given.get("do_sample") == 1

@@ -1,64 +1,49 @@
-"""A sampler from three layers: a generation config, then presets, then keywords."""
+"""Which setting wins: the caller's own, then presets, then a config or a request."""
 
+import functools
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._binding.errors import listed
-from .._binding.library import PARAMETERS
+from .._binding.errors import choice, listed
+from .._binding.library import PARAMETERS, PRESETS, STAGES
 from .._sampling.sampler import Sampler
-from .._sampling.settings import SETTINGS
-from .generation import NEED_SAMPLING, TRANSLATED, has_beams, settings_from_config
-
-OUR_LISTS = SETTINGS.keys() - PARAMETERS - set(TRANSLATED)  # no generation config has these
+from .generation import NEED_SAMPLING
 
 
-class Request:
-    """Keywords may be transformers' or ours, and None turns one off. `config` has them applied."""
+def over_presets(presets: str | Iterable[str] | None, own: Mapping[str, Any]) -> dict[str, Any]:
+    """What the presets set, in their order, with the caller's own settings on top."""
+    settings: dict[str, Any] = {}
+    names = [presets] if isinstance(presets, str) else listed("preset", presets or (), "names")
+    for name in names:
+        settings |= _preset(choice("preset", name, PRESETS))
+    return settings | dict(own)
 
-    def __init__(
-        self, config: dict[str, Any], preset: str | list[str] | None, keywords: dict[str, Any]
-    ) -> None:
-        self._presets = (
-            [preset] if isinstance(preset, str) else listed("preset", preset or (), "names")
-        )
-        self._numbers = [key for key in keywords if key in PARAMETERS]
-        self._lists = {key: value for key, value in keywords.items() if key in OUR_LISTS}
-        self.config = config | {key: keywords[key] for key in keywords if key not in self._lists}
-        if keywords.get("top_k", 0) is None:
-            self.config["top_k"] = 0  # left unset, it would be 50
-        # Refuses a setting before the model has run, but none that only a short prompt rules out.
-        settings_from_config(self.config, prompt_length=2)
 
-    def ignored(self, asked: Mapping[str, Any]) -> str:
-        """Names what the presets and these settings ask for in vain, for want of do_sample."""
-        if self.config.get("do_sample"):
-            return ""
-        preset = Sampler(1, preset=self._presets).settings if self._presets else {}
-        return needing_sampling(preset | dict(asked))
+@functools.cache
+def _preset(index: int) -> dict[str, Any]:
+    """A preset also sets some defaults. Two samplers that differ in all else show which."""
+    unusual: dict[str, Any] = {
+        name: each.greatest if each.default == each.least else each.least
+        for name, each in PARAMETERS.items()
+    }
+    usual, other = Sampler(1, preset=PRESETS[index]), Sampler(1, order=STAGES[::-1], **unusual)
+    other.preset(PRESETS[index])
+    values = {name: getattr(usual, name) for name in (*PARAMETERS, "order")}
+    return {name: value for name, value in values.items() if value == getattr(other, name)}
 
-    def sampler(self, vocab: int, seed: int, prompt_length: int, **prepared: Any) -> Sampler:
-        """`prepared` are keys of the config that generate has worked out."""
-        config = self.config | prepared
-        settings = settings_from_config(config, prompt_length, vocab=vocab)
-        sampler = Sampler(vocab, seed=seed, **settings)
-        for name in self._presets:
-            sampler.preset(name)
-        sampler.set(**{key: settings.get(key) for key in self._numbers})
-        if not config.get("do_sample"):
-            sampler.set(**dict.fromkeys(NEED_SAMPLING))
-            sampler.temperature = 1 if has_beams(config) else 0
 
-        sampler.set(**self._lists)
-        sampler.stop_tokens = settings.get("stop_tokens")  # the caller's are among them
-        if "bias" in self._lists:
-            sampler.bias = summed(
-                [*settings.get("bias", {}).items(), *(sampler.bias or {}).items()]
-            )
-        if "banned_sequences" in self._lists:
-            own = sampler.banned_sequences or ()
-            sampler.banned_sequences = [*settings.get("banned_sequences", ()), *own]
-        return sampler
+def set_over_config(sampler: Sampler, settings: Mapping[str, Any]) -> None:
+    """`sampler.set`, except that biases and banned sequences join those that it has."""
+    joined = settings.keys() & {"bias", "banned_sequences", "sequence_bias"}
+    before = {name: had for name in joined if (had := getattr(sampler, name))}
+    sampler.set(**settings)
+    for name, had in before.items():
+        new = getattr(sampler, name)
+        if name == "bias":
+            sampler.bias = summed([*had.items(), *(new or {}).items()])
+        else:
+            setattr(sampler, name, [*had, *(new or ())])
 
 
 def lacks_source(sampler: Sampler) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import PARAMETERS, PRESETS, ArgumentError, Error, Sampler, settings_from_config
 from .._config.generation import has_beams, refuse
-from .._config.layers import needing_sampling, summed
+from .._config.layers import needing_sampling, over_presets, set_over_config, summed
 from .._config.requests import ENGINES, settings_from_request
 from .._sampling.settings import SETTINGS
 from . import values
@@ -86,6 +86,8 @@ def make_sampler(
 ) -> Sampler:
     given = vars(arguments)
     flags = {name: given[name] for name in (*PARAMETERS, *_LISTS) if given[name] is not None}
+    if "bias" in flags:
+        flags["bias"] = summed(flags["bias"])
     layers = [(arguments.preset, flags), (more_presets, more_settings or {})]
     requested = _requested(arguments, model)
     seed = requested.pop("seed", 0)
@@ -101,7 +103,7 @@ def make_sampler(
                 sampler.set(**settings_from_config(config, prompt_length, vocab=vocab))
         with _blaming(""):
             for presets, settings in layers:
-                _apply(sampler, presets, settings)
+                set_over_config(sampler, over_presets(presets, settings))
         return sampler
 
     if not arguments.config:
@@ -141,15 +143,3 @@ def _config(path: Path) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise ArgumentError(f"{path}: it must hold a JSON object")
     return config
-
-
-def _apply(sampler: Sampler, presets: Iterable[str], settings: Mapping[str, Any]) -> None:
-    """Biases and banned sequences join those that the sampler has."""
-    for name in presets:
-        sampler.preset(name)
-    joined: dict[str, Any] = {}
-    if "bias" in settings:
-        joined["bias"] = summed([*(sampler.bias or {}).items(), *settings["bias"]])
-    for name in settings.keys() & {"banned_sequences", "sequence_bias"}:
-        joined[name] = [*(getattr(sampler, name) or ()), *settings[name]]
-    sampler.set(**{**settings, **joined})

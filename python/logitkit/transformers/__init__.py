@@ -1,59 +1,41 @@
 """Our sampler inside transformers' `generate`.
 
-    from logitkit.transformers import generate
-    output = generate(model, **inputs, do_sample=True, top_p=0.9, dry_multiplier=0.8)
+    from logitkit.transformers import enable
+    enable(model, do_sample=True, top_p=0.9, dry_multiplier=0.8)
 
-This module sorts the arguments into ours and transformers'. `_decoding` runs each call.
+transformers reads its own settings and builds its logits processors, as always. `_loops` then
+replaces those that `_processors` can read. What we do not recognise runs as transformers' own.
 """
 
 import copy
 import inspect
-import warnings
+from collections.abc import Container
+from contextvars import ContextVar
 from typing import Any
 
 import transformers
-from transformers import GenerationConfig, LogitsProcessorList, Pipeline, StopStringCriteria
 
-from .._binding.errors import UnsupportedError, unknown, whole
-from .._binding.library import PARAMETERS
-from .._config.generation import (
-    WARPERS,
-    entries,
-    governs_sampling,
-    has_beams,
-    ids_in,
-    refuse,
-    unsupported,
-)
-from .._config.layers import OUR_LISTS, Request
-from .._sampling.sampler import Sampler
-from .._sampling.settings import SETTINGS
-from ._decoding import STOCK_KEYS, Decoding, Tripwire, sets_its_own_sampling
+from .._binding.errors import UnsupportedError
+from .._config.generation import entries
+from .._config.layers import over_presets
+from . import _compat, _keywords, _loops
+from ._compat import KEYWORD
+from ._keywords import model_of
+from ._request import refuse, turned_on
 
 __all__ = ["disable", "enable", "generate", "generate_arguments"]
 
-_KEYS = STOCK_KEYS | SETTINGS.keys()
-
-# In transformers, a caller's processor of one of these classes replaces the setting's own.
-_REPLACES = {
-    "EncoderNoRepeatNGramLogitsProcessor": "encoder_no_repeat_ngram_size",
-    "EncoderRepetitionPenaltyLogitsProcessor": "encoder_repetition_penalty",
-    "ExponentialDecayLengthPenalty": "exponential_decay_length_penalty",
-    "ForcedBOSTokenLogitsProcessor": "forced_bos_token_id",
-    "ForcedEOSTokenLogitsProcessor": "forced_eos_token_id",
-    "MinLengthLogitsProcessor": "min_length",
-    "NoBadWordsLogitsProcessor": "bad_words_ids",
-    "NoRepeatNGramLogitsProcessor": "no_repeat_ngram_size",
-    "RepetitionPenaltyLogitsProcessor": "repetition_penalty",
-    "SequenceBiasLogitsProcessor": "sequence_bias",
-    "SuppressTokensAtBeginLogitsProcessor": "begin_suppress_tokens",
-    "SuppressTokensLogitsProcessor": "suppress_tokens",
-}
+# Before 5, a GenerationConfig cannot tell a value that was set from a default.
+if int(transformers.__version__.partition(".")[0]) < 5:
+    raise UnsupportedError(
+        f"logitkit needs transformers 5 or later, not {transformers.__version__}"
+    )
 
 
 def generate(model: Any, inputs: Any = None, generation_config: Any = None, **kwargs: Any) -> Any:
     """`model.generate`, with our sampler. See `generate_arguments`."""
-    return model.generate(**generate_arguments(model, inputs, generation_config, **kwargs))
+    arguments = generate_arguments(model, inputs, generation_config, **kwargs)
+    return _checked(model.generate, (), arguments)
 
 
 def generate_arguments(
@@ -61,173 +43,190 @@ def generate_arguments(
     inputs: Any = None,
     generation_config: Any = None,
     *,
-    seed: int | None = None,
     preset: str | list[str] | None = None,
-    head: bool = False,
     **kwargs: Any,
 ) -> dict[str, Any]:
-    """Rewrites the arguments of `model.generate` or a pipeline, so that our sampler draws.
+    """The keywords with which `model.generate` or a pipeline uses our sampler.
 
-    The result serves any number of calls. Keywords override `preset`, then `generation_config`,
-    then the model's own. Any of a Sampler's settings may be among them. Row i draws from stream i
-    of `seed`, which by default each call takes from torch's generator. Settings that we lack
-    raise one UnsupportedError.
+    They serve any number of calls. Keywords override `preset`, then `generation_config`, then the
+    model's own. They may be any of transformers' or of a Sampler's, and these two:
 
-    With `head`, tokens are drawn straight from the hidden state wherever that is quicker. The
-    first such call on a model takes some seconds to build its index.
+    `seed`: row i draws from its stream i. By default each call takes one from torch's generator.
+    `head`: skips the LM head wherever that is quicker. The first such call builds an index, which
+    takes some seconds.
     """
-    if not isinstance(head, bool):
-        raise TypeError(f"head must be True or False, not {head!r}")
-    # Before 5, a GenerationConfig cannot tell a value that was set from a default.
-    if int(transformers.__version__.partition(".")[0]) < 5:
-        raise UnsupportedError(
-            f"logitkit needs transformers 5 or later, not {transformers.__version__}"
-        )
-    own, given = entries(model.generation_config), entries(generation_config or {})
-    keywords = {key: kwargs.pop(key) for key in [*kwargs] if key in _KEYS}
-    # The other entries of a config are for the model's own code.
-    if others := {key: given.pop(key) for key in [*given] if key not in _KEYS}:
-        kwargs["generation_config"] = GenerationConfig(**others)
-    own = {key: value for key, value in own.items() if key in _KEYS}
-    config, asked = own | given | keywords, given | keywords
-    asked.pop("transformers_version", None)
-
-    if is_whisper := sets_its_own_sampling(model):
-        # Its rules for timestamps must follow the bans and penalties, so stock applies those.
-        arguments = kwargs | {key: asked[key] for key in asked if key in STOCK_KEYS}
-        config["do_sample"] = None  # it goes by the temperature alone
-        _refuse(config, kwargs)
-        ours = {key: value for key, value in (own | given).items() if key not in STOCK_KEYS}
-        off = {key: None for key in keywords if key in STOCK_KEYS} | {"temperature": None}
-        request, taken = Request(ours, preset, keywords | off), {}
-    else:
-        arguments = kwargs | {key: asked[key] for key in asked if not governs_sampling(key)}
-        arguments |= _stock_sampling_off(own, config)
-        taken = {key: value for key, value in arguments.items() if _is_ours(key, value)}
-        _refuse(config, kwargs)
-        classes = {type(each).__name__ for each in kwargs.get("logits_processor") or ()}
-        replaced = {_REPLACES[name]: None for name in classes & _REPLACES.keys()}
-        request = Request(own | given, preset, keywords | replaced)
-    samples = is_whisper and asked.get("temperature")
-    if not samples and (unused := request.ignored(asked)):
-        switch = "a temperature" if is_whisper else "do_sample=True"
-        warnings.warn(f"without {switch}, greedy decoding ignores {unused}", stacklevel=2)
-
+    model = model_of(model)
+    keywords = over_presets(preset, kwargs) | entries({"generation_config": generation_config})
     if inputs is not None:
-        arguments["input_features" if is_whisper else "inputs"] = inputs
-    if stop_tokens := ids_in(keywords.get("stop_tokens")):
-        arguments["eos_token_id"] = ids_in(config.get("eos_token_id")) + stop_tokens
-    tokenizers = entries({key: kwargs.get(key) for key in ("tokenizer", "assistant_tokenizer")})
-    criteria = []
-    if config.get("stop_strings") is not None and "tokenizer" in tokenizers:
-        criteria.append(StopStringCriteria(tokenizers["tokenizer"], config["stop_strings"]))
-        arguments["stop_strings"] = None
-    processors = LogitsProcessorList([*(kwargs.get("logits_processor") or ()), Tripwire()])
-    decoding = Decoding(request, seed, head, criteria, tokenizers, taken)
-    return arguments | {"logits_processor": processors, "custom_generate": decoding}
+        keywords[_keywords.input_name(model)] = inputs
+    theirs, ours = _keywords.split(model, keywords)
+    if obstacle := _keywords.obstacle(model):
+        refuse(turned_on(ours, keywords.get("do_sample") is not False), obstacle)
+        return _without(keywords, ours)
+    if (config := theirs.get("generation_config")) is None:
+        return theirs | {KEYWORD: _Request(ours)}
+    # transformers deprecates keywords beside a config.
+    theirs["generation_config"] = config = copy.copy(config)
+    setattr(config, KEYWORD, _Request(ours))
+    return theirs
 
 
-def _refuse(config: dict[str, Any], kwargs: dict[str, Any]) -> None:
-    found = unsupported({key: config[key] for key in config if key not in OUR_LISTS})
-    if config.get("cache_implementation") == "paged":
-        found["cache_implementation"] = "paged", ""
-    if kwargs.get("custom_generate") is not None:
-        found["custom_generate"] = kwargs["custom_generate"], ""
-    if has_beams(config):
-        for key in "stop_strings", "max_time", "stopping_criteria":
-            if value := (config | kwargs).get(key):
-                found[key] = value, "beams stop only at a stop token or a length"
-    refuse(found)
-
-
-def _is_ours(key: str, value: Any) -> bool:
-    """Whether generate is told that a setting is off, because our sampler stands for it."""
-    is_setting = key in STOCK_KEYS and governs_sampling(key) and key != "renormalize_logits"
-    return is_setting and (value is None or value is False)
-
-
-def _stock_sampling_off(own: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
-    """The keywords under which generate makes none of its own processors."""
-    sequences = whole("num_return_sequences", config.get("num_return_sequences") or 1, 1)
-    off = None if config.get("do_sample") else False  # so that a later change of it shows
-    return {
-        **dict.fromkeys([*WARPERS, *filter(governs_sampling, [*own, *STOCK_KEYS & config.keys()])]),
-        **({"min_length": 0} if "min_length" in config else {}),  # generate subtracts from it
-        "renormalize_logits": config.get("renormalize_logits"),  # the loop reads it
-        "num_beams": config.get("num_beams") or 1,
-        "num_return_sequences": sequences,
-        # Without it, generate would refuse to repeat the rows.
-        "do_sample": True if sequences > 1 and not has_beams(config) else off,
-    }
-
-
-def enable(target: Any, **settings: Any) -> None:
+def enable(target: Any, *, preset: str | list[str] | None = None, **settings: Any) -> None:
     """Makes every later `generate` of a model, or of a pipeline's model, use our sampler.
 
-    `settings` are keywords of `generate_arguments`, which hold unless a call gives others. Those
-    that transformers knows also go into the model's generation_config, until `disable`.
+    `settings` are keywords of `generate_arguments`. They override the model's generation_config
+    and a pipeline's defaults, and yield to whatever a call gives.
     """
-    model = target.model if isinstance(target, Pipeline) else target
-    for key in settings.keys() - _KEYS - {"seed", "preset", "head"}:
-        raise TypeError(unknown("setting", key, _KEYS))
-    plain = copy.copy(model)
-    if isinstance(former := vars(model).get("generate"), _Enabled):
-        plain.generation_config = copy.copy(model.generation_config)
-        former.restore(plain.generation_config)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # a call may yet turn sampling on
-        request = generate_arguments(plain, **settings)["custom_generate"].request
-    # A bad value is refused now, while the former settings still hold.
-    vocab = model.config.get_text_config(decoder=True).vocab_size
-    request.sampler(vocab, settings.get("seed") or 0, prompt_length=2)
+    model, settings = model_of(target), over_presets(preset, settings)
+    settings = _keywords.from_tokenizer(getattr(target, "tokenizer", None), settings) | settings
+    _keywords.check(model, settings)
     disable(model)
     model.generate = _Enabled(model, settings)
 
 
 def disable(target: Any) -> None:
     """Undoes `enable`, if it was called."""
-    model = target.model if isinstance(target, Pipeline) else target
+    model = model_of(target)
     if isinstance(enabled := vars(model).get("generate"), _Enabled):
-        enabled.remove()
+        del model.generate
+        if enabled._own:
+            model.generate = enabled._own
+
+
+class _Request:
+    """Our settings of a call, as they travel in transformers' config."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.settings = settings
+        self.has_arrived = False
+        _wrapping.serve(self)
+
+    def __deepcopy__(self, memo: object) -> "_Request":
+        return self
+
+    def __reduce__(self) -> Any:
+        return _Request, (self.settings,)
+
+
+def _without(keywords: dict[str, Any], keys: Container[str]) -> dict[str, Any]:
+    return {key: value for key, value in keywords.items() if key not in keys}
+
+
+def _request_in(keywords: dict[str, Any]) -> Any:
+    return keywords.get(KEYWORD) or getattr(keywords.get("generation_config"), KEYWORD, None)
+
+
+def _checked(run: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+    """Runs a `generate`. One that never builds transformers' processors has ignored us."""
+    output = run(*arguments, **keywords)
+    if (request := _request_in(keywords)) and not request.has_arrived:
+        sampling = keywords.get("do_sample") is not False
+        refuse(turned_on(request.settings, sampling), "in this model's own generate")
+    return output
+
+
+# Inside a pipeline: what its caller gave. The other keywords are only the pipeline's defaults.
+_given_to_pipeline: ContextVar[dict[str, Any] | None] = ContextVar("given", default=None)
+_is_healing: ContextVar[bool] = ContextVar("is_healing", default=False)
+_SAME_SETTING = {"max_length": "max_new_tokens", "min_length": "min_new_tokens"}
 
 
 class _Enabled:
     """Stands in for one model's `generate`. Unlike a closure, it follows a copy or a pickle."""
 
     def __init__(self, model: Any, settings: dict[str, Any]) -> None:
-        self._model, self._settings = model, settings
-        self._own = vars(model).get("generate")  # some models load one with their weights
-        # A pipeline passes its own defaults as keywords, for all that the model's config lacks.
-        shown = Sampler(1, preset=settings.get("preset")).settings | settings
-        config = model.generation_config
-        self._before = {key: getattr(config, key) for key in shown if key in STOCK_KEYS}
-        vars(config).update({key: shown[key] for key in self._before})
+        own = vars(model).get("generate")  # some models load one with their weights
+        self.__setstate__({"_model": model, "_settings": settings, "_own": own})
 
-    def restore(self, config: Any) -> None:
-        vars(config).update(self._before)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._model, self._own, settings = state["_model"], state["_own"], dict(state["_settings"])
+        self._settings = over_presets(settings.pop("preset", None), settings)
+        _wrapping.serve(self)
 
-    def remove(self) -> None:
-        self.restore(self._model.generation_config)
-        del self._model.generate
-        if self._own:
-            self._model.generate = self._own
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        run = self._own or type(self._model).generate.__get__(self._model)
+        if len(arguments) > 1:
+            names = [*inspect.signature(run).parameters]
+            if "generation_config" in names[: len(arguments)]:
+                keywords |= zip(names[1:], arguments[1:], strict=False)
+                arguments = arguments[:1]
+        if _is_healing.get() or getattr(keywords.get("generation_config"), "is_assistant", False):
+            return run(*arguments, **keywords)
+        earlier = _request_in(keywords)  # from generate_arguments
+        given = _given_to_pipeline.get()
+        given = keywords if given is None else given
+        if earlier:
+            earlier.has_arrived = True
+            given, keywords = earlier.settings | given, earlier.settings | keywords
+        preset = over_presets(given.get("preset"), {})
+        keywords |= self._defaults(preset | given) | _without(preset, given)
+        keywords = _without(keywords, (KEYWORD, "preset"))
+        return _checked(run, arguments, generate_arguments(self._model, **keywords))
 
-    def __call__(
-        self, inputs: Any = None, generation_config: Any = None, *more: Any, **kwargs: Any
-    ) -> Any:
-        stock = self._own or type(self._model).generate.__get__(self._model)
-        if more:
-            named = inspect.signature(stock).bind(inputs, generation_config, *more).arguments
-            kwargs |= dict([*named.items()][2:])
-        given = entries(generation_config or {})
-        if isinstance(kwargs.get("custom_generate"), Decoding) or given.get("is_assistant"):
-            kwargs |= entries({"generation_config": generation_config})
-        else:
-            settings = {key: value for key, value in self._settings.items() if key not in given}
-            # A preset beats a config and yields to keywords, but what the call gives must win.
-            if kwargs.get("preset"):
-                given |= {key: settings.pop(key) for key in entries(settings) if key in PARAMETERS}
-            else:
-                settings |= {key: value for key, value in given.items() if key in PARAMETERS}
-            kwargs = generate_arguments(self._model, None, given, **settings | kwargs)
-        return stock(**kwargs) if inputs is None else stock(inputs, **kwargs)
+    def _defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The settings of `enable` that a call does not give."""
+        taken = {*given, *entries(given.get("generation_config") or {})}
+        settings = dict(self._settings)
+        for total, new in _SAME_SETTING.items():
+            if taken & {total, new}:
+                taken |= {total, new}
+            elif total in settings:
+                settings.setdefault(new, None)  # it would win, if the model or a pipeline had one
+        return _without(settings, taken)
+
+
+def _run_pipeline(run: Any, pipeline: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Notes what the caller gave, before the pipeline adds its defaults."""
+    nested = keywords.get("generate_kwargs") or {}
+    given = keywords | nested
+    if _request_in(given):
+        own = _in_place_of_defaults(pipeline, given)
+        keywords |= {"generate_kwargs": own | nested} if _request_in(nested) else own
+    return _with(_given_to_pipeline, given, run, pipeline, *arguments, **keywords)
+
+
+def _in_place_of_defaults(pipeline: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Under `generate_arguments`, a pipeline samples as its model does, and not at its own 0.7."""
+    model = model_of(pipeline)
+    if "temperature" in _keywords.own_parameters(model):  # Whisper, where it turns sampling on
+        return {}
+    own = entries(model.generation_config)
+    taken = {*given, *entries(given.get("generation_config") or {})}
+    taken.update(_compat.given_when_built(pipeline))
+    unset = {"do_sample": False, "temperature": None, "num_beams": 1}
+    return {key: own.get(key, value) for key, value in unset.items() if key not in taken}
+
+
+def _with(
+    variable: ContextVar[Any], value: Any, run: Any, /, *arguments: Any, **keywords: Any
+) -> Any:
+    before = variable.set(value)
+    try:
+        return run(*arguments, **keywords)
+    finally:
+        variable.reset(before)
+
+
+def _batch_continuously(
+    run: Any, model: Any, generation_config: Any = None, *arguments: Any, **keywords: Any
+) -> Any:
+    """`generate_batch` has a sampler of its own, and does not go through `generate`."""
+    enabled = vars(model).get("generate")
+    if request := getattr(generation_config, KEYWORD, None):
+        refuse(turned_on(request.settings), "in continuous batching")
+    elif isinstance(enabled, _Enabled) and (lost := enabled._settings.keys() - {"head"}):
+        names = ", ".join(sorted(lost))
+        raise UnsupportedError(f"continuous batching would ignore {names}; call disable first")
+    return run(model, generation_config, *arguments, **keywords)
+
+
+_wrapping = _compat.Wrapping(
+    build_processors=_loops.build_processors,
+    sample=_loops.sample,
+    search_beams=_loops.search_beams,
+    verify_drafts=_loops.verify_drafts,
+    # Token healing calls `generate` to mend the prompt, which is no output of the caller's.
+    heal_tokens=lambda *arguments, **keywords: _with(_is_healing, True, *arguments, **keywords),
+    batch_continuously=_batch_continuously,
+    run_pipeline=_run_pipeline,
+)

@@ -1,9 +1,9 @@
-"""Our samplers as the last processor of transformers' greedy loop.
+"""Our samplers as logits processors.
 
-It leaves that loop one token to choose, which is the one that we drew.
+`Draw` is the last of a greedy loop, and leaves it one token to choose: the one that we drew.
 """
 
-import functools
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +17,8 @@ from transformers import (
     StoppingCriteriaList,
 )
 
+from .._binding.errors import EmptyError
+from .._config.generation import ids_in
 from .._sampling.head import Head
 from .._sampling.sampler import Sampler
 from ._deferred import states_behind
@@ -40,9 +42,16 @@ def choosing(tokens: list[int], like: torch.Tensor, width: int = 0) -> torch.Ten
     return result if like.is_cpu else result.to(like.device)
 
 
-def processed(sampler: Sampler, row: Any) -> Any:
+def _edited(sampler: Sampler, row: Any) -> Any:
+    """The row after bans and edits. As in transformers, forced tokens have 0, and others -inf."""
+    edited = sampler.edited(row)
+    forced = edited == np.inf
+    return np.where(forced, np.float32(0), np.float32(-np.inf)) if forced.any() else edited
+
+
+def _processed(sampler: Sampler, row: Any) -> Any:
     """A row of `output_scores`: its logits as the draw sees them, and -inf for a dropped token."""
-    edited = np.nan_to_num(sampler.edited(row), posinf=0, neginf=-np.inf)  # a forced token has 0
+    edited = _edited(sampler, row)
     if not sampler.temperature:
         return edited
     with np.errstate(divide="ignore"):
@@ -52,29 +61,33 @@ def processed(sampler: Sampler, row: Any) -> Any:
 
 
 class Only(LogitsProcessorList):
-    """A list of one processor. Stock's would inspect its signature at every step."""
+    """A list of one processor. transformers' would inspect its signature at every step."""
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> Any:
         return self[0](input_ids, scores)
 
 
 class Draw:
-    """Runs the caller's processors, and draws. The first step tells the size of the vocabulary."""
+    """Runs the processors that stay, and draws. The first step tells the size of the vocabulary."""
 
     has_drafts = False  # with them, the loop may ask its criteria about tokens that we never drew
 
     def __init__(
-        self, others: list[Any], make_samplers: MakeSamplers, config: Any, head: Head | None = None
+        self,
+        staying: list[Any],
+        make_samplers: MakeSamplers,
+        normalize: bool,
+        config: Any,
+        head: Head | None = None,
     ) -> None:
-        self._others = LogitsProcessorList(others)
+        self._staying = LogitsProcessorList(staying)
+        self.samplers: list[Sampler] = []
         self.padded: set[int] = set()  # rows to which the loop appends padding, whatever is drawn
         self.has_ended = False  # on a GPU, the loop may take one more step, which it then drops
         self.latest: list[int] = []  # the tokens of the last step
-        self.scores: tuple[torch.Tensor, ...] | None = () if config.output_scores else None
-        self._make_samplers, self._head = make_samplers, head
-        self._renormalize = config.renormalize_logits
-        self._samplers: list[Sampler] = []
-        self._is_plain = False
+        wants_scores = config.output_scores and config.return_dict_in_generate
+        self.scores: tuple[torch.Tensor, ...] | None = () if wants_scores else None
+        self._make_samplers, self._normalize, self._head = make_samplers, normalize, head
         self._credit = 1.0  # in whole rows: how much more the head may score before it gives way
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
@@ -88,44 +101,84 @@ class Draw:
             scored = sum(row.scored for row in screened)
             self._credit += _SHARE_THAT_GAINS - scored / self._head.vocab
             return tokens
-        if self._others:
-            scores = self._others(input_ids, scores).float()
+        if self._staying:
+            scores = self._staying(input_ids, scores).float()
         rows = scores.numpy(force=not scores.is_cpu or scores.requires_grad)  # forcing is slow
         if self.scores is not None:
-            shown = torch.from_numpy(np.stack(self._each(rows, processed, lambda row: row)))
-            self.scores += ((shown.log_softmax(1) if self._renormalize else shown).to(scores),)
-        return self._plain_best(rows) or self._draw(rows)
-
-    def _plain_best(self, rows: Any) -> list[int] | None:
-        """Plain greedy decoding. On cold caches, entering a sampler costs more than its step."""
-        if self._is_plain:
-            best: list[int] = rows.argmax(1).tolist()
-            if all(map(math.isfinite, map(rows.item, range(len(best)), best))):
-                self.latest = best
-                return self.latest
-        return None
+            self.samplers = self.samplers or self._make_samplers(rows.shape[1])
+            shown = torch.from_numpy(rows.copy())
+            for index in set(range(len(rows))) - self.padded:
+                shown[index] = torch.from_numpy(_processed(self.samplers[index], rows[index]))
+            self.scores += ((shown.log_softmax(1) if self._normalize else shown).to(scores),)
+        return self._draw(rows)
 
     def _draw(self, rows: Any) -> list[int]:
-        self.latest = self._each(rows, functools.partial(Sampler.sample, accept=True), lambda _: 0)
+        self.samplers = self.samplers or self._make_samplers(len(rows[0]))
+        self.latest = [
+            0 if index in self.padded else sampler.sample(rows[index], accept=True)
+            for index, sampler in enumerate(self.samplers)
+        ]
         return self.latest
 
-    def _each(self, rows: Any, live: Callable[..., Any], padded: Callable[..., Any]) -> list[Any]:
-        if not self._samplers:
-            self._samplers = self._make_samplers(len(rows[0]))
-            self._is_plain = self._samplers[0].settings == {"temperature": 0}
-        return [
-            padded(rows[index]) if index in self.padded else live(sampler, rows[index])
-            for index, sampler in enumerate(self._samplers)
-        ]
+
+class Verify(Draw):
+    """In speculative decoding, the loop keeps a draft for as long as it equals our tokens. So the
+    text is the one that the same seed gives with no drafts."""
+
+    has_drafts = True
+
+    def __init__(
+        self,
+        staying: list[Any],
+        make_samplers: MakeSamplers,
+        normalize: bool,
+        config: Any,
+        start: int,
+    ) -> None:
+        super().__init__(staying, make_samplers, normalize, config)
+        self._start, self._room = start, config.max_length - start
+        self._stop_tokens = set(ids_in(config.eos_token_id))
+        self._drawn: list[int] = []
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        """The loop asks about every position of a draft, also those after its first wrong token."""
+        drawn = self._drawn
+        has_ended = len(drawn) >= self._room or self._stop_tokens.intersection(drawn[-1:])
+        if has_ended or input_ids[0, self._start :].tolist() != drawn:
+            return scores
+        drawn += self.tokens(input_ids, scores)
+        return choosing(drawn[-1:], scores, scores.shape[1])
+
+
+class Edit:
+    """Our bans and edits alone, for beams and drafts, whose rows may change their past."""
+
+    def __init__(self, make_samplers: MakeSamplers, start: int) -> None:
+        self._make_samplers, self._start = make_samplers, start
+        self._samplers: list[Sampler] = []
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        self._samplers = self._samplers or self._make_samplers(scores.shape[1])
+        outputs = input_ids[:, self._start :].numpy(force=True)
+        rows = scores.float().numpy(force=True)
+        edited = np.full_like(rows, -np.inf)
+        for index, sampler in enumerate(self._samplers):
+            sampler.rewind(sampler.length - sampler.prompt_length)
+            sampler.accept(outputs[index])
+            with contextlib.suppress(EmptyError):  # a dead end, which other beams may not share
+                edited[index] = _edited(sampler, rows[index])
+        return torch.from_numpy(edited).to(scores)
 
 
 class Criteria(StoppingCriteriaList):
     """Tells a Draw which rows have finished, and shows the criteria its scores.
 
-    Stock's two usual criteria cost more than our draw, so they are asked only when one may hold.
+    The two usual criteria cost more than our draw, so they are asked only when one may hold.
     """
 
-    def __init__(self, criteria: list[Any], draw: Draw, input_ids: torch.Tensor) -> None:
+    def __init__(
+        self, criteria: list[Any], draw: Draw, input_ids: torch.Tensor, ends_in_loops: bool
+    ) -> None:
         # The loop pads if it sees stop tokens here. That takes time, and a lone row needs none.
         is_lone = len(input_ids) == 1
         super().__init__(
@@ -137,7 +190,8 @@ class Criteria(StoppingCriteriaList):
         self._no_row = input_ids.new_zeros(len(input_ids), dtype=torch.bool)
         self._finished: set[int] = set()
         self._stop_tokens: set[int] = set()
-        self._ask_from = 0 if draw.has_drafts else math.inf  # a length
+        self._ends_in_loops = ends_in_loops
+        self._ask_from = 0 if draw.has_drafts or ends_in_loops else math.inf  # a length
         for each in criteria:
             if type(each) is EosTokenCriteria:
                 self._stop_tokens.update(each.eos_token_id.flatten().tolist())
@@ -151,6 +205,8 @@ class Criteria(StoppingCriteriaList):
         if input_ids.shape[1] < self._ask_from and self._stop_tokens.isdisjoint(self._draw.latest):
             return self._no_row
         finished = self._all(input_ids, self._draw.scores, **keywords)
+        if self._ends_in_loops:
+            finished |= finished.new_tensor([each.loop > 0 for each in self._draw.samplers])
         self._finished.update(row for row, done in enumerate(finished.tolist()) if done)
         self._draw.has_ended = len(self._finished) == len(input_ids)
         if self._pads:

@@ -1,6 +1,7 @@
 """The Head of a transformers model: whether it can have one, and its index, built once."""
 
 import contextlib
+import copy
 import threading
 import weakref
 from dataclasses import dataclass
@@ -14,9 +15,14 @@ from .._binding.errors import ArgumentError, UnsupportedError
 from .._sampling.head import Head
 from .._sampling.sampler import Sampler
 from ._deferred import states_behind, with_deferred_head
+from ._drawing import MakeSamplers
 
 # The sample states are those of the model's own text, from this many random first tokens.
 _TEXTS, _TOKENS = 32, 16
+
+# The dense product reads the weights once for a whole batch, and the head reads its index for
+# each row. docs/performance.md has the measurements.
+_MOST_ROWS_FOR_HEAD = 64
 
 
 class NoGainError(Exception):
@@ -33,7 +39,22 @@ _entries: weakref.WeakKeyDictionary[Any, _Entry] = weakref.WeakKeyDictionary()
 _building = threading.Lock()
 
 
-def plain_layer(model: Any) -> torch.nn.Linear:
+def head_for(model: Any, make_samplers: MakeSamplers, processors: list[Any], config: Any) -> Head:
+    """Builds no index for a call that could not use it."""
+    layer = _plain_layer(model)
+    if processors or (
+        config.return_dict_in_generate and (config.output_logits or config.output_scores)
+    ):
+        raise NoGainError("logits processors, output_logits and output_scores need whole rows")
+    first, *others = make_samplers(layer.out_features)
+    if len(others) >= _MOST_ROWS_FOR_HEAD:
+        raise NoGainError(f"above {_MOST_ROWS_FOR_HEAD} rows, the dense product is about as quick")
+    if first.temperature and first.top_k <= 0 and not first.min_p:
+        raise NoGainError("sampling without top_k or min_p needs whole rows")
+    return _head_of(model, layer)
+
+
+def _plain_layer(model: Any) -> torch.nn.Linear:
     """The model's head, if it is a product that ours equals."""
     layer = model.get_output_embeddings()
     is_wrapped = layer is not None and (
@@ -54,7 +75,7 @@ def plain_layer(model: Any) -> torch.nn.Linear:
     return layer
 
 
-def head_of(model: Any, layer: torch.nn.Linear) -> Head:
+def _head_of(model: Any, layer: torch.nn.Linear) -> Head:
     """The Head for the weights as they are now. It is kept for as long as the layer lives."""
     fingerprint = _fingerprint(layer)
     with _building:
@@ -86,6 +107,17 @@ def _build(model: Any, layer: torch.nn.Linear) -> Head:
     return Head(*arguments)
 
 
+def _scratch_copy(module: Any) -> Any:
+    """Shares the weights, but not what a forward pass notes in a module, such as `rope_deltas`."""
+    twin = copy.copy(module)
+    twin._buffers = dict(module._buffers)
+    twin._modules = {
+        name: None if part is None else _scratch_copy(part)
+        for name, part in module._modules.items()
+    }
+    return twin
+
+
 def _sample_states(model: Any) -> Any:
     """Uses neither the model's settings nor torch's random numbers."""
     states: list[Any] = []
@@ -98,7 +130,7 @@ def _sample_states(model: Any) -> Any:
         tokens = torch.tensor([sampler.sample(row) for row in logits])
         return torch.nn.functional.one_hot(tokens).float()
 
-    twin, own = with_deferred_head(model), model.generation_config
+    twin, own = with_deferred_head(_scratch_copy(model).eval()), model.generation_config
     twin.generation_config = GenerationConfig(
         bos_token_id=own.bos_token_id,
         decoder_start_token_id=own.decoder_start_token_id,

@@ -1,0 +1,125 @@
+"""Sorts a call's keywords into transformers' and ours. transformers reads its own."""
+
+import inspect
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+from transformers import GenerationMixin, Pipeline
+
+from .._binding.errors import unknown
+from .._binding.library import PARAMETERS
+from .._config.generation import entries, ids_in, plain, settings_from_config
+from .._sampling.sampler import Sampler
+from .._sampling.settings import SETTINGS
+from .._sampling.utf8 import utf8_fragments
+from ._compat import is_known, parameters
+from ._processors import ZERO_TEMPERATURE
+from ._request import OUR_KEYS, THEIR_KEYS
+
+# None turns any setting off, but transformers computes with these.
+_OFF = {"do_sample": False, "num_beams": 1, "num_return_sequences": 1, "min_length": 0}
+
+
+def model_of(target: Any) -> Any:
+    """The transformers model itself, inside a pipeline, torch.compile, PEFT or the like."""
+    target = target.model if isinstance(target, Pipeline) else target
+    for module in target.modules() if hasattr(target, "modules") else ():
+        if hasattr(type(module), "generate") and hasattr(type(module), "can_generate"):
+            return module
+    raise TypeError(
+        f"a transformers model that can generate is needed, not {type(target).__name__}"
+    )
+
+
+def own_parameters(model: Any) -> Mapping[str, inspect.Parameter]:
+    """What this model's `generate` takes by name."""
+    return parameters(type(model).generate)
+
+
+def input_name(model: Any) -> str:
+    first = [*own_parameters(model).values()][1]
+    return first.name if first.kind is first.POSITIONAL_OR_KEYWORD else "inputs"
+
+
+def obstacle(model: Any) -> str:
+    """Why we can take no part in this model's `generate`, or nothing."""
+    if not is_known():
+        return "with this version of transformers"
+    if type(model).generate is GenerationMixin.generate:
+        return ""
+    if all(each.kind is not each.VAR_KEYWORD for each in own_parameters(model).values()):
+        return "in this model's own generate"
+    # Each would get our settings, though their tokens mean different things.
+    parts = model.named_children()
+    stages = [name for name, part in parts if hasattr(part, "generate") or name == "lm_head"]
+    return "to a model that generates in several stages" if len(stages) > 1 else ""
+
+
+def split(model: Any, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """transformers' keywords, in the forms that it insists on, and ours."""
+    named = own_parameters(model)
+    ours = {key: value for key, value in keywords.items() if key in OUR_KEYS and key not in named}
+    if not isinstance(ours.get("head", False), bool):
+        raise TypeError(f"head must be True or False, not {ours['head']!r}")
+    theirs = {
+        key: value if key in named else _as_transformers_takes(key, value)
+        for key, value in keywords.items()
+        if key not in ours
+    }
+    if stop_tokens := ids_in(ours.get("stop_tokens")):
+        configs = entries(model.generation_config) | entries(theirs.get("generation_config") or {})
+        theirs["eos_token_id"] = ids_in((configs | theirs).get("eos_token_id")) + stop_tokens
+    return theirs, from_tokenizer(theirs.get("tokenizer"), ours) | ours
+
+
+def from_tokenizer(tokenizer: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """With these, the forced end of a thought waits for a character to be finished."""
+    is_needed = tokenizer is not None and settings.get("reasoning_end") is not None
+    return {"utf8_fragments": dict(utf8_fragments(tokenizer))} if is_needed else {}
+
+
+def _as_transformers_takes(key: str, value: Any) -> Any:
+    """A Sampler takes more spellings of the settings that both have."""
+    if value is None:
+        return _OFF.get(key)
+    if key in ("bad_words_ids", "sequence_bias") and not len(value):
+        return None
+    if key == "bad_words_ids":
+        return plain(value)
+    if key == "sequence_bias":
+        pairs = value.items() if isinstance(value, Mapping) else value
+        return {tuple(plain(tokens)): float(bias) for tokens, bias in pairs}
+    if not isinstance(value, numbers.Real):
+        return value
+    if key == "top_k" and float(value).is_integer():
+        return max(int(float(value)), 0)
+    if key == "temperature":
+        return float(value) or ZERO_TEMPERATURE
+    if key == "top_h":
+        return float(value) or None
+    is_real = key == "encoder_repetition_penalty" or (
+        key in PARAMETERS and not PARAMETERS[key].whole
+    )
+    return float(value) if is_real else value
+
+
+def check(model: Any, settings: Mapping[str, Any]) -> None:
+    """Refuses an unknown name or a bad value now, and not in some later call."""
+    known = {
+        *OUR_KEYS,
+        *THEIR_KEYS,
+        *own_parameters(model),
+        *vars(model.generation_config or object),
+    }
+    for key in settings.keys() - known:
+        raise TypeError(unknown("setting", key, OUR_KEYS | THEIR_KEYS))
+    theirs, ours = split(model, settings)
+    numbers = {
+        key: theirs[key] for key in theirs.keys() & PARAMETERS - own_parameters(model).keys()
+    }
+    vocab = getattr(model.config.get_text_config(decoder=True), "vocab_size", None) or 2**22
+    sampler = Sampler(
+        vocab, seed=ours.get("seed"), **settings_from_config(numbers | {"do_sample": True})
+    )
+    sampler.set(**{key: value for key, value in ours.items() if key in SETTINGS})
