@@ -43,6 +43,7 @@ if with_batch
 endif
 subdir('faults')
 subdir('head')
+subdir('cache')
 subdir('watermark')
 if host_machine.system() != 'windows' # which has no glob() and no pthreads
   subdir('shard')

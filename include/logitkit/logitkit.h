@@ -70,7 +70,8 @@ typedef enum {
     LK_ERR_TRUNCATED,   /* saved bytes lack their end */
     LK_ERR_DAMAGED,     /* saved bytes, or those from another rank, have changed */
     LK_ERR_MISMATCH,    /* saved bytes belong to other weights, or to another sampler */
-    LK_ERR_DISAGREE     /* the ranks that share a row were not given the same step */
+    LK_ERR_DISAGREE,    /* the ranks that share a row were not given the same step */
+    LK_ERR_FILE         /* a file cannot be read or written; errno says why */
 } lk_status;
 
 /* A static sentence for any value. */

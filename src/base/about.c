@@ -41,6 +41,8 @@ const char *lk_status_string(lk_status status)
     case LK_ERR_DISAGREE:
         return "the ranks differ in their samplers or arguments, or their slices do not make one "
                "row";
+    case LK_ERR_FILE:
+        return "a file cannot be read or written";
     }
     return "unknown status";
 }

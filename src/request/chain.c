@@ -13,10 +13,10 @@ typedef struct {
     const char *names[4]; /* in lower case, with no - or _ */
     size_t switch_count;
     lk_param switches[3]; /* it is off while these have their defaults */
-} link;
+} chain_link;
 
 /* The edits are in the order that a step runs them. */
-static const link links[] = {
+static const chain_link links[] = {
     [PENALTIES] = {'e',
                    EDIT,
                    {"penalties"},
@@ -44,9 +44,9 @@ static bool spells(const char *given, const char *name)
     return *name == '\0';
 }
 
-static const link *link_at(const lk_field *samplers, size_t place)
+static const chain_link *link_at(const lk_field *samplers, size_t place)
 {
-    for (const link *each = links; each < links + COUNT(links); each++) {
+    for (const chain_link *each = links; each < links + COUNT(links); each++) {
         if (samplers->text && samplers->text[place] == each->letter)
             return each;
         for (size_t i = 0; !samplers->text && i < COUNT(each->names) && each->names[i]; i++)
@@ -56,7 +56,7 @@ static const link *link_at(const lk_field *samplers, size_t place)
     return NULL;
 }
 
-static bool is_on(const lk_sampler *s, const link *each)
+static bool is_on(const lk_sampler *s, const chain_link *each)
 {
     for (size_t i = 0; i < each->switch_count; i++)
         if (lk_param_of(s, each->switches[i]) != lk_param_describe(each->switches[i])->initial)
@@ -64,7 +64,7 @@ static bool is_on(const lk_sampler *s, const link *each)
     return false;
 }
 
-static void turn_off(lk_sampler *s, const link *each, lk_param_set kept)
+static void turn_off(lk_sampler *s, const chain_link *each, lk_param_set kept)
 {
     for (size_t i = 0; i < each->switch_count; i++)
         if (!(kept & LK_ONLY(each->switches[i])))
@@ -95,9 +95,9 @@ lk_status lk_chain_follow(lk_sampler *s, const lk_field *samplers, lk_param_set 
     bool listed[COUNT(links)] = {false};
     lk_stage order[LK_STAGES];
     size_t ordered = 0;
-    const link *latest = links; /* of those that are on, by their place in the table */
+    const chain_link *latest = links; /* of those that are on, by their place in the table */
     for (size_t i = 0; samplers->text ? samplers->text[i] != '\0' : i < samplers->word_count; i++) {
-        const link *each = link_at(samplers, i);
+        const chain_link *each = link_at(samplers, i);
         if (!each)
             return LK_ERR_UNSUPPORTED;
         if (is_on(s, each) && each->stage != LAST) {

@@ -145,11 +145,11 @@ TEST(stages_and_statuses_have_names)
         assert_string_equal(lk_stage_name((lk_stage)stage), stage_names[stage]);
     assert_null(lk_stage_name((lk_stage)(LK_STAGE_TOP_H + 1)));
     assert_null(lk_stage_name((lk_stage)-1));
-    for (int status = 0; status <= LK_ERR_DISAGREE; status++)
+    for (int status = 0; status <= LK_ERR_FILE; status++)
         for (int other = -1; other < status; other++)
             assert_string_not_equal(lk_status_string((lk_status)status),
                                     lk_status_string((lk_status)other));
-    assert_non_null(lk_status_string((lk_status)(LK_ERR_DISAGREE + 1)));
+    assert_non_null(lk_status_string((lk_status)(LK_ERR_FILE + 1)));
 }
 
 TEST(the_library_has_the_version_of_its_header)

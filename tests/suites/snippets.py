@@ -8,8 +8,8 @@ from tools.dev import shell
 from tools.dev.paths import ROOT
 
 _NAMES = (
-    "python transformers command head rows control saving scoring requests shards watermark"
-    " methods parameters"
+    "python transformers command head head-setup rows control saving scoring requests shards"
+    " watermark methods parameters"
 )
 _PAGES = ("README.md", "python/README.md", *(f"docs/{name}.md" for name in _NAMES.split()))
 

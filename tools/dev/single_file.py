@@ -99,10 +99,14 @@ def _units(sources: list[Path], shared: str, seen: set[Path]) -> Iterator[str]:
     def unit_of(file: Path) -> str:
         return file.parent.name + ("" if _is_vector_code(file) else f"_{file.stem}")
 
+    def place_of(file: Path) -> tuple[bool, bool]:
+        """The system's headers come last, so that their macros reach no other code."""
+        return file.stem in ("posix", "windows"), _is_vector_code(file)
+
     taken = _declared(shared) | set(_MACRO.findall(shared))
     # These macros name a backend's functions, so they must be spelt out before the renaming.
     tables = re.findall(r"(?m)^#define (LK_\w+_TABLE) ((?:.*\\\n)*.*)", shared)
-    for unit, files in itertools.groupby(sorted(sources, key=_is_vector_code), unit_of):
+    for unit, files in itertools.groupby(sorted(sources, key=place_of), unit_of):
         text = _joined(list(files), set(seen))
         for name, table in tables:
             text = text.replace(name, re.sub(r" *\\\n", "\n", table))

@@ -15,6 +15,7 @@ float nan_that_is_no_constant(void);
 #define isnan(x) __builtin_isnan(x)
 #define signbit(x) __builtin_signbit(x)
 
+float copysignf(float, float), floorf(float), fminf(float, float);
 double ceil(double), fabs(double), floor(double), sqrt(double);
 double fmax(double, double), fmin(double, double), frexp(double, int *), ldexp(double, int);
 float fabsf(float), sqrtf(float);

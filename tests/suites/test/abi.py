@@ -15,10 +15,11 @@ _OPAQUE = "lk_(sampler|workspace|beams|pool|head|head_query|group)"
 # Nothing here prints, exits, locks or starts a thread, and the tests of allocation watch all that
 # allocate, but for qsort, which does without.
 _IMPORTS = re.compile(
-    r"Sleef_\w+|_ITM_\w+|__(cxa_finalize|gmon_start__|stack_chk_\w+|mem\w+_chk|getauxval)"
-    r"|mem(cpy|move|set|cmp)|strcmp|getenv|qsort|[cm]alloc|realloc|free|getauxval"
+    r"Sleef_\w+|_GLOBAL_OFFSET_TABLE_|__(popcount\w+|aarch64_\w+|stack_chk_\w+|mem\w+_chk)"
+    r"|__getauxval|mem(cpy|move|set|cmp)|strcmp|getenv|qsort|[cm]alloc|realloc|free|getauxval"
     r"|(ceil|floor|fma|fmax|fmin|sqrt|fabs|l?l?rint|nearbyint|frexp|ldexp|copysign)f?"
 )
+_NEVER = {"abort", "exit", "_exit", "printf", "puts", "perror", "stdout", "stderr"}
 
 
 @pytest.fixture(scope="module", params=abi.LIBRARIES)
@@ -49,8 +50,16 @@ def test_the_header_has_mesons_version():
     assert ".".join(macros) == json.loads(project.read_text())["version"]
 
 
-def test_the_core_imports_only_memory_and_arithmetic():
-    command = ["nm", "--dynamic", "--undefined-only", "--portability", abi.build("liblogitkit")]
-    names = re.findall(r"^\w+", shell.output(command), re.MULTILINE)
+def test_the_core_imports_only_memory_and_arithmetic_and_nothing_in_it_calls_the_cache():
+    objects = list(abi.build("liblogitkit").parent.glob("libcore.a.p/*.o"))
+    cache = [file for file in objects if file.name.startswith("cache_")]
+    others = [file for file in objects if file not in cache]
+
+    def symbols(files, *which):
+        listing = shell.output(["nm", "--extern-only", "--portability", *which, *files])
+        return set(re.findall(r"^(\w+) ", listing, re.MULTILINE))
+
+    names = symbols(others, "--undefined-only") - symbols(others, "--defined-only")
     assert "free" in names
     assert not [name for name in names if not _IMPORTS.fullmatch(name)]
+    assert not symbols(cache, "--undefined-only") & _NEVER

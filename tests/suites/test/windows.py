@@ -1,4 +1,4 @@
-"""The digests and dispatch under Wine, static and as a DLL; and the paths for MSVC compile."""
+"""The digests (static and as a DLL), dispatch and the cache under Wine; MSVC's paths compile."""
 
 import pytest
 
@@ -26,4 +26,5 @@ def test_clangs_msvc_mode_takes_the_paths(mode, tmp_path):
 
 
 def test_under_wine(meson_test):
-    wine.run(meson_test, "api/digest", "api/digest_static", "methods/digest", optimization="1")
+    digests = "api/digest", "api/digest_static", "methods/digest"
+    wine.run(meson_test, *digests, "cache/setup", optimization="1")

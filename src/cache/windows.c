@@ -1,0 +1,230 @@
+#include "cache/system.h"
+
+#if defined(LK_WINDOWS_FILES)
+
+#if !defined(WIN32_LEAN_AND_MEAN)
+#define WIN32_LEAN_AND_MEAN
+#endif
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+#include <windows.h>
+
+#include "base/sizes.h"
+
+#define MOST_AT_ONCE ((size_t)1 << 30)
+#define SHARE_ALL (FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE)
+
+/* A file cannot be replaced while a reader or a virus scanner has it open. */
+enum { REPLACE_TRIES = 50, MILLISECONDS_BETWEEN = 20 };
+
+static int last_errno(void)
+{
+    switch (GetLastError()) {
+    case ERROR_FILE_NOT_FOUND:
+    case ERROR_PATH_NOT_FOUND:
+        return ENOENT;
+    case ERROR_ACCESS_DENIED:
+    case ERROR_SHARING_VIOLATION:
+        return EACCES;
+    case ERROR_FILE_EXISTS:
+        return EEXIST;
+    case ERROR_DISK_FULL:
+    case ERROR_HANDLE_DISK_FULL:
+        return ENOSPC;
+    case ERROR_INVALID_NAME:
+    case ERROR_NO_UNICODE_TRANSLATION:
+        return EINVAL;
+    default:
+        return EIO;
+    }
+}
+
+/* The caller frees the results of these three, which may be NULL. */
+
+static wchar_t *to_utf16(const char *text)
+{
+    const int n = MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, text, -1, NULL, 0);
+    wchar_t *wide = n > 0 ? malloc((size_t)n * sizeof *wide) : NULL;
+    if (wide)
+        MultiByteToWideChar(CP_UTF8, 0, text, -1, wide, n);
+    return wide;
+}
+
+static char *to_utf8(const wchar_t *wide)
+{
+    const int n = WideCharToMultiByte(CP_UTF8, 0, wide, -1, NULL, 0, NULL, NULL);
+    char *text = n > 0 ? malloc((size_t)n) : NULL;
+    if (text)
+        WideCharToMultiByte(CP_UTF8, 0, wide, -1, text, n, NULL, NULL);
+    return text;
+}
+
+/* As \\?\C:\name or \\?\UNC\server\name, the forms that may be longer than 260 characters. */
+static wchar_t *system_path(const char *path)
+{
+    enum { PREFIX_ROOM = 8 };
+    wchar_t *given = to_utf16(path);
+    const DWORD room = given ? GetFullPathNameW(given, 0, NULL, NULL) : 0;
+    wchar_t *full = room > 0 ? calloc(PREFIX_ROOM + (size_t)room, sizeof *full) : NULL;
+    if (full) {
+        const wchar_t *rest = full + PREFIX_ROOM, *prefix = L"\\\\?\\";
+        GetFullPathNameW(given, room, full + PREFIX_ROOM, NULL);
+        if (rest[0] == '\\' && rest[1] == '\\') {
+            const bool has_prefix = rest[2] == '?' || rest[2] == '.';
+            prefix = has_prefix ? L"" : L"\\\\?\\UNC";
+            rest += !has_prefix;
+        }
+        memmove(full + wcslen(prefix), rest, (wcslen(rest) + 1) * sizeof *full);
+        memcpy(full, prefix, wcslen(prefix) * sizeof *full);
+    }
+    free(given);
+    return full;
+}
+
+static int open_file(const char *path, DWORD access, DWORD sharing, DWORD creation, DWORD flags,
+                     lk_file *file)
+{
+    wchar_t *name = system_path(path);
+    HANDLE opened = name ? CreateFileW(name, access, sharing, NULL, creation, flags, NULL)
+                         : INVALID_HANDLE_VALUE;
+    const int error = opened == INVALID_HANDLE_VALUE ? last_errno() : 0;
+    free(name);
+    *file = (lk_file)opened;
+    return error;
+}
+
+static bool is_folder(const char *path)
+{
+    wchar_t *name = system_path(path);
+    const DWORD attributes = name ? GetFileAttributesW(name) : INVALID_FILE_ATTRIBUTES;
+    free(name);
+    return attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_DIRECTORY;
+}
+
+int lk_file_open(const char *path, lk_file *file, uint64_t *size)
+{
+    const int error = open_file(path, GENERIC_READ, SHARE_ALL, OPEN_EXISTING, 0, file);
+    if (error)
+        return is_folder(path) ? LK_NO_REGULAR_FILE : error;
+    LARGE_INTEGER found;
+    if (GetFileType((HANDLE)*file) != FILE_TYPE_DISK || !GetFileSizeEx((HANDLE)*file, &found)) {
+        lk_file_close(*file);
+        return LK_NO_REGULAR_FILE;
+    }
+    *size = (uint64_t)found.QuadPart;
+    return 0;
+}
+
+int lk_file_read(lk_file file, uint8_t *bytes, size_t n)
+{
+    DWORD moved = 0;
+    for (size_t done = 0; done < n; done += moved) {
+        const DWORD asked = (DWORD)lk_least(n - done, MOST_AT_ONCE);
+        if (!ReadFile((HANDLE)file, bytes + done, asked, &moved, NULL))
+            return last_errno();
+        if (moved == 0)
+            return EIO;
+    }
+    return 0;
+}
+
+int lk_file_write(lk_file file, const uint8_t *bytes, size_t n)
+{
+    DWORD moved = 0;
+    for (size_t done = 0; done < n; done += moved) {
+        const DWORD asked = (DWORD)lk_least(n - done, MOST_AT_ONCE);
+        if (!WriteFile((HANDLE)file, bytes + done, asked, &moved, NULL))
+            return last_errno();
+        if (moved == 0)
+            return EIO;
+    }
+    return 0;
+}
+
+void lk_file_close(lk_file file)
+{
+    CloseHandle((HANDLE)file);
+}
+
+void lk_file_remove(const char *path)
+{
+    wchar_t *name = system_path(path);
+    if (name)
+        DeleteFileW(name);
+    free(name);
+}
+
+/* The open handle is the lock: while it lasts, nobody can open the draft without sharing it. */
+int lk_draft_create(const char *path, const char *target, lk_file *file)
+{
+    return is_folder(target) ? LK_NO_REGULAR_FILE
+                             : open_file(path, GENERIC_WRITE, SHARE_ALL, CREATE_NEW, 0, file);
+}
+
+int lk_draft_publish(lk_file file, const char *path, const char *target)
+{
+    if (!FlushFileBuffers((HANDLE)file))
+        return last_errno();
+    wchar_t *from = system_path(path), *to = system_path(target);
+    int error = from && to ? EACCES : EINVAL;
+    for (int tries = 0; error == EACCES && tries < REPLACE_TRIES; tries++) {
+        Sleep(tries ? MILLISECONDS_BETWEEN : 0);
+        error = MoveFileExW(from, to, MOVEFILE_REPLACE_EXISTING) ? 0 : last_errno();
+    }
+    free(from);
+    free(to);
+    return error;
+}
+
+void lk_draft_remove_abandoned(const char *path)
+{
+    lk_file file;
+    if (open_file(path, DELETE, 0, OPEN_EXISTING, FILE_FLAG_DELETE_ON_CLOSE, &file) == 0)
+        lk_file_close(file);
+}
+
+void lk_folder_make(const char *path)
+{
+    wchar_t *name = system_path(path);
+    if (name)
+        CreateDirectoryW(name, NULL);
+    free(name);
+}
+
+static int64_t ticks_of(FILETIME time)
+{
+    return (int64_t)((uint64_t)time.dwHighDateTime << 32 | time.dwLowDateTime);
+}
+
+void lk_folder_visit(const char *path, lk_file_visitor *visit, void *context)
+{
+    char *all = lk_joined(path, strlen(path), "/*");
+    wchar_t *pattern = all ? system_path(all) : NULL;
+    WIN32_FIND_DATAW file;
+    HANDLE search = pattern ? FindFirstFileW(pattern, &file) : INVALID_HANDLE_VALUE;
+    free(pattern);
+    free(all);
+    if (search == INVALID_HANDLE_VALUE)
+        return;
+    do {
+        char *name = to_utf8(file.cFileName);
+        const int64_t read = ticks_of(file.ftLastAccessTime),
+                      written = ticks_of(file.ftLastWriteTime);
+        if (name && !(file.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY))
+            visit(context, name, (uint64_t)file.nFileSizeHigh << 32 | file.nFileSizeLow,
+                  read > written ? read : written);
+        free(name);
+    } while (FindNextFileW(search, &file));
+    FindClose(search);
+}
+
+char *lk_user_caches(void)
+{
+    wchar_t folder[MAX_PATH];
+    const DWORD n = GetEnvironmentVariableW(L"LOCALAPPDATA", folder, MAX_PATH);
+    return n > 0 && n < MAX_PATH ? to_utf8(folder) : NULL;
+}
+
+#endif

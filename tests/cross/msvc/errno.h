@@ -1,0 +1,6 @@
+#pragma once
+
+int *_errno(void);
+#define errno (*_errno())
+#define ENOENT 2
+#define ENOSYS 40
