@@ -33,8 +33,9 @@ typedef struct lk_llama_head lk_llama_head;
  * NULL. The caller destroys the head after that context, and before the model.
  *
  * Without an index in the folder `cache`, which may be NULL, it lets the model write some text for
- * sample states, builds an index and saves it there: seconds of work on the context's threads. One
- * that cannot be used is built again. For a model that it cannot serve, it succeeds and is idle.
+ * sample states, builds an index and saves it there: seconds of work on the context's threads.
+ * logitkit/cache.h has the cache's rules. For a model that it cannot serve, it succeeds and is
+ * idle.
  *
  * BEWARE: where the head was skipped, llama_get_logits_ith gives a row of NaN. Read that context's
  * outputs with the two calls below, or call lk_llama_head_fill first. */

@@ -11,7 +11,6 @@ logitkit_llama_dep = declare_dependency(
 
 logitkit_llama_head_dep = declare_dependency(
   sources: files(
-    'head/cache.c',
     'head/head.c',
     'head/product.c',
     'head/tail.c',

@@ -266,7 +266,7 @@ TEST(the_cache_serves_the_same_weights_and_risk_and_mends_itself)
         unlink(files.gl_pathv[i]);
     globfree(&files);
     assert_int_equal(rmdir(folder), 0);
-    expect_cache(folder, 1, LK_HEAD_RISK, true, false);
+    expect_cache("/dev/null/cache", 1, LK_HEAD_RISK, true, false);
 }
 
 TEST(bad_arguments_are_refused)

@@ -1,7 +1,6 @@
 /* Stops llama.cpp at the hidden state, and gives that to a query when its output is asked for. */
 #include "../logitkit-llama-head.h"
 
-#include "cache.h"
 #include "team.h"
 #include "trial.h"
 
@@ -15,7 +14,6 @@ struct lk_llama_head {
     lk_llama_product product;
     lk_llama_team team;
     lk_head *index;
-    void *index_memory; /* if it came from the cache */
     lk_head_query *query;
     int32_t query_threads;
 };
@@ -73,34 +71,21 @@ static bool on_node(struct ggml_tensor *node, bool ask, void *context)
 
 /* ---- A head's life ------------------------------------------------------- */
 
-static lk_status build_index(lk_llama_head *head, lk_llama_trial *trial, double risk, int threads)
+static lk_status get_index(lk_llama_head *head, lk_llama_trial *trial, double risk,
+                           const char *cache, int threads)
 {
     const lk_head_weights weights = lk_llama_product_weights(&head->product);
     const lk_head_build_options options = {.size = sizeof options,
                                            .threads = lk_llama_team_of(&head->team, threads)};
-    lk_status status = lk_llama_trial_gather(trial);
-    head->info.built = true;
-    return status != LK_OK
-               ? status
-               : lk_head_build(&weights, trial->states, trial->count, risk, &options, &head->index);
-}
-
-static lk_status get_index(lk_llama_head *head, lk_llama_trial *trial, double risk,
-                           const char *cache, int threads)
-{
-    if (!cache)
-        return build_index(head, trial, risk, threads);
-    const lk_head_weights weights = lk_llama_product_weights(&head->product);
-    char *path;
-    lk_status status = lk_llama_cache_path(cache, &weights, risk, &path);
-    if (status != LK_OK)
-        return status;
-    head->index = lk_llama_cache_load(path, &weights, risk, &head->index_memory);
-    if (!head->index)
-        status = build_index(head, trial, risk, threads);
-    head->info.cached =
-        status == LK_OK && (!head->info.built || lk_llama_cache_save(path, head->index));
-    free(path);
+    lk_head_setup setup = {.size = sizeof setup,
+                           .decode = lk_llama_trial_decode,
+                           .context = trial,
+                           .batch = LK_HEAD_MAX_TEXTS,
+                           .options = &options,
+                           .folder = cache ? cache : ""};
+    lk_status status = lk_head_open_or_build(&weights, risk, &setup, &head->index);
+    head->info.built = setup.built;
+    head->info.cached = setup.cached;
     return status;
 }
 
@@ -162,7 +147,6 @@ void lk_llama_head_destroy(lk_llama_head *head)
         return;
     lk_head_query_destroy(head->query);
     lk_head_destroy(head->index);
-    free(head->index_memory);
     lk_llama_team_close(&head->team);
     lk_llama_product_close(&head->product);
     free(head);

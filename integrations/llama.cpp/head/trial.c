@@ -1,16 +1,12 @@
 #include "trial.h"
 
-#include "../logitkit-llama.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 /* llama.cpp 1.0.0 deprecates llama_decode, and build 9222 has nothing else. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-/* The texts start from tokens all over the vocabulary, which leads them to varied languages and
- * subjects. Their first states are like no others, and are left out. */
-enum { TEXTS = 16, OPENING = 2, STEPS = OPENING + 32, TOP_K = 100, CHECKED_LOGITS = 1024 };
+enum { TEXTS = LK_HEAD_MAX_TEXTS, CHECKED_LOGITS = 1024 };
 
 static bool keep_states(struct ggml_tensor *node, bool ask, void *context)
 {
@@ -19,7 +15,7 @@ static bool keep_states(struct ggml_tensor *node, bool ask, void *context)
         return lk_llama_tail_watch(&trial->tail, node);
     const size_t rows = (size_t)ggml_nrows(node);
     if (node->type == GGML_TYPE_F32 && (size_t)node->ne[0] == trial->width &&
-        trial->count + rows <= (size_t)TEXTS * STEPS) {
+        trial->count + rows <= TEXTS) {
         ggml_backend_tensor_get(node, trial->states + trial->count * trial->width, 0,
                                 rows * trial->width * sizeof(float));
         trial->count += rows;
@@ -92,13 +88,13 @@ lk_status lk_llama_trial_open(lk_llama_trial *trial, struct llama_model *model, 
         return LK_OK;
 
     struct llama_context_params params = llama_context_default_params();
-    params.n_ctx = TEXTS * STEPS;
+    params.n_ctx = TEXTS * LK_HEAD_TEXT_LENGTH;
     params.n_batch = params.n_ubatch = params.n_seq_max = TEXTS;
     params.kv_unified = true;
     params.n_threads = params.n_threads_batch = threads;
     params.cb_eval = keep_states;
     params.cb_eval_user_data = trial;
-    trial->states = malloc((size_t)TEXTS * STEPS * trial->width * sizeof *trial->states);
+    trial->states = calloc(TEXTS * trial->width, sizeof *trial->states);
     trial->context = trial->states ? llama_init_from_model(model, params) : NULL;
     if (!trial->context)
         return LK_ERR_MEMORY;
@@ -112,45 +108,24 @@ lk_status lk_llama_trial_open(lk_llama_trial *trial, struct llama_model *model, 
     return status;
 }
 
-static llama_token opening_token(const struct llama_vocab *vocab, int32_t text, llama_pos step)
+bool lk_llama_trial_decode(void *context, const int32_t *tokens, size_t n, size_t position,
+                           float *hidden, float *logits)
 {
-    if (step == 0 && llama_vocab_get_add_bos(vocab))
-        return llama_vocab_bos(vocab);
-    return (llama_token)((int64_t)llama_vocab_n_tokens(vocab) * (text * OPENING + step + 1) /
-                         (TEXTS * OPENING + 2));
-}
-
-/* One sampler serves all the texts: with no penalty, its history only moves the random numbers. */
-static lk_status write_texts(lk_llama_trial *trial, lk_sampler *s)
-{
-    lk_status status = LK_OK;
-    llama_token tokens[TEXTS];
-    for (llama_pos step = 0; step < STEPS && status == LK_OK; step++) {
-        for (int32_t text = 0; text < TEXTS && status == LK_OK; text++) {
-            if (step < OPENING)
-                tokens[text] = opening_token(vocab_of(trial), text, step);
-            else
-                status = lk_llama_sample(s, trial->context, text, NULL, &tokens[text]);
-        }
-        if (step == OPENING)
-            trial->count = 0;
-        if (status == LK_OK && !decode(trial, tokens, TEXTS, step))
-            status = LK_ERR_CALLBACK;
-    }
-    return status;
-}
-
-lk_status lk_llama_trial_gather(lk_llama_trial *trial)
-{
-    llama_memory_clear(llama_get_memory(trial->context), true);
-    lk_sampler *s = NULL;
-    lk_status status = lk_sampler_create((size_t)llama_vocab_n_tokens(vocab_of(trial)), 0, &s);
-    if (status == LK_OK)
-        status = lk_sampler_set(s, LK_TOP_K, TOP_K);
-    if (status == LK_OK)
-        status = write_texts(trial, s);
-    lk_sampler_destroy(s);
-    return status;
+    lk_llama_trial *trial = context;
+    const struct llama_vocab *vocab = vocab_of(trial);
+    const bool needs_bos = position == 0 && llama_vocab_get_add_bos(vocab);
+    llama_token fed[TEXTS];
+    for (size_t i = 0; i < n; i++)
+        fed[i] = needs_bos ? llama_vocab_bos(vocab) : tokens[i];
+    if (position == 0)
+        llama_memory_clear(llama_get_memory(trial->context), true);
+    trial->count = 0;
+    if (!decode(trial, fed, (int32_t)n, (llama_pos)position))
+        return false;
+    memcpy(hidden, trial->states, n * trial->width * sizeof *hidden);
+    memcpy(logits, llama_get_logits(trial->context),
+           n * (size_t)llama_vocab_n_tokens(vocab) * sizeof *logits);
+    return true;
 }
 
 void lk_llama_trial_close(lk_llama_trial *trial)

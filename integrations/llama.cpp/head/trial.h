@@ -5,11 +5,12 @@
 #include "product.h"
 
 #include <llama.h>
+#include <logitkit/cache.h>
 
 typedef struct {
     struct llama_context *context;
     lk_llama_tail tail;
-    float *states; /* end to end */
+    float *states; /* of the last batch, end to end */
     size_t count, width;
 } lk_llama_trial;
 
@@ -18,8 +19,9 @@ typedef struct {
 lk_status lk_llama_trial_open(lk_llama_trial *trial, struct llama_model *model, int threads,
                               lk_llama_product *product, const char **idle);
 
-/* Lets the model write, and keeps its states. */
-lk_status lk_llama_trial_gather(lk_llama_trial *trial);
+/* The `decode` of an lk_head_setup, whose context is a trial. */
+bool lk_llama_trial_decode(void *context, const int32_t *tokens, size_t n, size_t position,
+                           float *hidden, float *logits);
 
 void lk_llama_trial_close(lk_llama_trial *trial);
 

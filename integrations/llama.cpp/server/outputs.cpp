@@ -68,9 +68,7 @@ const char *objection_to_head(const common_params &params)
 std::string cache_folder()
 {
     try {
-        const std::filesystem::path folder = fs_get_cache_directory() / "logitkit";
-        std::filesystem::create_directories(folder);
-        return folder.u8string();
+        return (fs_get_cache_directory() / "logitkit").u8string();
     } catch (const std::exception &) {
         return "";
     }
