@@ -17,6 +17,7 @@ HEADERS = {
         "kernels.h",
         "methods.h",
         "head.h",
+        "cache.h",
         "score.h",
         "watermark.h",
         "save.h",
@@ -28,6 +29,9 @@ HEADERS = {
 
 CALLBACKS = """
 extern "Python" bool on_progress(void *context, double done);
+extern "Python" bool on_decode(void *context, const int32_t *tokens, size_t n, size_t position,
+                               float *hidden, float *logits);
+extern "Python" bool on_transform(void *context, float *logits, size_t n);
 extern "Python" bool on_all_gather(void *context, const void *mine, void *all, size_t size);
 extern "Python" lk_status on_stage(void *context, lk_survivor_list *survivors);
 """
@@ -45,6 +49,14 @@ def declarations(header: str) -> str:
     return header.replace("LK_API ", "")
 
 
+def glue_of(module: str) -> str:
+    return (GLUE / f"{module.lstrip('_')}_glue.c").read_text(encoding="utf-8")
+
+
+def types_of(module: str) -> str:
+    return "".join(re.findall(r"(?ms)^typedef .*?^} \w+;\n", glue_of(module)))
+
+
 def describe(module: str, include: Path) -> cffi.FFI:
     ffi = cffi.FFI()
     if module != "_core":
@@ -53,8 +65,10 @@ def describe(module: str, include: Path) -> cffi.FFI:
         ffi.cdef(declarations((include / "logitkit" / name).read_text(encoding="utf-8")))
     needed = dict.fromkeys(HEADERS["_core"] + HEADERS[module])
     includes = "".join(f"#include <logitkit/{name}>\n" for name in needed)
-    glue = (GLUE / f"{module.lstrip('_')}_glue.c").read_text(encoding="utf-8")
-    ffi.cdef("".join(f"{head};" for head in re.findall(r"(?m)^static ([^{]*)", glue)))
+    includes += "" if module == "_core" else types_of("_core")
+    glue = glue_of(module)
+    ffi.cdef(types_of(module))
+    ffi.cdef("".join(f"{head};" for head in re.findall(r"(?m)^static ([^{;]*){", glue)))
     ffi.cdef(CALLBACKS if module == "_core" else "")
     ffi.set_source(f"logitkit.{module}", includes + glue)
     return ffi

@@ -4,6 +4,9 @@ import os
 import pickle
 import resource
 import signal
+import subprocess
+import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +15,8 @@ import pytest
 from reference import close, noise
 
 import logitkit as lk
+
+pytestmark = pytest.mark.filterwarnings("ignore:these weights are not rows")
 
 V, D = 6001, 75
 CHAT = {"preset": "llama.cpp", "top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8}
@@ -237,6 +242,175 @@ def test_ctrl_c_stops_a_build():
     assert 1 not in shares
 
 
+# ---- Several states, and what follows the product
+
+
+def test_rows_give_the_tokens_of_single_rows_however_they_are_used(head):
+    def samplers():
+        cuts = [CHAT, {"temperature": 0}, {"top_p": 0.9}, {"min_p": 0.1}]
+        return [lk.Sampler(V, seed=i, **cuts[i % 4]) for i in range(len(UNSEEN))]
+
+    expected = [s.sample(head.logits(x)) for s, x in zip(samplers(), UNSEEN, strict=True)]
+    states = UNSEEN.copy()
+    rows, others = head.rows(states), head.rows(list(states))
+    states[:] = 0
+    assert isinstance(rows, list)
+    for each in rows, rows, others:
+        assert lk.Pool(V).sample(samplers(), each).tolist() == expected
+    pairs = list(zip(samplers(), head.rows(UNSEEN[None]), strict=True))
+    assert [s.sample(row) for s, row in reversed(pairs)] == expected[::-1]
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(lk.Sampler.sample, samplers(), head.rows(UNSEEN))) == expected
+    assert 0 < rows[0].scored < V / 4
+    assert head.rows([]) == head.rows(UNSEEN[:0]) == []
+    with pytest.raises(lk.ArgumentError, match="must be a matrix"):
+        head.rows(UNSEEN[0])
+
+
+def test_a_head_pays_for_chat_and_not_for_mirostat():
+    assert lk.Head.pays(lk.Sampler(V, **CHAT)) and lk.Head.pays(lk.Sampler(V, **CHAT), states=4)
+    assert not lk.Head.pays(lk.Sampler(V, mirostat=2))
+    with pytest.raises(TypeError, match="Sampler"):
+        lk.Head.pays(CHAT)
+
+
+def test_rows_that_were_never_used_give_their_queries_back():
+    head = lk.Head(WEIGHTS, SAMPLES)
+    for _ in range(3):
+        lk.Sampler(V, **CHAT).sample(head.rows(UNSEEN[:5])[0])
+        assert len(head._idle) == 5
+
+
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray])
+@pytest.mark.parametrize(
+    ("after", "function"),
+    [
+        ({"scale": 0.25, "soft_cap": 0.125}, lambda x: 0.125 * np.tanh(x * 2)),
+        ({"rounding": np.float16}, lambda x: x.astype(np.float16)),
+        ({"transform": np.floor}, np.floor),
+    ],
+)
+def test_a_function_after_the_product(layout, after, function):
+    weights = layout(WEIGHTS)
+    head = lk.Head(weights, SAMPLES, BIAS, **after)
+    close(head.logits(UNSEEN[0]), function(lk.Head(weights, None, BIAS).logits(UNSEEN[0])))
+    assert_same_tokens(head, UNSEEN)
+
+
+@pytest.mark.parametrize(
+    ("after", "error"),
+    [
+        ({"scale": 0}, lk.ArgumentError),
+        ({"soft_cap": -1}, lk.ArgumentError),
+        ({"rounding": "int8"}, lk.ArgumentError),
+        ({"transform": np.negative}, lk.ArgumentError),
+        ({"transform": lambda x: x[1:]}, lk.ArgumentError),
+        ({"transform": 3}, TypeError),
+    ],
+)
+def test_a_bad_function_after_the_product_is_named(after, error):
+    with pytest.raises(error, match=next(iter(after))):
+        lk.Head(WEIGHTS[:70], None, **after)
+
+
+# ---- Weights in place
+
+
+def unaligned(weights):
+    moved = np.zeros(weights.nbytes + 1, np.uint8)[1:].view(weights.dtype).reshape(weights.shape)
+    moved[:] = weights
+    return moved
+
+
+LAYOUTS = {
+    "plain": np.copy,
+    "unaligned": unaligned,
+    "unaligned f16": lambda w: unaligned(w.astype(np.float16)),
+    "float64": lambda w: w.astype(np.float64),
+    "transposed": np.asfortranarray,
+    "transposed f16": lambda w: np.asfortranarray(w, np.float16),
+    "strided": lambda w: np.repeat(w, 2, axis=1)[:, ::2],
+    "reversed": lambda w: w[::-1].copy()[::-1],
+    "byte-swapped": lambda w: w.astype(w.dtype.newbyteorder()),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_weights_are_never_copied_and_a_write_is_refused_or_soon_found(layout):
+    weights = LAYOUTS[layout](WEIGHTS)
+    earlier_view, sampler = weights[:], lk.Sampler(V, temperature=0)
+    tracemalloc.start()
+    head = lk.Head(weights, SAMPLES)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < WEIGHTS.nbytes / 4
+    close(head.logits(UNSEEN[0]), weights.astype(np.float64) @ UNSEEN[0])
+    assert_same_tokens(head, UNSEEN)
+
+    with pytest.raises(ValueError, match="read-only"):
+        weights[7] = 0
+    token = head.logits(UNSEEN[0]).argmin()
+    earlier_view[token] = 5 * UNSEEN[0]
+    assert head.logits(UNSEEN[0]).argmax() == token
+    with pytest.raises(lk.Error, match="weights have changed"):
+        for _ in range(V // 16 + 2):
+            sampler.sample(head.row(UNSEEN[0]))
+    earlier_view[token] = WEIGHTS[token]
+    assert_same_tokens(head, UNSEEN[:3])
+
+
+def test_a_slow_layout_gets_a_warning_and_integers_an_error():
+    with pytest.warns(UserWarning, match="ascontiguousarray"):
+        lk.Head(np.asfortranarray(WEIGHTS[:70]), None)
+    with pytest.raises(TypeError, match="array of floats"):
+        lk.Head(np.ones((70, D), np.int8), None)
+
+
+def test_weights_are_writable_again_once_their_last_head_is_gone():
+    flat = WEIGHTS[:100].flatten()
+    whole, part = flat.reshape(100, D), flat.reshape(100, D)[:70]
+    heads = [lk.Head(part, None)]
+    assert (flat.flags.writeable, part.flags.writeable) == (True, False)
+    heads += [lk.Head(whole, None), lk.Head(whole, None)]
+    del heads[:2]
+    assert not flat.flags.writeable and not whole.flags.writeable
+    heads.clear()
+    assert flat.flags.writeable and whole.flags.writeable and part.flags.writeable
+    whole.flags.writeable = False
+    lk.Head(whole, None)
+    assert flat.flags.writeable and not whole.flags.writeable
+
+
+# ---- The cache
+
+
+def decode(tokens, position):
+    states = STATES[(tokens + position) % len(STATES)]
+    return states, states @ WEIGHTS.T
+
+
+def test_an_index_is_built_once_in_the_users_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "José"))
+    with pytest.raises(FileNotFoundError):
+        lk.Head.open_or_build(WEIGHTS, None)
+    assert lk.Head.open_or_build(WEIGHTS, decode, folder="").built and not [*tmp_path.iterdir()]
+    assert lk.Head.open_or_build(WEIGHTS, decode).built
+    head = lk.Head.open_or_build(WEIGHTS, None, soft_cap=3)
+    assert not head.built
+    assert_same_tokens(head, UNSEEN)
+    (index,) = (tmp_path / "José/logitkit").iterdir()
+    index.write_bytes(flipped(index.read_bytes(), 999))
+    assert lk.Head.open_or_build(WEIGHTS, decode, folder=index.parent).built
+    assert lk.Head.load(index, WEIGHTS).nbytes == head.nbytes
+
+
+def test_what_goes_wrong_in_decode_is_raised(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        lk.Head.open_or_build(WEIGHTS, lambda *_: 1 / 0, folder=tmp_path)
+    with pytest.raises(lk.ArgumentError, match=r"logits must have the shape \(2, 6001\)"):
+        lk.Head.open_or_build(WEIGHTS, lambda *_: (STATES[:2],) * 2, folder=tmp_path, batch=2)
+
+
 # ---- Files
 
 
@@ -323,3 +497,17 @@ def test_a_save_that_fails_leaves_the_old_file_and_no_other(head, saved):
     with pytest.raises(lk.ArgumentError, match="not a regular file"):
         head.save(saved.parent)
     assert (saved.read_bytes(), list(saved.parent.iterdir())) == (b"old", [saved])
+
+
+def test_the_next_save_removes_the_draft_of_a_process_that_was_killed(head, saved):
+    script = """if True:
+        import resource, signal, sys, numpy, logitkit
+        head = logitkit.Head(numpy.ones((70, 8), "f"), None)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        head.save(sys.argv[1])"""
+    assert subprocess.run([sys.executable, "-c", script, saved]).returncode == -signal.SIGXFSZ
+    assert len(list(saved.parent.iterdir())) == 2 and lk.Head.load(saved, WEIGHTS, BIAS)
+    head.save(saved)
+    assert list(saved.parent.iterdir()) == [saved]

@@ -157,6 +157,16 @@ def floats(value: Any, name: str, axes: int) -> tuple[NDArray[Any], int]:
     return (array if array.flags.aligned else array.copy()), dtype
 
 
+def uncopied_matrix(value: Any, name: str) -> tuple[NDArray[Any], bool]:
+    """A matrix of floats where it is, in any layout, and whether it holds the bits of bfloat16."""
+    if isinstance(value, list | tuple):  # which has no such memory
+        return floats(value, name, 2)[0], False
+    array, bfloat16 = _view(value, name)
+    if not (bfloat16 or (array.dtype.kind == "f" and array.itemsize <= 8)):
+        raise TypeError(f"{name} must be an array of floats, not of {array.dtype}; use float32")
+    return _with_axes(array, 2, name), bfloat16
+
+
 def as_float32(array: NDArray[Any], dtype: int) -> Floats:
     """A copy of what `floats` gave."""
     return _from_bfloat16(array) if dtype == lib.LK_BF16 else array.astype(np.float32)

@@ -1,36 +1,27 @@
-"""Files that are used in place, and so must never change under their readers."""
+"""Paths for the library's calls, and files that are used in place."""
 
 import mmap
 import os
-import secrets
-import shutil
 import stat
 import weakref
 from pathlib import Path
-from typing import Any
 
-from .errors import ArgumentError, Error
+from logitkit._core import ffi, lib
+
+from .errors import ArgumentError, Error, check
 
 
-def write_whole(path: str | os.PathLike[str], data: Any) -> None:
-    """Writes a new file beside the old, which it then replaces. A link is followed."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        raise ArgumentError(f"cannot save to {os.fspath(path)!r}: it is not a regular file")
-    draft = target.with_name(f".logitkit-{secrets.token_hex(8)}")
-    try:
-        with draft.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        if draft.exists():
-            draft.unlink()
+def c_path(path: str | os.PathLike[str]) -> bytes:
+    if b"\0" in (encoded := os.fsencode(path)):
+        raise ArgumentError(f"the path {os.fspath(path)!r} has a NUL")
+    return encoded
+
+
+def check_file(status: int, path: str | os.PathLike[str] | None, argument: str) -> None:
+    """As `check`, straight after a call that uses files."""
+    if status == lib.LK_ERR_FILE:
+        raise OSError(ffi.errno, os.strerror(ffi.errno), path and os.fspath(path))
+    check(status, argument)
 
 
 class MappedFile:
