@@ -409,3 +409,11 @@ def test_a_request_gives_settings_and_a_seed_that_flags_override(run):
     assert "--engine" in run(*argv[:-2], fails=True)
     Path("request.json").write_text('{"options": {"tfs_z": 0.5}}')
     assert "request.json: tfs_z must be" in run(*argv, fails=True)
+
+
+@pytest.mark.parametrize(("output", "token"), [("0", 0), ("0,0", 4), ("0,0,4", 2), ("0,3", 0)])
+def test_the_reasoning_flags_close_a_thought(run, output, token):
+    markers = ["--reasoning-start=1", "--reasoning-end=2", "--reasoning-other-end=3"]
+    argv = ["--reasoning-message=4", "--reasoning-budget=2", "--prompt-ids=1", "--temperature=0"]
+    result = run("sample", *"90000", "--json", *markers, *argv, f"--output-ids={output}")
+    assert strict_json(result)["tokens"][0]["id"] == token

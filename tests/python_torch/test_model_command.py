@@ -75,3 +75,13 @@ def test_speed_shows_the_same_text_and_both_speeds(capfd):
     assert speed.show(result).count("wrote the same text") == 2
     result["runs"][0]["reference_text"] = "other words"
     assert 'transformers wrote another text\n"other words"' in speed.show(result)
+
+
+def test_the_end_of_a_thought_waits_for_a_character(capfd):
+    _, tokenizer, _ = load(GPT2)
+    (start,), (end,), (opening, _) = (tokenizer.encode(text) for text in ("[", "]", "語"))
+    argv = ["--model", GPT2, "--prompt", "語語語[", "--max-tokens=3", "--with=temperature=0"]
+    argv += [f"--reasoning-start={start}", f"--reasoning-end={end}", "--reasoning-budget=1"]
+    (column,) = run(capfd, "compare", *argv, f"--forced-tokens={opening}")["columns"]
+    assert column["text"] == "語]"
+    assert "utf8_fragments" not in column["settings"]

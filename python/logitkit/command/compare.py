@@ -101,7 +101,11 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     columns = []
     for variant, sampler in zip(variants, samplers, strict=True):
         tokens = model.generate(sampler, arguments.max_tokens)
-        column = {"name": variant.name, "settings": sampler.settings, "text": model.decode(tokens)}
+        column = {
+            "name": variant.name,
+            "settings": settings.shown(sampler),
+            "text": model.decode(tokens),
+        }
         columns.append(column | {"tokens": tokens} | repetition(tokens))
     return {"prompt": arguments.prompt, "seed": samplers[0].seed, "columns": columns}
 

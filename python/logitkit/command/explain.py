@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import Trace
-from . import plot, step, values
+from . import plot, settings, step, values
 from .text import keywords, label, percent, table, terminal_width, wrapped
 
 USAGE = step.USAGE
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     last = taken.sampler.vocab + 1
     tokens = sorted(trace.tokens, key=lambda token: (token.after["raw"].rank or last, token.id))
     result = {
-        "settings": taken.sampler.settings,
+        "settings": settings.shown(taken.sampler),
         "bans_yielded": trace.bans_yielded,
         "phases": [dataclasses.asdict(phase) for phase in trace.phases],
         "tokens": [

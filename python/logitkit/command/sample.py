@@ -9,7 +9,7 @@ import argparse
 import functools
 from typing import Any
 
-from . import step, values
+from . import settings, step, values
 from .text import quoted
 
 USAGE = step.USAGE
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
             taken.logits, mode="processed", accept=arguments.accept
         )
         tokens.append({"id": drawn.token, "text": text_of(drawn.token), "logprob": drawn.logprob})
-    return {"seed": taken.sampler.seed, "settings": taken.sampler.settings, "tokens": tokens}
+    return {"seed": taken.sampler.seed, "settings": settings.shown(taken.sampler), "tokens": tokens}
 
 
 def show(result: dict[str, Any]) -> str:

@@ -13,6 +13,7 @@ from .._config.generation import has_beams, refuse
 from .._config.layers import needing_sampling, over_presets, set_over_config, summed
 from .._config.requests import ENGINES, settings_from_request
 from .._sampling.settings import SETTINGS
+from .._sampling.utf8 import utf8_fragments
 from . import values
 from .model import Model
 
@@ -32,6 +33,8 @@ _LISTS = {
     "last_tokens": ("--last-tokens", "IDS", values.ids, "store"),
     "reasoning_start": ("--reasoning-start", "IDS", values.ids, "store"),
     "reasoning_end": ("--reasoning-end", "IDS", values.ids, "store"),
+    "reasoning_other_ends": ("--reasoning-other-end", "IDS", values.ids, "append"),
+    "reasoning_message": ("--reasoning-message", "IDS", values.ids, "store"),
 }
 
 
@@ -104,6 +107,8 @@ def make_sampler(
         with _blaming(""):
             for presets, settings in layers:
                 set_over_config(sampler, over_presets(presets, settings))
+            if model and sampler.reasoning_end:
+                sampler.utf8_fragments = utf8_fragments(model.tokenizer)
         return sampler
 
     if not arguments.config:
@@ -123,6 +128,11 @@ def make_sampler(
             stacklevel=1,
         )
     return sampler
+
+
+def shown(sampler: Sampler) -> dict[str, Any]:
+    """Its settings, but for the hundreds of fragments that only describe the tokenizer."""
+    return {name: value for name, value in sampler.settings.items() if name != "utf8_fragments"}
 
 
 def _requested(arguments: argparse.Namespace, model: Model | None) -> dict[str, Any]:
