@@ -90,9 +90,9 @@ LK_API lk_status lk_head_build(const lk_head_weights *weights, const float *stat
                                size_t state_count, double risk,
                                const lk_head_build_options *options, lk_head **out);
 
-/* Uses saved bytes in place, as from a mapped file. They must stay while the head lives, so
- * replace such a file by renaming another over it. Any alignment works, and 64 is fastest. It reads
- * the bytes and the weights once, and fails with:
+/* Uses saved bytes in place, as from a mapped file. They must stay while the head lives; if
+ * another index is written over them, queries report a `mismatch`. Any alignment works, and 64 is
+ * fastest. It reads the bytes and the weights once, and fails with:
  * - LK_ERR_FORMAT       these bytes are no index
  * - LK_ERR_VERSION      a later release wrote them
  * - LK_ERR_TRUNCATED    their end is missing
@@ -188,8 +188,9 @@ typedef struct {
     bool whole_row; /* the settings, the state or a breach needed every logit */
     bool breached;  /* a logit passed its bound, or a mismatch was found */
 
-    /* The weights have changed, or the engine's scorer is not the index's. This stays set, and each
-     * step of the query now computes the whole row: right, but slow. Build a new index. */
+    /* The weights or the index have changed, or the engine's scorer is not the index's. This stays
+     * set, and each step of the query now computes the whole row: right, but slow. Build a new
+     * index. */
     bool mismatch;
 
     size_t breaches; /* states with a breach, since the query was created */

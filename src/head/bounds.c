@@ -5,7 +5,7 @@
 
 /* The least work that is worth waking a thread for: some tens of microseconds. */
 #define PANEL_GRAIN ((size_t)32)
-#define RECORD_GRAIN ((size_t)1024)
+#define RECORD_GRAIN ((size_t)512)
 
 #define PANELS_AT_ONCE ((size_t)16) /* whose bounds are still cached when they are transformed */
 

@@ -73,7 +73,8 @@ static lk_status survey_rows(survey *s, const lk_frame *frame, const lk_head_wei
     return LK_OK;
 }
 
-/* Reading some bytes from anywhere takes as long as this many do in a stream. */
+/* What reading some bytes from anywhere costs, in bytes of a stream. With these numbers the choice
+ * is the code that was timed quickest, on each of four real heads. */
 static double scattered(size_t bytes)
 {
     return 256 + 1.5 * (double)bytes;

@@ -21,6 +21,7 @@ lk_status lk_head_assemble(const lk_head_weights *weights, const lk_index_header
     }
     for (size_t group = 0; group < groups; group++)
         head->checksums[group] = lk_weights_checksum(weights, group);
+    memcpy(head->seal, bytes, sizeof head->seal);
     head->owned = owned;
     lk_index_lay_out(header, &head->layout);
     *out = head;

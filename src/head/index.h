@@ -4,6 +4,7 @@
 
 #include <logitkit/head.h>
 
+#include "base/seal.h"
 #include "head/frame.h"
 
 struct lk_head {
@@ -14,7 +15,9 @@ struct lk_head {
     void *owned;     /* the allocation that holds the bytes of a head that was built */
     lk_frame *frame; /* of states */
 
-    /* Of each group of rows, as they were when the head was made; NULL without `values`. */
+    /* What was so when the head was made: the start of its bytes, and a checksum of each group of
+     * rows, or NULL without `values`. */
+    uint8_t seal[LK_SEAL_SIZE];
     uint64_t *checksums;
 };
 

@@ -76,6 +76,10 @@ static bool check_in_turn(lk_head_query *q)
 
 bool lk_query_trusts_bounds(lk_head_query *q)
 {
+    if (memcmp(q->head->bytes, q->head->seal, sizeof q->head->seal) != 0) {
+        note_mismatch(q); /* another index was written over a mapped one */
+        return false;
+    }
     if (lk_has_engine_scorer(&q->options) && !q->scorer_proven) {
         if (lk_query_score_all(q) == LK_OK)
             audit_scorer(q);
@@ -87,8 +91,13 @@ bool lk_query_trusts_bounds(lk_head_query *q)
 
 void lk_query_explain_breach(lk_head_query *q)
 {
-    if (!lk_has_engine_scorer(&q->options))
-        check_weights(q, 0, groups_of(q));
-    else if (!q->report.mismatch)
+    lk_index_header header;
+    if (q->report.mismatch)
+        return;
+    if (lk_has_engine_scorer(&q->options))
         audit_scorer(q);
+    else if (lk_index_unseal(q->head->bytes, q->head->layout.end, &header) != LK_OK)
+        note_mismatch(q);
+    else
+        check_weights(q, 0, groups_of(q));
 }

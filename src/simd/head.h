@@ -162,12 +162,24 @@ SPECIALIZED void screen_panel(const lk_probe *const *probes, size_t states, cons
         finish_bounds(probes[s], panel, totals[s], started[s], first_token);
 }
 
+/* Those of the panel after the next, which may be past the array. */
+SPECIALIZED void fetch_outputs(const float *outputs)
+{
+    FOR_EACH (line, sizeof *outputs)
+        LK_PREFETCH_L2(
+            (const void *)((uintptr_t)outputs + (2 * sizeof *outputs + line) * LK_PANEL));
+}
+
 /* All states meet a panel while it is in the first cache. */
 static void screen(const lk_probe *const *probes, size_t states, const uint8_t *panels,
                    size_t first, size_t end)
 {
     for (size_t i = first; i < end; i++) {
         const uint8_t *panel = panels + i * lk_panel_size(&probes[0]->shape);
+        for (size_t s = 0; states > 1 && s < states; s++) { /* more streams than a CPU follows */
+            fetch_outputs(probes[s]->bounds + i * LK_PANEL);
+            fetch_outputs(probes[s]->sums + i * LK_PANEL);
+        }
         size_t s = 0;
         for (; STATES_AT_ONCE > 1 && s + STATES_AT_ONCE <= states; s += STATES_AT_ONCE)
             screen_panel(probes + s, STATES_AT_ONCE, panel, i * LK_PANEL);
@@ -208,7 +220,8 @@ static inline void tighten_group(const lk_probe *probe, const uint8_t *records, 
 }
 
 /* Each record is likely on a page that the CPU must look up. A long run of nothing but prefetches
- * overlaps many look-ups: on Zen 4 it takes two thirds of the time of one prefetch for each turn. */
+ * overlaps many look-ups: on Zen 4 it takes two thirds of the time of one prefetch for each turn.
+ */
 static void tighten(const lk_probe *probe, const uint8_t *records, const int32_t *ids, size_t n)
 {
     const size_t size = lk_record_size(&probe->shape);

@@ -219,6 +219,30 @@ TEST(a_breach_from_changed_weights_is_a_mismatch_at_once)
     rig_destroy(g);
 }
 
+TEST(an_index_that_is_overwritten_or_spoilt_while_open_is_a_mismatch)
+{
+    for (int spoilt = 0; spoilt < 2; spoilt++) {
+        rig *g = rig_create(0, (lk_head_query_options){0});
+        const size_t size = info_of(g->head).byte_count;
+        uint8_t *bytes = memcpy(allocate(size, 1), info_of(g->head).bytes, size);
+        lk_head_query_destroy(g->query);
+        lk_head_destroy(g->head);
+        OK(lk_head_open(&g->toy->weights, bytes, size, &g->head));
+        g->query = query_of(g->head);
+        lk_head *other = toy_head(g->toy, 0, 1);
+        const size_t kept = spoilt ? 128 : 0; /* the header */
+        memcpy(bytes + kept, (const uint8_t *)info_of(other).bytes + kept, size - kept);
+        if (spoilt)
+            expect_found_within_a_round(g);
+        else
+            assert_null(all_bounds(source_of(g->query, g->toy->samples), false));
+        expect_whole_rows_from_now_on(g);
+        lk_head_destroy(other);
+        rig_destroy(g);
+        free(bytes);
+    }
+}
+
 TEST(a_breach_by_bad_luck_is_no_mismatch)
 {
     for (int engine = 0; engine < 2; engine++) {
@@ -241,6 +265,7 @@ int main(void)
         cmocka_unit_test(any_changed_bit_of_a_row_or_a_bias_is_found_within_a_round),
         cmocka_unit_test(queries_of_one_step_each_find_a_changed_row_between_them),
         cmocka_unit_test(a_breach_from_changed_weights_is_a_mismatch_at_once),
+        cmocka_unit_test(an_index_that_is_overwritten_or_spoilt_while_open_is_a_mismatch),
         cmocka_unit_test(a_breach_by_bad_luck_is_no_mismatch),
     };
     return run_once("head trust", tests, COUNT(tests));

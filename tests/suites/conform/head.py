@@ -6,9 +6,9 @@ import numpy as np
 
 from tools.dev import heads, meson, shell
 
-# Over a head's number of weights, this is the steps for each of its 132 states. The four heads then
-# take about equal times, and have over 100,000 steps at each risk.
-_STEPS_BY_WEIGHTS = 10**10
+# Over a head's number of weights, this is its steps. The four heads then take about equal times,
+# and have over 100,000 steps at each risk.
+_STEPS_BY_WEIGHTS = 13 * 10**11
 
 
 def test_steps_give_the_whole_rows_token(subtests):
