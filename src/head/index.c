@@ -39,7 +39,7 @@ lk_status lk_head_open(const lk_head_weights *weights, const void *bytes, size_t
         return status;
 
     lk_index_header header;
-    status = lk_index_unseal(bytes, byte_count, &header);
+    status = bytes ? lk_index_unseal(bytes, byte_count, &header) : LK_ERR_TRUNCATED;
     if (status != LK_OK)
         return status;
     if (header.vocab != accepted.vocab || header.width != accepted.width)

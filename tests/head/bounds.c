@@ -141,6 +141,76 @@ TEST(hostile_states_get_true_bounds_or_none)
     toy_destroy(t);
 }
 
+/* The directions take all of so narrow a head, which leaves only the rounding of their bytes. */
+TEST(bounds_hold_where_the_directions_bytes_are_the_only_error)
+{
+    rng r = seeded_round(0);
+    toy *t = toy_create(&r, 3000, 2);
+    expect_hold_in_every_code(t, &r);
+    toy_destroy(t);
+}
+
+/* For the state that equals each row, as high as an error of a quarter allows. */
+static bool score_high(void *context, const float *hidden, const int32_t *ids, size_t n,
+                       float *logits)
+{
+    (void)context, (void)ids;
+    double product = 0;
+    for (size_t j = 0; j < WIDTH; j++)
+        product += (double)hidden[j] * hidden[j];
+    for (size_t i = 0; i < n; i++)
+        logits[i] = (float)(1.25 * product);
+    return true;
+}
+
+TEST(bounds_hold_for_a_scorer_that_uses_all_of_its_error)
+{
+    rng r = seeded_round(0);
+    toy *t = toy_create(&r, VOCAB, WIDTH);
+    for (size_t i = WIDTH; i < VOCAB * WIDTH; i++) /* so the index has no error of its own */
+        t->values[i] = t->values[i % WIDTH];
+    t->weights.bias = NULL;
+    lk_head *head = toy_head(t, 0, 0);
+    lk_head_query *query =
+        query_with(head, (lk_head_query_options){.score_state = score_high, .score_error = 0.25});
+    assert_false(expect_bounds_hold(query, t->values)); /* the first state only proves it */
+    assert_true(expect_bounds_hold(query, t->values));
+    lk_head_query_destroy(query);
+    lk_head_destroy(head);
+    toy_destroy(t);
+}
+
+/* With an exact scorer, and a width of 1, only the kernels' own floats round. A state at the mean
+ * of the samples leaves the directions nothing to add. */
+static bool score_exactly(void *context, const float *hidden, const int32_t *ids, size_t n,
+                          float *logits)
+{
+    const toy *t = context;
+    for (size_t i = 0; i < n; i++)
+        logits[i] =
+            (float)((double)t->values[ids[i]] * *hidden + (t->weights.bias ? t->bias[ids[i]] : 0));
+    return true;
+}
+
+TEST(bounds_hold_where_floats_are_the_only_error)
+{
+    for (int biased = 0; biased < 2; biased++) {
+        rng r = seeded_round(0);
+        toy *t = toy_create(&r, 3000, 1);
+        scale(t->bias, t->vocab, 1e4f);
+        t->weights.bias = biased ? t->bias : NULL;
+        lk_head *head = toy_head_in_code(t, 1, TOY_PROOF, 0);
+        const lk_head_query_options options = {
+            .score_state = score_exactly, .context = t, .score_error = 1e-30};
+        lk_head_query *query = query_with(head, options);
+        assert_false(expect_bounds_hold(query, t->samples));
+        assert_true(expect_bounds_hold(query, t->samples));
+        lk_head_query_destroy(query);
+        lk_head_destroy(head);
+        toy_destroy(t);
+    }
+}
+
 /* How far a token's logit is below its bound. */
 static float headroom(lk_head_query *query, const float *state, size_t token, bool tightened)
 {
@@ -211,6 +281,9 @@ int main(void)
         cmocka_unit_test(bounds_hold_for_a_bias_that_bans_or_dwarfs),
         cmocka_unit_test(useless_sample_states_change_no_bound_into_a_false_one),
         cmocka_unit_test(hostile_states_get_true_bounds_or_none),
+        cmocka_unit_test(bounds_hold_where_the_directions_bytes_are_the_only_error),
+        cmocka_unit_test(bounds_hold_for_a_scorer_that_uses_all_of_its_error),
+        cmocka_unit_test(bounds_hold_where_floats_are_the_only_error),
         cmocka_unit_test(a_state_along_one_tokens_error_is_inside_the_proof_and_outside_a_risk),
     };
     return run_once("head bounds", tests, COUNT(tests));

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cpu/backend.h"
-#include "head/probe.h"
+#include "head/query.h"
 #include "head/toy.h"
 
 enum { VOCAB = 2 * LK_PANEL, WIDTH = 192, LINES = WIDTH / 6, SEEDS = 24, STATES = 16 };
@@ -151,12 +151,102 @@ TEST(the_cosine_is_passed_a_little_less_often_than_asked)
     assert_true(lk_allowance_for(0, 576).cosine == 1 && isinf(lk_allowance_for(0, 576).decay));
 }
 
+/* ---- Margins too small, or chances too rare, for any state to show ---- */
+
+typedef struct {
+    toy *toy;
+    lk_head *head;
+    lk_head_query *query; /* screened, for a top-k of 40 */
+    const lk_code *code;
+} prepared;
+
+static prepared prepare(size_t code)
+{
+    rng r = seeded_round(code);
+    prepared p = {.toy = toy_create(&r, VOCAB, WIDTH)};
+    draw(&r, false, p.toy->values, VOCAB);
+    p.head = head_of(p.toy, code, rng_u64(&r));
+    p.query = query_of(p.head);
+    p.code = lk_code_for(p.head->header.risk, p.head->header.code);
+    lk_source *source = source_of(p.query, p.toy->values);
+    assert_non_null(source->bounds(source, 40));
+    return p;
+}
+
+static void discard(prepared *p)
+{
+    lk_head_query_destroy(p->query);
+    lk_head_destroy(p->head);
+    toy_destroy(p->toy);
+}
+
+/* The codes and the signs that lose the most to the state's rounding still get a true sum. */
+TEST(a_proof_covers_the_worst_rounding_of_the_state)
+{
+    prepared p = prepare(TOY_PROOF);
+    const lk_probe *probe = &p.query->probe;
+    const double *x = p.query->request.rest;
+    double lost = 0;
+    for (size_t i = 0; i < 2 * probe->shape.lines; i++) {
+        double worst = -INFINITY;
+        for (size_t point = 0; point < 16; point++) {
+            double exact = 0;
+            for (size_t j = 0; j < p.code->group; j++)
+                exact += p.code->points[j][point] * x[i * p.code->group + j];
+            worst =
+                fmax(worst, exact - (double)probe->of_tables.step * probe->tables[16 * i + point]);
+        }
+        lost += worst;
+    }
+    assert_true(((1 << p.code->planes) - 1) * lost <= probe->of_tables.base);
+
+    lost = 0;
+    for (size_t j = 0; j < WIDTH; j++)
+        lost += fmax(-x[j],
+                     x[j] - (double)probe->of_rounded.step * probe->rounded[lk_place_in_word(j)]);
+    assert_true(lost <= probe->of_rounded.base);
+    discard(&p);
+}
+
+/* docs/head.md, "Rounding the state": the room is at least λ·m·s²/8, for a λ that is enough for
+ * every token. A token's λ is the cosine's decay, over what a cosine of 1 is in its sum. */
+TEST(a_risk_leaves_hoeffdings_room_for_each_token)
+{
+    for (size_t code = 0; code < LK_CODES_WITH_RISK; code++) {
+        prepared p = prepare(code);
+        const lk_probe *probe = &p.query->probe;
+        const lk_allowance allowance = lk_allowance_for(LK_HEAD_RISK / (2 * 40), WIDTH);
+        const double *x = p.query->request.rest, length = sqrt(lk_dot(x, x, WIDTH));
+        assert_true(probe->margin >= allowance.cosine * length);
+
+        double least = INFINITY; /* of a token's error over its factor, tightened or not */
+        for (size_t id = 0; id < VOCAB; id++) {
+            const uint8_t *panel = p.head->bytes + p.head->layout.panels +
+                                   id / LK_PANEL * lk_panel_size(&probe->shape);
+            const uint8_t *record =
+                p.head->bytes + p.head->layout.records + id * lk_record_size(&probe->shape);
+            const double error = lk_get_bf16(panel + LK_PANEL_ERRORS + 2 * (id % LK_PANEL));
+            const double factor = lk_get_f32(panel + LK_PANEL_FACTORS + 4 * (id % LK_PANEL));
+            least = fmin(fmin(least, error / factor),
+                         (error + lk_get_f32(record + LK_RECORD_ERROR)) /
+                             (factor + lk_get_f32(record + LK_RECORD_GAIN)));
+        }
+        assert_true(least >= 0.9999 * p.code->least_error * sqrt(WIDTH));
+        const double terms = 2 * (double)probe->shape.lines, step = probe->of_tables.step;
+        const double room = probe->of_tables.base + 127 * step * terms;
+        assert_true(room >= allowance.decay / (least * length) * terms * step * step / 8);
+        discard(&p);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_bound_fails_no_more_often_than_allowed_and_not_far_less),
         cmocka_unit_test(misses_stay_under_the_risk_and_pass_it_once_the_margin_is_cut),
         cmocka_unit_test(the_cosine_is_passed_a_little_less_often_than_asked),
+        cmocka_unit_test(a_proof_covers_the_worst_rounding_of_the_state),
+        cmocka_unit_test(a_risk_leaves_hoeffdings_room_for_each_token),
     };
     return run_once("head risk", tests, COUNT(tests));
 }
