@@ -17,7 +17,8 @@ import torch
 import transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
-from logitkit.transformers import _model_head, generate
+from logitkit import Head
+from logitkit.transformers import generate
 from tools.dev import results
 
 SOFTWARE = f"torch {torch.__version__}, transformers {transformers.__version__}"
@@ -67,7 +68,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
-    _model_head._MOST_ROWS_FOR_HEAD = max(arguments.rows)  # to show where that limit belongs
+    pays = Head.pays  # with no limit on the batch, to show where that limit belongs
+    Head.pays = lambda sampler, states: pays(sampler)  # type: ignore[method-assign,assignment,misc]
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     cases = []

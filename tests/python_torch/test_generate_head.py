@@ -32,17 +32,17 @@ def tiny(family="Llama", **config):
 def calls(monkeypatch):
     """Lists each index that is built, and each row that is taken from a head."""
     seen = {"built": [], "rows": []}
-    build, row = lk.Head.__init__, lk.Head.row
+    build, row = lk.Head.open_or_build, lk.Head.row
 
-    def noted_build(head, *arguments, **keywords):
-        build(head, *arguments, **keywords)
-        seen["built"].append(weakref.ref(head))
+    def noted_build(*arguments, **keywords):
+        seen["built"].append(weakref.ref(head := build(*arguments, **keywords)))
+        return head
 
     def noted_row(head, hidden):
         seen["rows"].append(row(head, hidden))
         return seen["rows"][-1]
 
-    monkeypatch.setattr(lk.Head, "__init__", noted_build)
+    monkeypatch.setattr(lk.Head, "open_or_build", noted_build)
     monkeypatch.setattr(lk.Head, "row", noted_row)
     return seen
 
@@ -176,7 +176,7 @@ def broken(model):
         (lambda: hooked(tiny()), {}, "hooks"),
         (lambda: broken(tiny()), {}, "1e12"),
         (tiny, {"prefix_allowed_tokens_fn": lambda *_: [7, 8, 9]}, "processors"),
-        (tiny, {"input_ids": torch.arange(3, 68)[:, None], "attention_mask": None}, "64 rows"),
+        (tiny, {"input_ids": torch.arange(3, 68)[:, None], "attention_mask": None}, "65 rows"),
     ],
     ids=["soft cap", "scale", "bfloat16", "hook", "huge weight", "processor", "batch"],
 )
@@ -209,12 +209,11 @@ def test_what_a_model_starts_to_do_to_its_logits_later_is_followed():
 def test_settings_that_need_whole_rows_get_the_dense_product(calls):
     model = tiny()
     nucleus, wide = ({"do_sample": True, "seed": 1, "top_k": k, "top_p": 0.9} for k in (0, 2000))
-    with pytest.warns(UserWarning, match="without top_k"):
-        generate(model, **SHORT, **nucleus, head=True)
+    for settings in nucleus, wide:
+        with pytest.warns(UserWarning, match="these settings"):
+            ours = generate(model, **SHORT, **settings, head=True)
+        assert ours.tolist() == generate(model, **SHORT, **settings).tolist()
     assert not calls["built"]
-    expected = generate(model, **SHORT, **wide).tolist()
-    assert generate(model, **SHORT, **wide, head=True).tolist() == expected
-    assert 0 < len(calls["rows"]) < 12
 
 
 @pytest.mark.parametrize("head", [False, True])
@@ -223,7 +222,7 @@ def test_a_stage_or_a_dense_bias_does_what_a_processor_would(kind, head):
     model, _, inputs = load(SMALL)
     inputs = inputs | {"max_new_tokens": 6}
     bias = 8 * torch.rand(model.config.vocab_size, generator=torch.Generator().manual_seed(0))
-    stage = lk.Stage("noise", lambda each: each.logits + bias.numpy()[each.ids], top_k=500)
+    stage = lk.Stage("noise", lambda each: each.logits + bias.numpy()[each.ids], top_k=300)
     ours = generate(model, **inputs, **{kind: stage if kind == "stages" else bias}, head=head)
     stock = model.generate(**inputs, logits_processor=[lambda _, scores: scores + bias])
     assert ours.tolist() == stock.tolist() != model.generate(**inputs).tolist()

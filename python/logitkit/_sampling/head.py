@@ -100,7 +100,8 @@ class Head:
     that is done. `threads` share the build and each step; None is one for each physical core.
 
     `scale`, `soft_cap`, `rounding` and `transform` are what the model does after the matrix
-    multiplication, in this order. They are no part of the index.
+    multiplication, in this order. They are no part of the index, so `load` and `open_or_build`
+    take them too.
 
     A head never changes, so threads may share it.
     """
@@ -145,10 +146,7 @@ class Head:
         seed: int = 0,
         threads: int | None = 1,
         progress: Callable[[float], object] | None = None,
-        scale: float | None = None,
-        soft_cap: float | None = None,
-        rounding: object = None,
-        transform: Transform | None = None,
+        **after: Any,
     ) -> "Head":
         """Opens the cached index of these weights, or else builds it and saves it there.
 
@@ -160,7 +158,7 @@ class Head:
         `max_bytes`, by default 2 GiB. One that cannot be written costs only time.
         """
         head, made = cls.__new__(cls), ffi.new("lk_head **")
-        head._prepare(weights, bias, threads, scale, soft_cap, rounding, transform)
+        head._prepare(weights, bias, threads, **after)
         options, _listener = head._build_options(seed, progress)
         model = ffi.new_handle((_function("decode", decode), head.width, head.vocab))
         path = ffi.NULL if folder is None else ffi.new("char[]", c_path(folder))
@@ -187,14 +185,11 @@ class Head:
         bias: Array | None = None,
         *,
         threads: int | None = 1,
-        scale: float | None = None,
-        soft_cap: float | None = None,
-        rounding: object = None,
-        transform: Transform | None = None,
+        **after: Any,
     ) -> "Head":
         """Maps a saved index. It is an ArgumentError unless it is whole and of these weights."""
         head, file, made = cls.__new__(cls), MappedFile(path), ffi.new("lk_head **")
-        head._prepare(weights, bias, threads, scale, soft_cap, rounding, transform)
+        head._prepare(weights, bias, threads, **after)
         saved = from_buffer(file.bytes)
         if status := lib.lk_head_open(head._weights.c, saved, len(saved), made):
             error = failure(status, _BAD_WEIGHTS)
@@ -216,10 +211,10 @@ class Head:
         weights: Array,
         bias: Array | None,
         threads: int | None,
-        scale: float | None,
-        soft_cap: float | None,
-        rounding: object,
-        transform: Transform | None,
+        scale: float | None = None,
+        soft_cap: float | None = None,
+        rounding: object = None,
+        transform: Transform | None = None,
     ) -> None:
         self._weights = Weights(weights, bias)
         self._writes: int | None = self._weights.writes()  # when they last matched the index
@@ -292,11 +287,10 @@ class Head:
     def rows(self, states: Array) -> list["HeadRow"]:
         """A row for each state of a matrix, as for a batch or a draft. They read the index once
         between them. The states are copied."""
-        if isinstance(states, list | tuple):
-            rows = [HeadRow(self, hidden) for hidden in states]
-        else:
-            rows = [HeadRow(self, hidden) for hidden in as_float32(*floats(states, "states", 2))]
-        for first in range(0, len(rows), _STATES_A_PASS):
+        is_list = isinstance(states, list | tuple)
+        each: Any = states if is_list else as_float32(*floats(states, "states", 2))
+        rows = [self.row(hidden) for hidden in each]
+        for first in range(0, len(rows) - 1, _STATES_A_PASS):  # a lone row shares nothing
             together = rows[first : first + _STATES_A_PASS]
             shared = _SharedPass(self, [row._state for row in together])
             for place, row in enumerate(together):

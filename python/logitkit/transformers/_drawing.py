@@ -25,9 +25,6 @@ from ._deferred import states_behind
 
 MakeSamplers = Callable[[int], list[Sampler]]  # one for each row, from the vocabulary's size
 
-# The dense product wins when a step's rows together score more than this share of the vocabulary.
-_SHARE_THAT_GAINS = 0.75
-
 
 def choosing(tokens: list[int], like: torch.Tensor, width: int = 0) -> torch.Tensor:
     """Rows whose argmax is these tokens, on the device of `like`.
@@ -88,19 +85,14 @@ class Draw:
         wants_scores = config.output_scores and config.return_dict_in_generate
         self.scores: tuple[torch.Tensor, ...] | None = () if wants_scores else None
         self._make_samplers, self._normalize, self._head = make_samplers, normalize, head
-        self._credit = 1.0  # in whole rows: how much more the head may score before it gives way
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         tokens = self.latest if self.has_ended else self.tokens(input_ids, scores)
         return choosing(tokens, input_ids)
 
     def tokens(self, input_ids: torch.Tensor, scores: torch.Tensor) -> list[int]:
-        if self._head and self._credit >= 0 and (states := states_behind(scores)) is not None:
-            screened = [self._head.row(state) for state in states]
-            tokens = self._draw(screened)
-            scored = sum(row.scored for row in screened)
-            self._credit += _SHARE_THAT_GAINS - scored / self._head.vocab
-            return tokens
+        if self._head and (states := states_behind(scores)) is not None:
+            return self._draw(self._head.rows(states))
         if self._staying:
             scores = self._staying(input_ids, scores).float()
         rows = scores.numpy(force=not scores.is_cpu or scores.requires_grad)  # forcing is slow

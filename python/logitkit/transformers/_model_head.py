@@ -4,25 +4,22 @@ import contextlib
 import copy
 import threading
 import weakref
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 import torch
 from transformers import GenerationConfig, GenerationMixin
 
-from .._binding.errors import ArgumentError, UnsupportedError
-from .._sampling.head import Head
-from .._sampling.sampler import Sampler
+from logitkit._core import lib
+
+from .._binding.errors import Error, UnsupportedError
+from .._sampling.head import Decode, Head
 from ._deferred import states_behind, with_deferred_head
-from ._drawing import MakeSamplers
-
-# The sample states are those of the model's own text, from this many random first tokens.
-_TEXTS, _TOKENS = 32, 16
-
-# The dense product reads the weights once for a whole batch, and the head reads its index for
-# each row. docs/performance.md has the measurements.
-_MOST_ROWS_FOR_HEAD = 64
+from ._drawing import MakeSamplers, choosing
 
 
 class NoGainError(Exception):
@@ -46,11 +43,11 @@ def head_for(model: Any, make_samplers: MakeSamplers, processors: list[Any], con
         config.return_dict_in_generate and (config.output_logits or config.output_scores)
     ):
         raise NoGainError("logits processors, output_logits and output_scores need whole rows")
-    first, *others = make_samplers(layer.out_features)
-    if len(others) >= _MOST_ROWS_FOR_HEAD:
-        raise NoGainError(f"above {_MOST_ROWS_FOR_HEAD} rows, the dense product is about as quick")
-    if first.temperature and first.top_k <= 0 and not first.min_p:
-        raise NoGainError("sampling without top_k or min_p needs whole rows")
+    samplers = make_samplers(layer.out_features)
+    if not all(Head.pays(sampler, len(samplers)) for sampler in samplers):
+        raise NoGainError(
+            f"for these settings and {len(samplers)} rows, the whole rows are quicker"
+        )
     return _head_of(model, layer)
 
 
@@ -83,7 +80,7 @@ def _head_of(model: Any, layer: torch.nn.Linear) -> Head:
         if entry is None or entry.fingerprint != fingerprint:
             try:
                 entry = _Entry(fingerprint, _build(model, layer))
-            except (NoGainError, ArgumentError) as reason:
+            except (NoGainError, Error) as reason:
                 entry = _Entry(fingerprint, str(reason))
             _entries[layer] = entry
     if isinstance(entry.head, str):
@@ -101,10 +98,11 @@ def _fingerprint(layer: torch.nn.Linear) -> tuple[Any, ...]:
 
 
 def _build(model: Any, layer: torch.nn.Linear) -> Head:
-    arguments = layer.weight, _sample_states(model), layer.bias
-    with contextlib.suppress(UnsupportedError):  # from a build of ours that has no threads
-        return Head(*arguments, threads=torch.get_num_threads())
-    return Head(*arguments)
+    with _decoding(model) as decode:
+        arguments = layer.weight, decode, layer.bias
+        with contextlib.suppress(UnsupportedError):  # from a build of ours that has no threads
+            return Head.open_or_build(*arguments, folder="", threads=torch.get_num_threads())
+        return Head.open_or_build(*arguments, folder="")
 
 
 def _scratch_copy(module: Any) -> Any:
@@ -118,27 +116,40 @@ def _scratch_copy(module: Any) -> Any:
     return twin
 
 
-def _sample_states(model: Any) -> Any:
-    """Uses neither the model's settings nor torch's random numbers."""
-    states: list[Any] = []
-
-    def note_and_draw(input_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-        if (hidden := states_behind(logits)) is None:
-            raise NoGainError("the model changes its logits after its head, or is wrapped")
-        states.append(hidden.copy())
-        sampler = Sampler(logits.shape[-1], seed=len(states), top_p=0.95, skip_nan=1)
-        tokens = torch.tensor([sampler.sample(row) for row in logits])
-        return torch.nn.functional.one_hot(tokens).float()
-
+@contextlib.contextmanager
+def _decoding(model: Any) -> Iterator[Decode]:
+    """Only `generate` knows every model's KV cache, and it keeps its loop to itself. So it runs in
+    a thread, and waits there for each token. None of the model's settings is used."""
     twin, own = with_deferred_head(_scratch_copy(model).eval()), model.generation_config
     twin.generation_config = GenerationConfig(
         bos_token_id=own.bos_token_id,
         decoder_start_token_id=own.decoder_start_token_id,
-        max_new_tokens=_TOKENS,
+        max_new_tokens=lib.LK_HEAD_TEXT_LENGTH,
     )
-    known = model.get_input_embeddings().weight.shape[0]
-    first = torch.from_numpy(np.random.default_rng(0).integers(known, size=(_TEXTS, 1)))
-    GenerationMixin.generate(
-        twin, first, attention_mask=torch.ones_like(first), logits_processor=[note_and_draw]
-    )
-    return np.concatenate(states)
+    asked: SimpleQueue[list[int] | None] = SimpleQueue()
+    answers: SimpleQueue[Any] = SimpleQueue()
+
+    def exchange(input_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+        if (hidden := states_behind(logits)) is None:
+            raise NoGainError("the model changes its logits after its head, or is wrapped")
+        answers.put((hidden, logits.numpy(force=True)))
+        if (tokens := asked.get()) is None:
+            raise CancelledError
+        return choosing(tokens, input_ids)
+
+    def decode(tokens: Any, position: int) -> Any:
+        ids = (tokens % len(model.get_input_embeddings().weight)).tolist()
+        if position == 0:
+            first = torch.tensor(ids)[:, None]
+            inputs = {"attention_mask": torch.ones_like(first), "logits_processor": [exchange]}
+            run = thread.submit(GenerationMixin.generate, twin, first, **inputs)
+            run.add_done_callback(answers.put)
+        else:
+            asked.put(ids)
+        return answer.result() if isinstance(answer := answers.get(), Future) else answer
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            yield decode
+        finally:
+            asked.put(None)
