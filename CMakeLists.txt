@@ -6,6 +6,8 @@ project(logitkit LANGUAGES C)
 option(LOGITKIT_SHARED "Build a shared library, not a static one" OFF)
 option(LOGITKIT_SLEEF "Build the 1-ULP kernels, which need SLEEF 3" OFF)
 
+file(STRINGS meson.build soversion REGEX "^soversion = ")
+string(REGEX MATCH "[0-9]+" soversion "${soversion}")
 file(STRINGS src/sources.txt sources)
 list(TRANSFORM sources PREPEND src/)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/sources.txt)
@@ -30,7 +32,7 @@ set_target_properties(logitkit PROPERTIES
   C_EXTENSIONS OFF
   C_VISIBILITY_PRESET hidden
   POSITION_INDEPENDENT_CODE ON
-  SOVERSION 0
+  SOVERSION ${soversion}
   UNITY_BUILD OFF) # files reuse each other's private names
 
 # These come after the parent's flags, and so undo its -ffast-math.

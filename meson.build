@@ -7,6 +7,9 @@ project(
   default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'default_library=both'],
 )
 
+# Raise this when a layout changes, so that an old binary keeps its old library.
+soversion = '1'
+
 cc = meson.get_compiler('c')
 public_include = include_directories('include')
 

@@ -30,7 +30,10 @@ package = {
   'batch_private_libs': kinds == 'static' ? '' : batch_libs,
   'sleef': sleef.found() ? 'sleef' : '',
   'cmake_includedir': cmake_prefix / get_option('includedir'),
-  'shared_suffix': {'darwin': '.0.dylib', 'windows': '.dll.a'}.get(host_machine.system(), '.so.0'),
+  'shared_suffix': {'darwin': f'.@soversion@.dylib', 'windows': '.dll.a'}.get(
+    host_machine.system(),
+    f'.so.@soversion@',
+  ),
   'with_shared': (kinds != 'static').to_int(),
   'with_static': (kinds != 'shared').to_int(),
   'with_batch': with_batch.to_int(),

@@ -46,7 +46,7 @@ def declarations(header: str) -> str:
         r"(?m)^#(?!define LK_\w+ (\d|\(\(size_t)).*$", "", header
     )  # cffi knows only integers
     header = re.sub(r"(?m)^(#define \w+) \(.*$", r"\1 ...", header)
-    return header.replace("LK_API ", "")
+    return re.sub("LK_(API|CHECKED) ", "", header)
 
 
 def glue_of(module: str) -> str:

@@ -68,7 +68,7 @@ logitkit = library(
   dependencies: [libm, sleef],
   link_args: dll_args,
   version: meson.project_version(),
-  soversion: 0,
+  soversion: soversion,
   install: true,
 )
 

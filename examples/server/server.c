@@ -309,8 +309,8 @@ static void shift_if_full(slot *t)
     if (context_length(c) < MAX_CONTEXT)
         return;
     size_t n = (MAX_CONTEXT - c->request->keep) / 2;
-    lk_sampler_forget(t->sampler, c->request->keep, n);
-    c->dropped += n;
+    if (lk_sampler_forget(t->sampler, c->request->keep, n) == LK_OK)
+        c->dropped += n;
 }
 
 static size_t least(size_t a, size_t b)

@@ -31,7 +31,7 @@ typedef struct lk_pool lk_pool;
  * With `threads` 0, it has one thread for each physical core that the calling thread
  * may run on, within the container's CPU quota. Finding them takes milliseconds, so
  * keep the pool. */
-LK_API lk_status lk_pool_create(size_t vocab, size_t threads, lk_pool **out);
+LK_CHECKED lk_status lk_pool_create(size_t vocab, size_t threads, lk_pool **out);
 LK_API void lk_pool_destroy(lk_pool *pool); /* NULL is fine */
 
 /* The most threads that a batch runs on; 0 for NULL. In a forked child it is 1,
@@ -84,14 +84,14 @@ typedef struct {
  * the caller's own OpenMP region. It pins no thread, and leaves the caller's affinity as
  * it was. It allocates only while OpenMP starts its threads, and when `accept` outgrows
  * what lk_sampler_reserve made room for. */
-LK_API lk_status lk_sample_batch(lk_pool *pool, const lk_batch *batch);
+LK_CHECKED lk_status lk_sample_batch(lk_pool *pool, const lk_batch *batch);
 
 /* Does for each row what lk_score would, by the same rules. Each array of `scores` holds
  * those of all rows end to end: for a prompt, n is 1 and `ids` are the tokens that follow.
  *
  * `samplers` may be NULL, to score every row without one. `tokens` is not used, and
  * `logprobs` and `accept` must be off. */
-LK_API lk_status lk_score_batch(lk_pool *pool, const lk_batch *batch, const lk_scores *scores);
+LK_CHECKED lk_status lk_score_batch(lk_pool *pool, const lk_batch *batch, const lk_scores *scores);
 
 #ifdef __cplusplus
 }

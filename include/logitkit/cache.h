@@ -21,10 +21,10 @@ extern "C" {
  * holds with several writers, a full disk or a kill. The next save in that folder removes what a
  * killed process has left. A symbolic link is replaced, not followed. A path that leads to
  * something other than a regular file is LK_ERR_ARGUMENT. */
-LK_API lk_status lk_head_save(const lk_head *head, const char *path);
+LK_CHECKED lk_status lk_head_save(const lk_head *head, const char *path);
 
 /* lk_head_open on a file. The head has its own copy of the bytes, and the caller destroys it. */
-LK_API lk_status lk_head_load(const lk_head_weights *weights, const char *path, lk_head **out);
+LK_CHECKED lk_status lk_head_load(const lk_head_weights *weights, const char *path, lk_head **out);
 
 #define LK_HEAD_MAX_TEXTS 16   /* that `decode` is given at once */
 #define LK_HEAD_TEXT_LENGTH 34 /* tokens in each */
@@ -58,8 +58,8 @@ typedef struct {
  * model write text for sample states, builds the index and saves it: seconds of work. Without
  * `decode` that is LK_ERR_FILE instead. A cache that cannot be written is no error, and nothing
  * that is saved comes from a user's text. The caller destroys the head. */
-LK_API lk_status lk_head_open_or_build(const lk_head_weights *weights, double risk,
-                                       lk_head_setup *setup, lk_head **out);
+LK_CHECKED lk_status lk_head_open_or_build(const lk_head_weights *weights, double risk,
+                                           lk_head_setup *setup, lk_head **out);
 
 #ifdef __cplusplus
 }

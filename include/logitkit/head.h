@@ -86,9 +86,9 @@ typedef struct {
  * 0 asks for a proof, from a larger index.
  *
  * Equal arguments give equal bytes on every platform. */
-LK_API lk_status lk_head_build(const lk_head_weights *weights, const float *states,
-                               size_t state_count, double risk,
-                               const lk_head_build_options *options, lk_head **out);
+LK_CHECKED lk_status lk_head_build(const lk_head_weights *weights, const float *states,
+                                   size_t state_count, double risk,
+                                   const lk_head_build_options *options, lk_head **out);
 
 /* Uses saved bytes in place, as from a mapped file. They must stay while the head lives; if
  * another index is written over them, queries report a `mismatch`. Any alignment works, and 64 is
@@ -98,8 +98,8 @@ LK_API lk_status lk_head_build(const lk_head_weights *weights, const float *stat
  * - LK_ERR_TRUNCATED    their end is missing
  * - LK_ERR_DAMAGED      they have changed, or have more after their end
  * - LK_ERR_MISMATCH     they were built from other weights or another bias */
-LK_API lk_status lk_head_open(const lk_head_weights *weights, const void *bytes, size_t byte_count,
-                              lk_head **out);
+LK_CHECKED lk_status lk_head_open(const lk_head_weights *weights, const void *bytes,
+                                  size_t byte_count, lk_head **out);
 
 LK_API void lk_head_destroy(lk_head *head); /* after its queries; NULL is fine */
 
@@ -111,11 +111,11 @@ typedef struct {
     size_t byte_count;
 } lk_head_info;
 
-LK_API lk_status lk_head_describe(const lk_head *head, lk_head_info *info);
+LK_CHECKED lk_status lk_head_describe(const lk_head *head, lk_head_info *info);
 
 /* The hash by which an index knows its weights and bias, to name a cached index by. It goes by
  * their values, whatever their type or stride, and is no defence against forgery. */
-LK_API lk_status lk_head_fingerprint(const lk_head_weights *weights, uint64_t *out);
+LK_CHECKED lk_status lk_head_fingerprint(const lk_head_weights *weights, uint64_t *out);
 
 /* ---- Queries ------------------------------------------------------------- */
 
@@ -160,26 +160,26 @@ typedef struct {
 } lk_head_query_options;
 
 /* The caller destroys it. `options` may be NULL. */
-LK_API lk_status lk_head_query_create(const lk_head *head, const lk_head_query_options *options,
-                                      lk_head_query **out);
+LK_CHECKED lk_status lk_head_query_create(const lk_head *head, const lk_head_query_options *options,
+                                          lk_head_query **out);
 LK_API void lk_head_query_destroy(lk_head_query *query); /* NULL is fine */
 
 /* Copies a hidden state of `width` floats, and makes `row` stand for its logits, with no bitmask;
  * set one afterwards if you have one. The row serves any number of steps, of any samplers, until
  * the query gets another state; after that it is LK_ERR_ARGUMENT. So the rows of a batch, a draft
  * or a beam step need a query each. The steps do the work, and remember it. */
-LK_API lk_status lk_head_row(lk_head_query *query, const float *hidden, lk_row *row);
+LK_CHECKED lk_status lk_head_row(lk_head_query *query, const float *hidden, lk_row *row);
 
 /* lk_head_row for each of `count` different queries of one head, whose states lie end to end.
  * It reads the index once for them all, at once, on the first query's threads. For that it takes
  * each query's next step to be like its last, so keep a query for each slot. A wrong guess costs
  * time, and never changes a token. */
-LK_API lk_status lk_head_rows(lk_head_query *const *queries, const float *hidden, size_t count,
-                              lk_row *rows);
+LK_CHECKED lk_status lk_head_rows(lk_head_query *const *queries, const float *hidden, size_t count,
+                                  lk_row *rows);
 
 /* Gives the query a state, as lk_head_row does, and writes all V logits. Our scorer gives the same
  * bits on every backend. After LK_ERR_CALLBACK, `logits` is as it was. */
-LK_API lk_status lk_head_logits(lk_head_query *query, const float *hidden, float *logits);
+LK_CHECKED lk_status lk_head_logits(lk_head_query *query, const float *hidden, float *logits);
 
 /* What the steps on a query's present state have cost. */
 typedef struct {
@@ -196,7 +196,7 @@ typedef struct {
     size_t breaches; /* states with a breach, since the query was created */
 } lk_head_report;
 
-LK_API lk_status lk_head_query_report(const lk_head_query *query, lk_head_report *report);
+LK_CHECKED lk_status lk_head_query_report(const lk_head_query *query, lk_head_report *report);
 
 /* ---- Whether it pays ----------------------------------------------------- */
 

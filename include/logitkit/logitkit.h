@@ -12,8 +12,8 @@
  * - Nothing may write to an argument during the call. If a row's logits or
  *   bitmask do change, as when another thread refills them, the result means
  *   nothing; yet the call ends, stays in bounds, and gives ids below V or an error.
- * - A struct that starts with `size` may be larger than this library's. A field
- *   that it does not know must then be 0, or the call is LK_ERR_UNSUPPORTED.
+ * - In a struct that starts with `size`, set that to its sizeof, and zero the
+ *   fields that you do not use: a later release may add some.
  * - A sampler or a workspace serves one thread at a time. Everything else may
  *   be called from any thread, with no set-up.
  * - Results have the same bits on every backend.
@@ -38,6 +38,16 @@
 #define LK_API __attribute__((visibility("hidden")))
 #else
 #define LK_API __attribute__((visibility("default")))
+#endif
+
+/* LK_API, for a call whose status the compiler should not let you ignore: a refused setting keeps
+ * its old value. */
+#if defined(__cplusplus) && __cplusplus >= 201703L
+#define LK_CHECKED [[nodiscard]] LK_API
+#elif defined(__GNUC__)
+#define LK_CHECKED LK_API __attribute__((warn_unused_result))
+#else
+#define LK_CHECKED LK_API
 #endif
 
 #ifdef __cplusplus
@@ -86,7 +96,7 @@ LK_API const char *lk_backend(void);
 
 /* Switches the whole process to a backend, or to the best with "auto". Safe
  * while other threads sample. LK_ERR_UNSUPPORTED if this CPU cannot run it. */
-LK_API lk_status lk_backend_select(const char *name);
+LK_CHECKED lk_status lk_backend_select(const char *name);
 
 /* The backends that this CPU can run, from "scalar" to the best; then NULL. */
 LK_API const char *lk_backend_available(size_t index);
@@ -149,7 +159,7 @@ typedef struct {
 typedef struct lk_workspace lk_workspace;
 
 /* Serves any vocabulary up to `vocab`. The caller destroys it. */
-LK_API lk_status lk_workspace_create(size_t vocab, lk_workspace **out);
+LK_CHECKED lk_status lk_workspace_create(size_t vocab, lk_workspace **out);
 LK_API void lk_workspace_destroy(lk_workspace *ws); /* NULL is fine */
 
 /* ---- Samplers ------------------------------------------------------------ */
@@ -158,27 +168,27 @@ LK_API void lk_workspace_destroy(lk_workspace *ws); /* NULL is fine */
 typedef struct lk_sampler lk_sampler;
 
 /* A new sampler has every stage off and a temperature of 1. The caller destroys it. */
-LK_API lk_status lk_sampler_create(size_t vocab, uint64_t seed, lk_sampler **out);
+LK_CHECKED lk_status lk_sampler_create(size_t vocab, uint64_t seed, lk_sampler **out);
 LK_API void lk_sampler_destroy(lk_sampler *s); /* NULL is fine */
 
 /* A clone draws what its original would, until it is given another stream. It
  * has room for its history, not for all that the original had reserved. */
-LK_API lk_status lk_sampler_clone(const lk_sampler *s, lk_sampler **out);
+LK_CHECKED lk_status lk_sampler_clone(const lk_sampler *s, lk_sampler **out);
 
 /* Makes `to` a clone of `from`, reusing its memory. Both have the same vocabulary. */
-LK_API lk_status lk_sampler_copy(lk_sampler *to, const lk_sampler *from);
+LK_CHECKED lk_status lk_sampler_copy(lk_sampler *to, const lk_sampler *from);
 
 /* Back to default settings and no history, for a server's slot. The seed, the
  * stream and the memory stay, so a new request needs lk_sampler_seed too. */
-LK_API lk_status lk_sampler_reset(lk_sampler *s);
+LK_CHECKED lk_status lk_sampler_reset(lk_sampler *s);
 
 /* Restarts the random numbers, and undoes what lk_sampler_backtrack did to them.
  * For n choices, give n clones one seed and n streams. */
-LK_API lk_status lk_sampler_seed(lk_sampler *s, uint64_t seed, uint32_t stream);
-LK_API lk_status lk_sampler_get_seed(const lk_sampler *s, uint64_t *seed, uint32_t *stream);
+LK_CHECKED lk_status lk_sampler_seed(lk_sampler *s, uint64_t seed, uint32_t stream);
+LK_CHECKED lk_status lk_sampler_get_seed(const lk_sampler *s, uint64_t *seed, uint32_t *stream);
 
 /* Makes room for a history of `tokens` in all, so that accepting allocates nothing. */
-LK_API lk_status lk_sampler_reserve(lk_sampler *s, size_t tokens);
+LK_CHECKED lk_status lk_sampler_reserve(lk_sampler *s, size_t tokens);
 
 LK_API size_t lk_sampler_vocab(const lk_sampler *s); /* 0 for NULL */
 
@@ -251,20 +261,20 @@ typedef struct {
 LK_API const lk_param_info *lk_param_describe(lk_param param);
 
 /* "top_p" gives LK_TOP_P. */
-LK_API lk_status lk_param_find(const char *name, lk_param *out);
+LK_CHECKED lk_status lk_param_find(const char *name, lk_param *out);
 
 /* Refuses NaN, infinities and values out of range. The three penalties are
  * rounded to float32 first. Turning on n-gram blocking, DRY, mirostat or
  * adaptive-p allocates, and indexes the history so far. */
-LK_API lk_status lk_sampler_set(lk_sampler *s, lk_param param, double value);
-LK_API lk_status lk_sampler_get(const lk_sampler *s, lk_param param, double *value);
+LK_CHECKED lk_status lk_sampler_set(lk_sampler *s, lk_param param, double value);
+LK_CHECKED lk_status lk_sampler_get(const lk_sampler *s, lk_param param, double *value);
 
 /* The engine presets "transformers" (the default), "vllm" and "llama.cpp" write
  * the stage order, penalty_window and both *_counts_prompt.
  *
  * The task presets "tool-call", "json", "code", "query-rewrite", "support",
  * "brainstorm" and "story" write temperature, top_p and the three penalties. */
-LK_API lk_status lk_sampler_preset(lk_sampler *s, const char *name);
+LK_CHECKED lk_status lk_sampler_preset(lk_sampler *s, const char *name);
 
 /* Each preset's name; then NULL. */
 LK_API const char *lk_preset_name(size_t index);
@@ -289,15 +299,15 @@ LK_API const char *lk_stage_name(lk_stage stage);
 
 /* The listed stages run first, the rest after them in default order. A stage
  * listed twice is an error. */
-LK_API lk_status lk_sampler_set_order(lk_sampler *s, const lk_stage *stages, size_t n);
+LK_CHECKED lk_status lk_sampler_set_order(lk_sampler *s, const lk_stage *stages, size_t n);
 
 /* The stage that runs at `position`, from 0. LK_ERR_ARGUMENT past the last. */
-LK_API lk_status lk_sampler_get_order(const lk_sampler *s, size_t position, lk_stage *stage);
+LK_CHECKED lk_status lk_sampler_get_order(const lk_sampler *s, size_t position, lk_stage *stage);
 
 /* Mirostat's running state. It is 2 * mirostat_tau until it is set or a drawn
  * token is accepted. save.h keeps it, with its past. */
-LK_API lk_status lk_sampler_get_mu(const lk_sampler *s, double *mu);
-LK_API lk_status lk_sampler_set_mu(lk_sampler *s, double mu);
+LK_CHECKED lk_status lk_sampler_get_mu(const lk_sampler *s, double *mu);
+LK_CHECKED lk_status lk_sampler_set_mu(lk_sampler *s, double mu);
 
 /* ---- Lists --------------------------------------------------------------- */
 
@@ -305,35 +315,35 @@ LK_API lk_status lk_sampler_set_mu(lk_sampler *s, double mu);
  * 0..V-1 refuses the whole call, except in the source. */
 
 /* Added to the logits. Repeated ids add up, -inf bans, +inf forces, NaN is refused. */
-LK_API lk_status lk_sampler_set_bias(lk_sampler *s, const int32_t *ids, const float *bias,
-                                     size_t n);
+LK_CHECKED lk_status lk_sampler_set_bias(lk_sampler *s, const int32_t *ids, const float *bias,
+                                         size_t n);
 
 /* V floats that are added to the logits after the bias above, by the same rules,
  * except that NaN makes the logit NaN. NULL removes it, as lk_sampler_reset does.
  * The floats are NOT copied: each step reads them anew, so they may change between
  * steps, and must last as long as this sampler, or any clone or copy, uses them. */
-LK_API lk_status lk_sampler_set_dense_bias(lk_sampler *s, const float *bias);
+LK_CHECKED lk_status lk_sampler_set_dense_bias(lk_sampler *s, const float *bias);
 
 /* Bans all other tokens. Like the bitmask, it holds under bans_yield.
  *
  * An empty list, as from a constraint at a dead end, bans every token: the step is
  * then LK_ERR_EMPTY. Only NULL removes the list, and in C++ an empty std::vector's
  * data() may be NULL. */
-LK_API lk_status lk_sampler_set_allowed(lk_sampler *s, const int32_t *ids, size_t n);
+LK_CHECKED lk_status lk_sampler_set_allowed(lk_sampler *s, const int32_t *ids, size_t n);
 
 /* Banned while the output is shorter than min_tokens. */
-LK_API lk_status lk_sampler_set_stop_tokens(lk_sampler *s, const int32_t *ids, size_t n);
+LK_CHECKED lk_status lk_sampler_set_stop_tokens(lk_sampler *s, const int32_t *ids, size_t n);
 
 /* The document whose n-grams source_ngram_size bans. Ids outside 0..V-1 match nothing. */
-LK_API lk_status lk_sampler_set_source(lk_sampler *s, const int32_t *tokens, size_t n);
+LK_CHECKED lk_status lk_sampler_set_source(lk_sampler *s, const int32_t *tokens, size_t n);
 
 /* `tokens` holds n sequences end to end, and `lengths` their lengths, each at least 1.
  * A banned sequence bans its last token when its other tokens end the history.
  * A breaker ends DRY's matches, and a one-token breaker is never penalised. */
-LK_API lk_status lk_sampler_set_banned_sequences(lk_sampler *s, const int32_t *tokens,
+LK_CHECKED lk_status lk_sampler_set_banned_sequences(lk_sampler *s, const int32_t *tokens,
+                                                     const size_t *lengths, size_t n);
+LK_CHECKED lk_status lk_sampler_set_dry_breakers(lk_sampler *s, const int32_t *tokens,
                                                  const size_t *lengths, size_t n);
-LK_API lk_status lk_sampler_set_dry_breakers(lk_sampler *s, const int32_t *tokens,
-                                             const size_t *lengths, size_t n);
 
 /* Every list by name, those above too. docs/control.md describes the later ones. */
 typedef enum {
@@ -381,22 +391,24 @@ typedef struct {
 } lk_token_list;
 
 /* As the calls above. The arrays may be those that lk_sampler_get_list gave. */
-LK_API lk_status lk_sampler_set_list(lk_sampler *s, lk_list_name name, const lk_token_list *list);
+LK_CHECKED lk_status lk_sampler_set_list(lk_sampler *s, lk_list_name name,
+                                         const lk_token_list *list);
 
 /* Points into the sampler, until it is next given a list, reset, copied to or restored.
  * Repeated ids of a set or a bias come once, and unknown ones of the source as negative.
  * `tokens` is NULL if the list is not set. */
-LK_API lk_status lk_sampler_get_list(const lk_sampler *s, lk_list_name name, lk_token_list *list);
+LK_CHECKED lk_status lk_sampler_get_list(const lk_sampler *s, lk_list_name name,
+                                         lk_token_list *list);
 
 /* ---- History ------------------------------------------------------------- */
 
 /* Appends tokens and makes all history so far the prompt. Ids outside 0..V-1
  * (padding, image placeholders) hold their place and match nothing. */
-LK_API lk_status lk_sampler_prompt(lk_sampler *s, const int32_t *tokens, size_t n);
+LK_CHECKED lk_status lk_sampler_prompt(lk_sampler *s, const int32_t *tokens, size_t n);
 
 /* Appends output, all or none. Ids outside 0..V-1 are refused. */
-LK_API lk_status lk_sampler_accept(lk_sampler *s, int32_t token);
-LK_API lk_status lk_sampler_accept_n(lk_sampler *s, const int32_t *tokens, size_t n);
+LK_CHECKED lk_status lk_sampler_accept(lk_sampler *s, int32_t token);
+LK_CHECKED lk_status lk_sampler_accept_n(lk_sampler *s, const int32_t *tokens, size_t n);
 
 /* Undoes the last n tokens, of the prompt too. More than there are is an error.
  *
@@ -404,10 +416,10 @@ LK_API lk_status lk_sampler_accept_n(lk_sampler *s, const int32_t *tokens, size_
  * take a token back and draw another, use lk_sampler_backtrack: after a rewind
  * that draw is biased. To shift a context, use lk_sampler_forget: rewinding and
  * prompting anew would draw with one number for ever. */
-LK_API lk_status lk_sampler_rewind(lk_sampler *s, size_t n);
+LK_CHECKED lk_status lk_sampler_rewind(lk_sampler *s, size_t n);
 
 /* A rewind after which no random number that was already used comes again. */
-LK_API lk_status lk_sampler_backtrack(lk_sampler *s, size_t n);
+LK_CHECKED lk_status lk_sampler_backtrack(lk_sampler *s, size_t n);
 
 /* Drops the n tokens that follow the first `keep`, for a context shift or endless
  * generation. More than there are is an error. The random numbers, min_tokens and
@@ -415,14 +427,15 @@ LK_API lk_status lk_sampler_backtrack(lk_sampler *s, size_t n);
  *
  * It never allocates, and the memory is used again. Over many calls with one `keep`
  * it costs a constant for each token; another `keep` may cost the tokens after it. */
-LK_API lk_status lk_sampler_forget(lk_sampler *s, size_t keep, size_t n);
+LK_CHECKED lk_status lk_sampler_forget(lk_sampler *s, size_t keep, size_t n);
 
 /* The tokens that the history holds, and how many of them are prompt; 0 for NULL. */
 LK_API size_t lk_sampler_length(const lk_sampler *s);
 LK_API size_t lk_sampler_prompt_length(const lk_sampler *s);
 
 /* Copies n tokens of the history, from `start` on. An id outside 0..V-1 reads as -1. */
-LK_API lk_status lk_sampler_history(const lk_sampler *s, size_t start, size_t n, int32_t *tokens);
+LK_CHECKED lk_status lk_sampler_history(const lk_sampler *s, size_t start, size_t n,
+                                        int32_t *tokens);
 
 /* The least period, from loop_min_period to loop_max_period, of a block that the output
  * ends in loop_count copies of. 0 if there is none, and for NULL. */
@@ -442,27 +455,29 @@ LK_API bool lk_sampler_in_reasoning(const lk_sampler *s);
  * lk_sample and lk_sample_logprobs use up a random number, so that a retry is an
  * independent draw. */
 
-LK_API lk_status lk_sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32_t *token);
+LK_CHECKED lk_status lk_sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32_t *token);
 
 /* Draws with the caller's u in [0, 1), along the survivors in id order. For
  * mirostat, this too is the token last drawn. */
-LK_API lk_status lk_sample_at(lk_sampler *s, const lk_row *row, lk_workspace *ws, double u,
-                              int32_t *token);
+LK_CHECKED lk_status lk_sample_at(lk_sampler *s, const lk_row *row, lk_workspace *ws, double u,
+                                  int32_t *token);
 
 /* Writes the V logits after bans (-inf) and edits. */
-LK_API lk_status lk_edited(lk_sampler *s, const lk_row *row, lk_workspace *ws, float *logits);
+LK_CHECKED lk_status lk_edited(lk_sampler *s, const lk_row *row, lk_workspace *ws, float *logits);
 
 /* Writes the V probabilities that the draw would use, exactly 0 for dropped tokens. */
-LK_API lk_status lk_distribution(lk_sampler *s, const lk_row *row, lk_workspace *ws, float *probs);
+LK_CHECKED lk_status lk_distribution(lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                                     float *probs);
 
 /* Writes the best `capacity` survivors in rank order, with their probabilities
  * unless `probs` is NULL. `count` gets the number of all survivors, which may be
  * more. A survivor may have probability 0. */
-LK_API lk_status lk_survivors(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32_t *ids,
-                              float *probs, size_t capacity, size_t *count);
+LK_CHECKED lk_status lk_survivors(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32_t *ids,
+                                  float *probs, size_t capacity, size_t *count);
 
 /* The entropy of the distribution that the draw would use, in nats. */
-LK_API lk_status lk_entropy(lk_sampler *s, const lk_row *row, lk_workspace *ws, double *entropy);
+LK_CHECKED lk_status lk_entropy(lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                                double *entropy);
 
 typedef enum {
     LK_LOGPROBS_RAW,      /* of the row as given: no ban, no edit, temperature 1 */
@@ -482,8 +497,8 @@ typedef struct {
 } lk_logprobs;
 
 /* lk_sample, with logprobs. They never change the token. */
-LK_API lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspace *ws,
-                                    int32_t *token, lk_logprobs *logprobs);
+LK_CHECKED lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                                        int32_t *token, lk_logprobs *logprobs);
 
 #ifdef __cplusplus
 }

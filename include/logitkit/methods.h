@@ -33,26 +33,26 @@ extern "C" {
 
 /* Contrastive decoding (Li et al.): ln P - ln Q, with Q at a temperature above 0
  * and at most 1e6. */
-LK_API lk_status lk_contrast(const lk_row *expert, const lk_row *amateur, lk_workspace *ws,
-                             double alpha, double amateur_temperature, float *out);
+LK_CHECKED lk_status lk_contrast(const lk_row *expert, const lk_row *amateur, lk_workspace *ws,
+                                 double alpha, double amateur_temperature, float *out);
 
 /* Contrastive decoding (O'Brien and Lewis): (1 + beta) * expert - beta * amateur,
  * on logits, for beta from 0 to 1e6; 0.5 is usual. */
-LK_API lk_status lk_contrast_logits(const lk_row *expert, const lk_row *amateur, lk_workspace *ws,
-                                    double alpha, double beta, float *out);
+LK_CHECKED lk_status lk_contrast_logits(const lk_row *expert, const lk_row *amateur,
+                                        lk_workspace *ws, double alpha, double beta, float *out);
 
 /* DoLa: ln P - ln Q, where Q is the one of n >= 1 early layers with the greatest
  * Jensen-Shannon divergence from the final layer; the first, among equals. The
  * optional `chosen` gets its index, and the optional `divergences` all n, in
  * nats. It uses SLEEF: LK_ERR_UNSUPPORTED in a build without it. */
-LK_API lk_status lk_dola(const lk_row *final_layer, const lk_row *early_layers, size_t n,
-                         lk_workspace *ws, double alpha, float *out, size_t *chosen,
-                         double *divergences);
+LK_CHECKED lk_status lk_dola(const lk_row *final_layer, const lk_row *early_layers, size_t n,
+                             lk_workspace *ws, double alpha, float *out, size_t *chosen,
+                             double *divergences);
 
 /* Classifier-free guidance: ln Q + scale * (ln P - ln Q), for a scale from -1e6
  * to 1e6. A scale of 1 gives ln P. */
-LK_API lk_status lk_guidance(const lk_row *conditional, const lk_row *unconditional,
-                             lk_workspace *ws, double scale, float *out);
+LK_CHECKED lk_status lk_guidance(const lk_row *conditional, const lk_row *unconditional,
+                                 lk_workspace *ws, double scale, float *out);
 
 /* ---- Diversity ----------------------------------------------------------- */
 
@@ -84,11 +84,12 @@ typedef struct {
 /* Makes the penalty a sampler's last edit, which the trace calls "diversity".
  * NULL removes it, as lk_sampler_reset does. The embeddings are NOT copied: they
  * must last as long as this sampler, or any clone or copy, uses them. */
-LK_API lk_status lk_sampler_set_diversity(lk_sampler *s, const lk_diversity *diversity);
+LK_CHECKED lk_status lk_sampler_set_diversity(lk_sampler *s, const lk_diversity *diversity);
 
 /* The penalty as a kernel, after the n tokens of `output`. Writes `count` floats. */
-LK_API lk_status lk_diversify(const lk_row *row, lk_workspace *ws, const lk_diversity *diversity,
-                              const int32_t *output, size_t n, float *out);
+LK_CHECKED lk_status lk_diversify(const lk_row *row, lk_workspace *ws,
+                                  const lk_diversity *diversity, const int32_t *output, size_t n,
+                                  float *out);
 
 /* The next two score a candidate as (1 - alpha) * relevance - alpha * c, for alpha
  * from 0 to 1. c is its greatest cosine with the vectors already chosen, which
@@ -102,17 +103,17 @@ LK_API lk_status lk_diversify(const lk_row *row, lk_workspace *ws, const lk_dive
  * from the optional vectors `chosen`. `picks` and the optional `scores` have
  * room for k or for all candidates, whichever is less. `count` gets the number
  * written. */
-LK_API lk_status lk_mmr(const lk_vectors *candidates, const float *relevance,
-                        const lk_vectors *chosen, lk_workspace *ws, double alpha, size_t k,
-                        int32_t *picks, float *scores, size_t *count);
+LK_CHECKED lk_status lk_mmr(const lk_vectors *candidates, const float *relevance,
+                            const lk_vectors *chosen, lk_workspace *ws, double alpha, size_t k,
+                            int32_t *picks, float *scores, size_t *count);
 
 /* Contrastive search (Su et al.): picks one. The candidates are the hidden states
  * that the likeliest tokens lead to, their relevance is their probability, and
  * `context` holds the hidden states so far. The optional `scores` gets every
  * candidate's score. */
-LK_API lk_status lk_contrastive_search(const lk_vectors *candidates, const float *relevance,
-                                       const lk_vectors *context, lk_workspace *ws, double alpha,
-                                       int32_t *pick, float *scores);
+LK_CHECKED lk_status lk_contrastive_search(const lk_vectors *candidates, const float *relevance,
+                                           const lk_vectors *context, lk_workspace *ws,
+                                           double alpha, int32_t *pick, float *scores);
 
 /* ---- Beam search --------------------------------------------------------- */
 
@@ -138,9 +139,9 @@ typedef struct {
  * or -inf to leave its beam out. A beam whose tokens are all banned offers none;
  * LK_ERR_EMPTY means that no beam offers any. The workspace's vocabulary is at
  * least the samplers', and n is at most LK_MAX_VOCAB. */
-LK_API lk_status lk_beam_step(lk_sampler *const *samplers, const lk_row *rows, const double *scores,
-                              size_t beams, lk_workspace *ws, size_t n, lk_continuation *best,
-                              size_t *count);
+LK_CHECKED lk_status lk_beam_step(lk_sampler *const *samplers, const lk_row *rows,
+                                  const double *scores, size_t beams, lk_workspace *ws, size_t n,
+                                  lk_continuation *best, size_t *count);
 
 /* A whole search, which follows transformers' generate. The caller runs the model
  * and reorders its cache. It serves one thread at a time. */
@@ -165,8 +166,8 @@ typedef struct {
 /* Starts one live beam, from a copy of `s` with its history, settings and lists.
  * Its stop tokens finish a hypothesis. All memory is allocated here. The caller
  * destroys it. */
-LK_API lk_status lk_beams_create(const lk_sampler *s, const lk_beam_settings *settings,
-                                 lk_beams **out);
+LK_CHECKED lk_status lk_beams_create(const lk_sampler *s, const lk_beam_settings *settings,
+                                     lk_beams **out);
 LK_API void lk_beams_destroy(lk_beams *beams); /* NULL is fine */
 
 /* The number of live beams: 1 at first, then up to `width`, and 0 once the search
@@ -177,8 +178,8 @@ LK_API size_t lk_beams_live(const lk_beams *beams);
  * beam i is the old beam parents[i] followed by tokens[i]; both arrays have room
  * for `width`. If no beam can go on, the search ends, or fails with LK_ERR_EMPTY
  * if it has finished no hypothesis. */
-LK_API lk_status lk_beams_advance(lk_beams *beams, const lk_row *rows, size_t n, lk_workspace *ws,
-                                  int32_t *parents, int32_t *tokens);
+LK_CHECKED lk_status lk_beams_advance(lk_beams *beams, const lk_row *rows, size_t n,
+                                      lk_workspace *ws, int32_t *parents, int32_t *tokens);
 
 /* The number of finished hypotheses, up to `width`; 0 for NULL. */
 LK_API size_t lk_beams_finished(const lk_beams *beams);
@@ -195,8 +196,8 @@ typedef struct {
 } lk_hypothesis;
 
 /* The finished hypotheses and the live beams, each from the best at index 0. */
-LK_API lk_status lk_beams_get_finished(const lk_beams *beams, size_t index, lk_hypothesis *out);
-LK_API lk_status lk_beams_get_live(const lk_beams *beams, size_t index, lk_hypothesis *out);
+LK_CHECKED lk_status lk_beams_get_finished(const lk_beams *beams, size_t index, lk_hypothesis *out);
+LK_CHECKED lk_status lk_beams_get_live(const lk_beams *beams, size_t index, lk_hypothesis *out);
 
 /* ---- Speculative decoding ------------------------------------------------ */
 
@@ -240,8 +241,8 @@ typedef struct {
  * tokens and then `token`. That allocates as accepting does, and `ws` may be NULL
  * as in a step. Logits are read only if the result depends on them, so those
  * after a rejection may be anything. */
-LK_API lk_status lk_verify_draft(lk_sampler *target, const lk_row *rows, lk_workspace *ws,
-                                 const lk_draft *draft, size_t *accepted, int32_t *token);
+LK_CHECKED lk_status lk_verify_draft(lk_sampler *target, const lk_row *rows, lk_workspace *ws,
+                                     const lk_draft *draft, size_t *accepted, int32_t *token);
 
 #ifdef __cplusplus
 }

@@ -78,7 +78,7 @@ typedef struct {
  * A field that the engine lacks counts, under another engine's name or a parameter's, but never
  * turns off one of the engine's own. All others are ignored. A bad value is LK_ERR_ARGUMENT, and
  * a request for something that logitkit lacks is LK_ERR_UNSUPPORTED. It allocates. */
-LK_API lk_status lk_sampler_set_request(lk_sampler *s, lk_request *request);
+LK_CHECKED lk_status lk_sampler_set_request(lk_sampler *s, lk_request *request);
 
 #ifdef __cplusplus
 }

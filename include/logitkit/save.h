@@ -19,13 +19,14 @@ extern "C" {
 /* `size` gets the number of bytes. They are written only if `capacity` is enough,
  * so call it first with NULL and 0; any other capacity that is too small is
  * LK_ERR_ARGUMENT. */
-LK_API lk_status lk_sampler_save(const lk_sampler *s, void *bytes, size_t capacity, size_t *size);
+LK_CHECKED lk_status lk_sampler_save(const lk_sampler *s, void *bytes, size_t capacity,
+                                     size_t *size);
 
 /* The next two refuse bytes that are not all of one saved sampler: LK_ERR_FORMAT,
  * LK_ERR_VERSION, LK_ERR_TRUNCATED or LK_ERR_DAMAGED. */
 
 /* The vocabulary to create a sampler with. */
-LK_API lk_status lk_saved_vocab(const void *bytes, size_t size, size_t *vocab);
+LK_CHECKED lk_status lk_saved_vocab(const void *bytes, size_t size, size_t *vocab);
 
 /* Makes `s` the sampler that was saved. It allocates, in proportion to `size` and V.
  *
@@ -34,7 +35,7 @@ LK_API lk_status lk_saved_vocab(const void *bytes, size_t size, size_t *vocab);
  * Give those to `s` first, and it keeps them. It must have a dense bias and a like
  * watermark just if the saved one had, and stages of the same names, places and top_k
  * in the same order. If not, or with another vocabulary, it is LK_ERR_MISMATCH. */
-LK_API lk_status lk_sampler_restore(lk_sampler *s, const void *bytes, size_t size);
+LK_CHECKED lk_status lk_sampler_restore(lk_sampler *s, const void *bytes, size_t size);
 
 #ifdef __cplusplus
 }

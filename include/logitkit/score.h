@@ -39,8 +39,8 @@ typedef struct {
  *
  * `s` may be NULL, for a new sampler whose V is the row's count. The row must then be
  * dense, and `ws` must be given. */
-LK_API lk_status lk_score(lk_sampler *s, const lk_row *row, lk_workspace *ws,
-                          const lk_scores *scores);
+LK_CHECKED lk_status lk_score(lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                              const lk_scores *scores);
 
 #ifdef __cplusplus
 }

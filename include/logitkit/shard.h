@@ -26,10 +26,10 @@ typedef struct lk_group lk_group;
  * `all_gather` is the transport. Every rank calls it with the same `size`, and it fills `all`
  * with each rank's `mine`, end to end in rank order. It returns false if it cannot, as when
  * a peer has died. It runs on the calling thread. */
-LK_API lk_status lk_group_create(size_t rank, size_t ranks,
-                                 bool (*all_gather)(void *context, const void *mine, void *all,
-                                                    size_t size),
-                                 void *context, lk_group **out);
+LK_CHECKED lk_status lk_group_create(size_t rank, size_t ranks,
+                                     bool (*all_gather)(void *context, const void *mine, void *all,
+                                                        size_t size),
+                                     void *context, lk_group **out);
 LK_API void lk_group_destroy(lk_group *group); /* NULL is fine */
 
 /* lk_sample, on a dense slice whose first logit is that of the token `start`.
@@ -47,8 +47,8 @@ LK_API void lk_group_destroy(lk_group *group); /* NULL is fine */
  * sent. Close the transport after them.
  *
  * It allocates only when the group meets more rows, or longer ones, than it has before. */
-LK_API lk_status lk_sample_shard(lk_group *group, lk_sampler *s, const lk_row *slice, size_t start,
-                                 int32_t *token);
+LK_CHECKED lk_status lk_sample_shard(lk_group *group, lk_sampler *s, const lk_row *slice,
+                                     size_t start, int32_t *token);
 
 /* Each array has one entry for each row. Fields left 0 are off. */
 typedef struct {
@@ -71,7 +71,7 @@ typedef struct {
  *
  * LK_OK means that every row has its status; one that fails spoils no other. Any other
  * status means that no row was touched. */
-LK_API lk_status lk_sample_shards(lk_group *group, const lk_shards *shards);
+LK_CHECKED lk_status lk_sample_shards(lk_group *group, const lk_shards *shards);
 
 #ifdef __cplusplus
 }

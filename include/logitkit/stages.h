@@ -60,7 +60,7 @@ typedef struct {
 /* Adds a stage, or replaces the one of the same name. A NULL `run` removes it, as
  * lk_sampler_reset does. The name and the context must last as long as this
  * sampler, or any clone or copy, uses them. */
-LK_API lk_status lk_sampler_set_stage(lk_sampler *s, const lk_custom_stage *stage);
+LK_CHECKED lk_status lk_sampler_set_stage(lk_sampler *s, const lk_custom_stage *stage);
 
 #ifdef __cplusplus
 }

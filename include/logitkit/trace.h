@@ -12,9 +12,7 @@
 extern "C" {
 #endif
 
-/* Only a step with every setting on and over four stages of the caller's has more, and
- * its trace is LK_ERR_UNSUPPORTED. */
-#define LK_TRACE_PHASES 32
+#define LK_TRACE_PHASES 40 /* no step has more */
 
 /* The row after one phase of a step. The first phase is "raw". Then come those
  * in use, in the order that they run:
@@ -64,8 +62,8 @@ typedef struct {
 /* Runs the step, draws nothing, and reports what each ban, edit and stage did.
  * Ranking a followed token takes up to one pass over the row for each phase, and a
  * sparse row costs as a whole one. Its figures are of the listed tokens alone. */
-LK_API lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws,
-                                 lk_trace *trace);
+LK_CHECKED lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                                     lk_trace *trace);
 
 #ifdef __cplusplus
 }

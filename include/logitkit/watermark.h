@@ -37,7 +37,7 @@ typedef struct {
  * that has occurred before, in a second draw at one position, and at the positions
  * that lk_sampler_backtrack took back. On any stream but 0 it also draws a few tokens,
  * so that n choices differ. Stream 0 gives vLLM's text. */
-LK_API lk_status lk_sampler_set_watermark(lk_sampler *s, const lk_watermark *watermark);
+LK_CHECKED lk_status lk_sampler_set_watermark(lk_sampler *s, const lk_watermark *watermark);
 
 typedef struct {
     size_t size;    /* set to sizeof(lk_watermark_evidence) */
@@ -48,8 +48,8 @@ typedef struct {
 
 /* Looks for the watermark in an output, or any part of one, without its prompt. It
  * takes up to LK_MAX_HISTORY ids, none negative, and allocates up to 16 bytes for each. */
-LK_API lk_status lk_detect_watermark(const lk_watermark *watermark, const int32_t *tokens, size_t n,
-                                     lk_watermark_evidence *evidence);
+LK_CHECKED lk_status lk_detect_watermark(const lk_watermark *watermark, const int32_t *tokens,
+                                         size_t n, lk_watermark_evidence *evidence);
 
 #ifdef __cplusplus
 }

@@ -11,4 +11,11 @@
 #define LK_ASSERT(holds) ((void)sizeof(holds))
 #endif
 
+/* For a call whose arguments and memory its caller has already made sure of. */
+#define LK_CANNOT_FAIL(call)               \
+    do {                                   \
+        const lk_status checked_ = (call); \
+        LK_ASSERT(checked_ == LK_OK);      \
+    } while (0)
+
 #endif

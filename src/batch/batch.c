@@ -111,9 +111,7 @@ static size_t logits_in(const lk_batch *batch, size_t index)
     if (row && row->dtype == LK_SOURCE)
         return LEAST_PARALLEL_LOGITS; /* its logits are yet to be computed */
     const lk_sparse *sparse = row && row->dtype == LK_SPARSE ? row->logits : NULL;
-    return sparse && lk_sized_check(sparse, sizeof *sparse) == LK_OK
-               ? lk_least(sparse->n, vocab) * COST_OF_LISTED
-               : vocab;
+    return LK_IS_SIZED(sparse) ? lk_least(sparse->n, vocab) * COST_OF_LISTED : vocab;
 }
 
 static bool worth_threads(const lk_batch *batch)
@@ -144,10 +142,8 @@ static void run_on_team(lk_pool *pool, const job *j)
 
 static lk_status run_batch(lk_pool *pool, const lk_batch *batch, const lk_scores *scores)
 {
-    lk_batch grown = {0};
-    batch = lk_sized_grow(batch, offsetof(lk_batch, each), &grown, sizeof grown);
     const job j = {batch, scores};
-    lk_status status = LK_SIZED_CHECK(batch, pool && batch && job_valid(&j));
+    lk_status status = LK_SIZED_CHECK(batch, pool && job_valid(&j));
     if (status != LK_OK)
         return status;
     if (lk_pool_threads(pool) > 1 && worth_threads(batch) && !omp_in_parallel()) {

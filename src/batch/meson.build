@@ -15,7 +15,7 @@ logitkit_batch = library(
   link_with: logitkit,
   dependencies: batch_needs,
   version: meson.project_version(),
-  soversion: 0,
+  soversion: soversion,
   install: true,
   install_rpath: '$ORIGIN', # finds the core library wherever the prefix is moved
 )

@@ -86,7 +86,7 @@ lk_status lk_head_open_or_build(const lk_head_weights *weights, double risk, lk_
     uint64_t fingerprint = 0;
     lk_status status = LK_SIZED_CHECK(setup, out && risk >= 0 && risk < 1);
     if (status == LK_OK && setup->options)
-        status = lk_sized_check(setup->options, sizeof *setup->options);
+        status = LK_SIZED_CHECK(setup->options, true);
     if (status == LK_OK)
         status = lk_head_fingerprint(weights, &fingerprint);
     if (status != LK_OK)

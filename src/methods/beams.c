@@ -1,4 +1,5 @@
 /* Beam search's bookkeeping: the live beams, the finished hypotheses and when to stop. */
+#include "base/assert.h"
 #include "base/doubles.h"
 #include "base/sized.h"
 #include "base/sizes.h"
@@ -175,7 +176,7 @@ static void hand_down(lk_beams *b, const lk_continuation *children, size_t n)
         size_t eldest = 0;
         while (children[eldest].beam != children[i].beam)
             eldest++;
-        lk_sampler_copy(heirs[i], heirs[eldest]);
+        LK_CANNOT_FAIL(lk_sampler_copy(heirs[i], heirs[eldest]));
     }
     b->samplers = heirs;
     b->heirs = old;
@@ -197,7 +198,7 @@ lk_status lk_beams_advance(lk_beams *beams, const lk_row *rows, size_t n, lk_wor
     beams->live = going && worth_going_on(beams, children[0].score) ? going : 0;
     hand_down(beams, children, beams->live);
     for (size_t i = 0; i < beams->live; i++) {
-        lk_sampler_accept(beams->samplers[i], children[i].token);
+        LK_CANNOT_FAIL(lk_sampler_accept(beams->samplers[i], children[i].token));
         beams->logprobs[i] = children[i].score;
         parents[i] = children[i].beam;
         tokens[i] = children[i].token;

@@ -1,5 +1,6 @@
 /* The penalty on tokens that resemble recent output: as a sampler's stage, through the same hook as
  * a caller's own, and as a kernel. */
+#include "base/assert.h"
 #include "base/sized.h"
 #include "kernels/open.h"
 #include "methods/cosines.h"
@@ -70,7 +71,7 @@ static lk_status diversify_survivors(void *context, lk_survivor_list *survivors)
     for (size_t start = end - lk_least(output, diversity->window); start < end; start += AT_ONCE) {
         int32_t tokens[AT_ONCE];
         size_t n = lk_least(AT_ONCE, end - start);
-        lk_sampler_history(s, start, n, tokens);
+        LK_CANNOT_FAIL(lk_sampler_history(s, start, n, tokens));
         add_recent(&r, tokens, n);
     }
     return penalize(diversity, &r, survivors->ids, survivors->logits, survivors->n);

@@ -1,5 +1,6 @@
 /* Verifying a draft. Both samplers walk along it together, so that each row meets the history that
  * it was made under. */
+#include "base/assert.h"
 #include "base/sized.h"
 #include "methods/residual.h"
 #include "methods/score.h"
@@ -96,25 +97,25 @@ static lk_status walk(const verifier *v, size_t *accepted, int32_t *token)
             lk_history_close_gap(&mark.s->history);
         mark.state = mark.s->state;
         mark.length = lk_slots_used(&mark.s->history.text);
-        lk_sampler_rewind(mark.s, draft->n);
+        LK_CANNOT_FAIL(lk_sampler_rewind(mark.s, draft->n));
     }
     size_t i = 0;
     int32_t next = -1;
     bool passed;
     lk_status status;
     for (; (status = judge(v, i, &next, &passed)) == LK_OK && passed; i++) {
-        lk_sampler_accept(v->target, next);
+        LK_CANNOT_FAIL(lk_sampler_accept(v->target, next));
         replay(&mark, next);
     }
     if (status == LK_OK) {
-        lk_sampler_accept(v->target, next);
+        LK_CANNOT_FAIL(lk_sampler_accept(v->target, next));
         if (mark.s)
-            lk_sampler_accept(mark.s, next);
+            LK_CANNOT_FAIL(lk_sampler_accept(mark.s, next));
         *accepted = i;
         *token = next;
         return LK_OK;
     }
-    lk_sampler_rewind(v->target, i);
+    LK_CANNOT_FAIL(lk_sampler_rewind(v->target, i));
     v->target->state = before;
     for (; i < draft->n; i++)
         replay(&mark, draft->tokens[i]);
@@ -159,8 +160,6 @@ static bool draft_valid(const lk_sampler *target, const lk_workspace *ws, const 
 lk_status lk_verify_draft(lk_sampler *target, const lk_row *rows, lk_workspace *ws,
                           const lk_draft *draft, size_t *accepted, int32_t *token)
 {
-    lk_draft grown = {0};
-    draft = lk_sized_grow(draft, offsetof(lk_draft, ends_at_stop), &grown, sizeof grown);
     lk_status status =
         LK_SIZED_CHECK(draft, target && accepted && token && draft_valid(target, ws, draft) &&
                                   rows_valid(rows, draft->n + 1, target->vocab));

@@ -212,16 +212,15 @@ static bool all_named(const lk_field *fields, size_t n)
 
 lk_status lk_sampler_set_request(lk_sampler *s, lk_request *request)
 {
-    lk_status status = lk_sized_check(request, sizeof *request);
-    if (!request || status != LK_OK)
-        return status;
+    if (!LK_IS_SIZED(request))
+        return LK_ERR_ARGUMENT;
     request->refused = request->rule = NULL;
     reading r = {.engine = lk_engine_find(request->engine)};
     if (!s || !r.engine || !all_named(request->fields, request->n) ||
         !all_named(request->defaults, request->default_count))
         return LK_ERR_ARGUMENT;
     lk_choose_fields(request, r.chosen);
-    status = lk_sampler_create(1, 0, &r.draft);
+    lk_status status = lk_sampler_create(1, 0, &r.draft);
     if (status == LK_OK)
         status = read_request(&r);
     if (status == LK_OK)

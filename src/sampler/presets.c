@@ -1,4 +1,5 @@
 /* The named sets of settings. */
+#include "base/assert.h"
 #include "sampler/sampler.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -39,7 +40,7 @@ const char *lk_preset_name(size_t index)
 
 static void follow_engine(lk_sampler *s, size_t engine)
 {
-    lk_sampler_set_order(s, engines[engine].stages, engines[engine].stage_count);
+    LK_CANNOT_FAIL(lk_sampler_set_order(s, engines[engine].stages, engines[engine].stage_count));
     s->state.params[LK_PENALTY_WINDOW] = engines[engine].window;
     s->state.params[LK_REPETITION_COUNTS_PROMPT] = 1;
     s->state.params[LK_FREQUENCY_COUNTS_PROMPT] = engines[engine].frequency_counts_prompt;

@@ -1,5 +1,6 @@
 /* A sampler's life: from creation, through copies and resets, to destruction. */
 #include "sampler/sampler.h"
+#include "base/assert.h"
 
 #include <stdlib.h>
 
@@ -14,7 +15,7 @@ lk_status lk_sampler_create(size_t vocab, uint64_t seed, lk_sampler **out)
     }
     s->vocab = vocab;
     s->state.seed = seed;
-    lk_sampler_reset(s);
+    LK_CANNOT_FAIL(lk_sampler_reset(s));
     *out = s;
     return LK_OK;
 }

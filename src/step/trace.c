@@ -6,7 +6,6 @@
 typedef struct {
     lk_observer observer; /* first, so that the step's pointer to it is one to the tracer */
     lk_trace *trace;      /* NULL while the step is only tried */
-    size_t phases;        /* counted while it is */
 
     /* The phase before, whose weights `kept` is a share of. */
     lk_run before;
@@ -124,7 +123,6 @@ static void after(lk_observer *observer, const lk_step *step, lk_phase_kind kind
                   lk_scratch scratch)
 {
     tracer *t = (tracer *)observer;
-    t->phases++;
     lk_view view = step->view;
     const bool is_edit = kind == LK_PHASE_BAN || kind == LK_PHASE_PENALTY;
     if (!t->trace || (is_edit && lk_view_scan(&view, true, step->ws->view.maxima) != LK_OK))
@@ -169,14 +167,8 @@ lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk
     /* A first run finds any error before the trace is written to, and whether the bans yield. */
     if (status == LK_OK)
         status = lk_step_settle(&step);
-    if (status == LK_OK && step.yielded) { /* to count only the phases that are shown */
-        t.phases = 0;
-        status = lk_step_settle(&step);
-    }
     if (status == LK_OK)
-        status = t.phases + (s->state.marking.choose != NULL) < LK_TRACE_PHASES
-                     ? lk_step_go_raw(&step)
-                     : LK_ERR_UNSUPPORTED;
+        status = lk_step_go_raw(&step);
     if (status != LK_OK)
         return status;
 

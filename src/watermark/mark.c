@@ -1,6 +1,7 @@
 /* Choosing a survivor by the key. The greatest z / T plus Gumbel noise is the winner of a race in
  * which a token's time is -ln(u) / weight. That form needs a logarithm only for the rare token
  * that may take the lead, and uses the very weights of the ordinary draw. */
+#include "base/assert.h"
 #include "base/doubles.h"
 #include "sampler/sampler.h"
 #include "select/sums.h"
@@ -94,7 +95,7 @@ static int32_t choose(const lk_sampler *s, const lk_run *run, lk_scratch scratch
     const size_t length = s->history.text.length;
     const size_t n = lk_least(marking->width, length - s->history.prompt_length);
     int32_t context[LK_MAX_WATERMARK_CONTEXT];
-    lk_sampler_history(s, length - n, n, context);
+    LK_CANNOT_FAIL(lk_sampler_history(s, length - n, n, context));
     return winner(run, lk_noise_of(marking->key, marking->width, context + n, n), scratch);
 }
 

@@ -8,6 +8,7 @@
 #include "sampler/philox.h"
 
 #include <logitkit/watermark.h>
+#include <string.h>
 
 #define LK_NOISE_GROUP 4 /* tokens whose noise comes from one run of Philox */
 

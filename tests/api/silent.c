@@ -9,22 +9,20 @@ enum { VOCAB = 3 };
 static const float logits[VOCAB] = {INFINITY, 1, 2};
 static const lk_row row = {.logits = logits, .count = VOCAB};
 
-/* Makes the call with `grown`: the struct as a later release might have it, with one more field. */
-#define EXPECT_UNKNOWN_FIELD_IS_UNSUPPORTED(type, call, ...) \
-    do {                                                     \
-        struct {                                             \
-            type known;                                      \
-            uint64_t unknown;                                \
-        } later = {{.size = sizeof later, __VA_ARGS__}, 0};  \
-        type *grown = &later.known; /* NOLINT */             \
-        OK(call);                                            \
-        later.unknown = (uint64_t)1 << 56;                   \
-        EXPECT_STATUS(call, LK_ERR_UNSUPPORTED);             \
-        later.known.size = SIZE_MAX;                         \
-        REFUSED(call);                                       \
+/* Makes the call with `given`, which has the right size only the last time. */
+#define EXPECT_ONLY_ITS_OWN_SIZE(type, call, ...)                   \
+    do {                                                            \
+        type *given = &(type){.size = 0, __VA_ARGS__}; /* NOLINT */ \
+        REFUSED(call);                                              \
+        given->size = sizeof(type) - sizeof(size_t);                \
+        REFUSED(call);                                              \
+        given->size = sizeof(type) + sizeof(size_t);                \
+        REFUSED(call);                                              \
+        given->size = sizeof(type);                                 \
+        OK(call);                                                   \
     } while (0)
 
-TEST(a_field_that_this_release_does_not_know_must_be_zero)
+TEST(a_struct_of_another_size_is_refused)
 {
     lk_sampler *s;
     lk_workspace *ws;
@@ -34,28 +32,24 @@ TEST(a_field_that_this_release_does_not_know_must_be_zero)
     float out[VOCAB];
     OK(lk_sampler_create(VOCAB, 0, &s));
     OK(lk_workspace_create(VOCAB, &ws));
-    EXPECT_UNKNOWN_FIELD_IS_UNSUPPORTED(lk_logprobs, lk_sample_logprobs(s, &row, ws, &token, grown),
-                                        .top_n = 0);
-    EXPECT_UNKNOWN_FIELD_IS_UNSUPPORTED(lk_trace, lk_sample_trace(s, &row, ws, grown), .n = 0);
-    EXPECT_UNKNOWN_FIELD_IS_UNSUPPORTED(
-        lk_draft, lk_verify_draft(s, &row, ws, grown, &count, &token), .n = 0);
-    EXPECT_UNKNOWN_FIELD_IS_UNSUPPORTED(lk_custom_stage, lk_sampler_set_stage(s, grown),
-                                        .name = "it");
-    EXPECT_UNKNOWN_FIELD_IS_UNSUPPORTED(
-        lk_sparse, lk_edited(s, &(lk_row){grown, VOCAB, .dtype = LK_SPARSE}, ws, out),
-        .ids = &token, .logits = logits, .n = 1);
-    EXPECT_UNKNOWN_FIELD_IS_UNSUPPORTED(lk_beam_settings, lk_beams_create(s, grown, &beams),
-                                        .width = 1, .max_tokens = 1);
-    EXPECT_UNKNOWN_FIELD_IS_UNSUPPORTED(lk_hypothesis, lk_beams_get_live(beams, 0, grown),
-                                        .length = 0);
+    EXPECT_ONLY_ITS_OWN_SIZE(lk_logprobs, lk_sample_logprobs(s, &row, ws, &token, given),
+                             .top_n = 0);
+    EXPECT_ONLY_ITS_OWN_SIZE(lk_trace, lk_sample_trace(s, &row, ws, given), .n = 0);
+    EXPECT_ONLY_ITS_OWN_SIZE(lk_draft, lk_verify_draft(s, &row, ws, given, &count, &token), .n = 0);
+    EXPECT_ONLY_ITS_OWN_SIZE(lk_custom_stage, lk_sampler_set_stage(s, given), .name = "it");
+    EXPECT_ONLY_ITS_OWN_SIZE(lk_sparse,
+                             lk_edited(s, &(lk_row){given, VOCAB, .dtype = LK_SPARSE}, ws, out),
+                             .ids = &token, .logits = logits, .n = 1);
+    EXPECT_ONLY_ITS_OWN_SIZE(lk_beam_settings, lk_beams_create(s, given, &beams), .width = 1,
+                             .max_tokens = 1);
+    EXPECT_ONLY_ITS_OWN_SIZE(lk_hypothesis, lk_beams_get_live(beams, 0, given), .length = 0);
     OK(lk_beams_advance(beams, &row, 1, ws, &parent, &token));
-    EXPECT_UNKNOWN_FIELD_IS_UNSUPPORTED(lk_hypothesis, lk_beams_get_finished(beams, 0, grown),
-                                        .length = 0);
+    EXPECT_ONLY_ITS_OWN_SIZE(lk_hypothesis, lk_beams_get_finished(beams, 0, given), .length = 0);
     const lk_vectors embeddings = {(float[]){1, 2, 3}, VOCAB, .dimension = 1};
-    EXPECT_UNKNOWN_FIELD_IS_UNSUPPORTED(lk_diversity, lk_sampler_set_diversity(s, grown),
-                                        .embeddings = embeddings, .candidates = 1);
-    EXPECT_UNKNOWN_FIELD_IS_UNSUPPORTED(lk_diversity, lk_diversify(&row, ws, grown, NULL, 0, out),
-                                        .embeddings = embeddings, .candidates = 1);
+    EXPECT_ONLY_ITS_OWN_SIZE(lk_diversity, lk_sampler_set_diversity(s, given),
+                             .embeddings = embeddings, .candidates = 1);
+    EXPECT_ONLY_ITS_OWN_SIZE(lk_diversity, lk_diversify(&row, ws, given, NULL, 0, out),
+                             .embeddings = embeddings, .candidates = 1);
     lk_beams_destroy(beams);
     lk_workspace_destroy(ws);
     lk_sampler_destroy(s);
@@ -99,7 +93,7 @@ TEST(no_allowed_ids_and_a_bitmask_of_no_words_both_ban_all)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_field_that_this_release_does_not_know_must_be_zero),
+        cmocka_unit_test(a_struct_of_another_size_is_refused),
         cmocka_unit_test(
             the_trace_blames_the_mask_for_a_token_that_a_hidden_infinity_had_displaced),
         cmocka_unit_test(no_allowed_ids_and_a_bitmask_of_no_words_both_ban_all),

@@ -314,13 +314,7 @@ TEST(a_batch_has_from_0_rows_to_the_limit)
 {
     lk_pool *pool = pool_make(2, 2);
     OK(lk_sample_batch(pool, &(lk_batch){.size = sizeof(lk_batch)}));
-    struct {
-        lk_batch known;
-        uint64_t unknown;
-    } later = {{.size = sizeof later}, 0};
-    OK(lk_sample_batch(pool, &later.known));
-    later.unknown = 1;
-    EXPECT_STATUS(lk_sample_batch(pool, &later.known), LK_ERR_UNSUPPORTED);
+    REFUSED(lk_sample_batch(pool, &(lk_batch){.size = sizeof(lk_batch) + 8}));
 
     /* Idle slots, but for the first and the last. */
     fixture f = fixture_make(2, 2);

@@ -38,15 +38,16 @@ lk_status __wrap_lk_sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, i
     return __real_lk_sample(s, row, ws, token);
 }
 
-static void run_watched(lk_pool *pool, const fixture *f, bool first_row_is_slow)
+static lk_status run_watched(lk_pool *pool, const fixture *f, bool first_row_is_slow)
 {
     watch.fixture = f;
     watch.first_row_is_slow = first_row_is_slow;
     watch.done = 0;
     alarm(HANG_SECONDS);
-    lk_sample_batch(pool, &f->batch);
+    const lk_status status = lk_sample_batch(pool, &f->batch);
     alarm(0);
     watch.fixture = NULL;
+    return status;
 }
 
 static bool runs_on_the_caller(lk_pool *pool, const fixture *f)

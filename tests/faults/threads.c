@@ -37,8 +37,9 @@ static void *use_first(void *argument)
     pthread_barrier_wait(&start);
     if ((use - first_uses) % 2)
         use->feature = lk_cpu_feature(0);
-    if (lk_sampler_create(row.count, 0, &s) == LK_OK)
-        lk_sample(s, &row, NULL, &use->token);
+    if (lk_sampler_create(row.count, 0, &s) != LK_OK ||
+        lk_sample(s, &row, NULL, &use->token) != LK_OK)
+        use->token = -1;
     use->backend = lk_backend();
     use->feature = lk_cpu_feature(0);
     lk_sampler_destroy(s);
@@ -86,7 +87,8 @@ static void *keep_selecting(void *unused)
     /* Relaxed, so that this flag orders nothing that the library should order itself. */
     for (size_t i = 0; atomic_load_explicit(&selecting, memory_order_relaxed); i++) {
         const char *name = lk_backend_available(i % 5);
-        lk_backend_select(name ? name : "auto");
+        if (lk_backend_select(name ? name : "auto") != LK_OK)
+            abort();
         if (i % 1001 == 0)
             sched_yield();
     }

@@ -98,11 +98,7 @@ TEST(bad_arguments_are_refused)
                                          {.size = sizeof *bad, .threads.count = 2}};
     for (size_t i = 0; i < COUNT(bad); i++)
         REFUSED(lk_head_query_create(head, bad + i, &query));
-    const struct {
-        lk_head_query_options known;
-        size_t unknown;
-    } later = {{.size = sizeof later}, 1};
-    EXPECT_STATUS(lk_head_query_create(head, &later.known, &query), LK_ERR_UNSUPPORTED);
+    REFUSED(lk_head_query_create(head, &(lk_head_query_options){.size = sizeof *bad + 8}, &query));
     assert_null(query);
 
     query = query_of(head);

@@ -73,7 +73,8 @@ static void add_drafts(const inputs *in)
     for (size_t turn = 0; turn < 4; turn++) {
         int32_t drafted[2] = {0}, token = -1;
         size_t accepted = 0;
-        lk_sample(in->sampler, &in->rows[turn % 2], workspace(0), drafted);
+        if (lk_sample(in->sampler, &in->rows[turn % 2], workspace(0), drafted) != LK_OK)
+            drafted[0] = 0;
         lk_draft draft = {sizeof draft, drafted, 2, turn < 2 ? in->rows + turn : NULL,
                           .ws = workspace(1)};
         digest_add(in->digest,

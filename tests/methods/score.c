@@ -300,24 +300,21 @@ TEST(a_verified_draft_has_the_scores_of_its_output_and_the_same_tokens)
     assert_true(compared >= rounds / 2);
 }
 
-TEST(a_draft_ends_at_a_stop_token_only_if_asked_by_a_struct_that_has_the_field)
+TEST(a_draft_ends_at_a_stop_token_only_if_asked)
 {
     const lk_row rows[] = {ROW(99, 0, 0), ROW(0, 0, 99), ROW(0, 99, 0), ROW(99, 0, 0)};
     const int32_t tokens[] = {0, 2, 1};
     const struct {
-        size_t size;
         bool ends;
         size_t accepted;
-    } cases[] = {{sizeof(lk_draft), true, 1},
-                 {sizeof(lk_draft), false, 3},
-                 {offsetof(lk_draft, ends_at_stop), true, 3}};
+    } cases[] = {{true, 1}, {false, 3}};
     for (size_t i = 0; i < COUNT(cases); i++) {
         lk_sampler *target, *drafter;
         OK(lk_sampler_create(3, 0, &target));
         OK(lk_sampler_set_stop_tokens(target, (const int32_t[]){1, 2}, 2));
         OK(lk_sampler_clone(target, &drafter));
         OK(lk_sampler_accept_n(drafter, tokens, 3));
-        lk_draft draft = {cases[i].size, tokens, 3, .sampler = drafter,
+        lk_draft draft = {sizeof draft, tokens, 3, .sampler = drafter,
                           .ends_at_stop = cases[i].ends};
         size_t accepted;
         int32_t token, last;
@@ -350,7 +347,7 @@ int main(void)
         cmocka_unit_test(a_raw_nan_is_an_error_unless_the_sampler_skips_it),
         cmocka_unit_test(bad_requests_for_scores_are_refused),
         cmocka_unit_test(a_verified_draft_has_the_scores_of_its_output_and_the_same_tokens),
-        cmocka_unit_test(a_draft_ends_at_a_stop_token_only_if_asked_by_a_struct_that_has_the_field),
+        cmocka_unit_test(a_draft_ends_at_a_stop_token_only_if_asked),
     };
     return run_on_every_backend("score", tests, COUNT(tests));
 }

@@ -5,13 +5,17 @@
 #include "shard/ranks.h"
 #include "support/runner.h"
 
+#include <stdlib.h>
+
 /* Machines need not be alike, so the ranks take the backends in turn. */
 static void select_backend(void *context, size_t rank)
 {
     size_t backends = 1;
     while (lk_backend_available(backends))
         backends++;
-    lk_backend_select(lk_backend_available((*(const size_t *)context + rank) % backends));
+    if (lk_backend_select(lk_backend_available((*(const size_t *)context + rank) % backends)) !=
+        LK_OK)
+        abort();
 }
 
 /* Groups serve many cases, so that anything they carried over would show. */

@@ -1,6 +1,7 @@
 """Renew the ABI baseline in abi/, and show what that changes."""
 
 import argparse
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -25,7 +26,6 @@ _ONLY_THE_INTERFACE = (
     "--type-id-style=hash",
 )
 _BROKE_OFF = 1 | 2  # bits of abidiff's status
-_INCOMPATIBLE = 8
 
 
 def main(argv: list[str]) -> int:
@@ -37,8 +37,10 @@ def main(argv: list[str]) -> int:
         if baseline(name).exists():
             report = compare(baseline(name), present)
             print(report.stdout or f"{name} is unchanged")
-            if report.returncode & _INCOMPATIBLE:
-                raise shell.DevError(f"this would break programs that link {name}")
+            is_changed = compare(baseline(name), present, "--no-added-syms").returncode
+            released = [int(it.read_text()) for it in ROOT.glob("tests/released/*/soversion")]
+            if is_changed and soversion(present) in released:
+                raise shell.DevError(f"this would break binaries that link {name}: raise soversion")
     for name, present in dumps.items():
         shutil.copyfile(present, baseline(name))
     return 0
@@ -46,6 +48,10 @@ def main(argv: list[str]) -> int:
 
 def baseline(name: str) -> Path:
     return ROOT / "abi" / f"{name}.abi"
+
+
+def soversion(dump: Path) -> int:
+    return int(re.findall(r"soname='[^']*\.(\d+)'", dump.read_text())[0])
 
 
 def build(name: str) -> Path:
@@ -60,9 +66,9 @@ def dump(library: Path) -> Path:
     return described
 
 
-def compare(old: Path, new: Path) -> subprocess.CompletedProcess[str]:
+def compare(old: Path, new: Path, *flags: str) -> subprocess.CompletedProcess[str]:
     """The status is 0 if nothing differs."""
-    report = shell.attempt(["abidiff", "--no-default-suppression", old, new], merge=True)
+    report = shell.attempt(["abidiff", "--no-default-suppression", *flags, old, new], merge=True)
     if report.returncode & _BROKE_OFF:
         raise shell.DevError(f"abidiff failed:\n{report.stdout}")
     return report

@@ -37,7 +37,7 @@ def main(argv: list[str]) -> int:
 def write(folder: Path) -> None:
     seen = {_PUBLIC / "batch.h"}  # it needs OpenMP and hwloc
     public = _joined([_PUBLIC / "logitkit.h", *sorted(_PUBLIC.glob("*.h"))], seen)
-    exported = set(re.findall(r"^LK_API [^(;]*\b(lk_\w+)\(", public, re.MULTILINE))
+    exported = set(re.findall(r"^LK_(?:API|CHECKED) [^(;]*\b(lk_\w+)\(", public, re.MULTILINE))
 
     sources = [_SRC / name for name in (_SRC / "sources.txt").read_text("utf-8").split()]
     headers = [header for source in sources for header in _shared_headers(source)]

@@ -33,7 +33,7 @@ def test_it_matches_its_baseline(present):
 
 
 def test_it_has_its_soname_and_shows_no_opaque_type(present):
-    assert f"soname='{present.stem}.so.0'" in present.read_text()[:1000]
+    assert f"soname='{present.stem}.so.{abi.soversion(present)}'" in present.read_text()[:1000]
     assert not re.findall(f"<class-decl name='{_OPAQUE}' size-in-bits", present.read_text())
 
 

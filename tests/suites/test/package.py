@@ -69,7 +69,7 @@ def test_the_archives_define_only_our_names(prefix):
 
 def test_the_shared_libraries_export_what_the_headers_declare_and_no_more(prefix):
     headers = "".join(header.read_text() for header in prefix.glob("include/logitkit/*.h"))
-    declared = set(re.findall(r"^LK_API [^(;]*\b(lk_\w+)\(", headers, re.MULTILINE))
+    declared = set(re.findall(r"^LK_(?:API|CHECKED) [^(;]*\b(lk_\w+)\(", headers, re.MULTILINE))
     assert "lk_sample" in declared
     assert {name for it in prefix.glob("lib/*.so") for name in engine.symbols(it, "-D")} == declared
 

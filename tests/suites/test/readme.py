@@ -5,6 +5,16 @@ import pytest
 from tests.suites import snippets
 from tools.dev import meson, shell
 
+PACKAGES = (*meson.TEST_PACKAGES, "g++")
+
+
+@pytest.mark.parametrize("compiler", [["cc", "-xc"], ["c++", "-xc++", "-std=c++17"]], ids=str)
+def test_an_ignored_status_is_warned_of(compiler, tmp_path):
+    code = "#include <logitkit/logitkit.h>\nvoid f(lk_sampler *s) { lk_sampler_reset(s); }\n"
+    (tmp_path / "f").write_text(code)
+    done = shell.attempt([*compiler, "-Iinclude", "-c", tmp_path / "f", "-o", tmp_path / "f.o"])
+    assert done.returncode == 0 and "-Wunused-result" in done.stderr
+
 
 @pytest.mark.parametrize("snippet", snippets.find("c"), ids=str)
 def test_a_snippet(snippet, tmp_path):

@@ -1,4 +1,4 @@
-"""Programs built against each release's headers, and its stored files, on today's libraries."""
+"""Each release's programs and stored files, on today's headers and libraries."""
 
 import pytest
 
@@ -19,9 +19,7 @@ def link_flags():
 
 @pytest.mark.parametrize("source", _SOURCES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_it_prints_what_was_recorded(source, link_flags, tmp_path, subtests):
-    # Until a folder has headers of its own, it is the next release's.
-    includes = [f"-I{folder / 'include'}" for folder in (source.parent, ROOT)]
-    flags = ["-std=c11", "-O1", "-Wall", "-Wextra", "-Werror", *includes]
+    flags = ["-std=c11", "-O1", "-Wall", "-Werror", f"-I{ROOT / 'include'}"]
     shell.output(["cc", *flags, source, "-o", tmp_path / "program", *link_flags])
     for backend in host.BACKENDS:
         with subtests.test(backend):
