@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -111,8 +112,16 @@ def test_beams_stop_as_transformers_own_do(model):
 def test_a_sampler_takes_more_spellings_than_transformers(model):
     greedy = tokens(model.generate, **SHORT, repetition_penalty=2.0, sequence_bias=[[[7], 1.0]])
     spelt = {"repetition_penalty": 2, "sequence_bias": [((7,), 1)], "bad_words_ids": []}
+    spelt |= {"no_repeat_ngram_size": np.int64(0), "min_p": torch.tensor(0.5)}
     sampled = {"do_sample": True, "temperature": 0, "top_k": -1, "top_h": 0, "num_beams": None}
     assert tokens(generate, model, **SHORT, **spelt, **sampled) == greedy
+
+
+def test_sampled_beams_at_temperature_0_are_greedy_ones(model):
+    asked = SHORT | {"num_beams": 2}
+    assert tokens(generate, model, **asked, do_sample=True, preset="json") == tokens(
+        model.generate, **asked
+    )
 
 
 def test_seeded_tokens_are_those_of_a_sampler_on_the_same_logits(model):
@@ -130,6 +139,7 @@ def test_seeded_tokens_are_those_of_a_sampler_on_the_same_logits(model):
     [
         *({"repetition_penalty": None}, {"repetition_penalty": 0.5}, {"min_length": 5}),
         *({"min_length": None, "min_new_tokens": 1}, {"logits_processor": [lean_to_even]}),
+        {"generation_config": transformers.GenerationConfig(suppress_tokens=[9])},
     ],
     ids=lambda late: str([*late]),
 )
@@ -245,7 +255,7 @@ def test_enable_beats_the_models_config_and_keeps_an_edit_of_it(model):
     assert model.generation_config.top_k == 1
 
 
-def test_a_calls_config_preset_or_length_beats_enable(model):
+def test_a_calls_config_or_preset_beats_enable(model):
     asked = SHORT | {"do_sample": True, "seed": 1}
     greedy, drawn = model.generate(**SHORT).tolist(), generate(model, **asked).tolist()
     assert greedy != drawn
@@ -255,7 +265,7 @@ def test_a_calls_config_preset_or_length_beats_enable(model):
     enable(model, temperature=1.0, presence_penalty=-9)
     assert model.generate(**asked, preset="json").tolist() == greedy
     enable(model, max_new_tokens=9, allowed_ids=[7])
-    assert model.generate(**PROMPT, max_length=5).tolist() == [[5, 9, 30, 7, 7]]
+    assert model.generate(**PROMPT, max_new_tokens=2).tolist() == [[5, 9, 30, 7, 7]]
     assert generate(model, **PROMPT, forced_tokens=[8])[0, 3:].tolist() == [8] + [7] * 8
 
 
@@ -307,6 +317,29 @@ def test_a_pipelines_call_beats_enable(model):
     assert pipe("w5", do_sample=False, max_new_tokens=9) == greedy
     assert pipe("w5", preset="json", max_new_tokens=9) == greedy
     assert tokens(pipe, "w5", num_beams=2, temperature=0.7, max_new_tokens=9) == beams
+
+
+def test_a_pipelines_own_code_and_other_models_keep_their_keywords(model):
+    other, pipe, seen = llama(), pipeline(model), []
+    enable(other, max_new_tokens=2)
+    enable(pipe, max_new_tokens=9, bias={9: 100})
+
+    def forward(inputs, **_):
+        seen.append(model.generate(**PROMPT, max_new_tokens=1, bias={10: 100})[0, 3:].tolist())
+        seen.append(len(other.generate(**PROMPT)[0, 3:]))
+
+    pipe._forward = forward
+    pipe.forward({}, max_new_tokens=5)
+    assert seen == [[10], 2]
+
+
+@pytest.mark.skipif(VERSION < (5, 20), reason="this pipeline mixes them with its defaults")
+def test_what_a_pipeline_was_built_with_beats_enable(model):
+    pipe = pipeline(model, max_new_tokens=3, do_sample=True)
+    enable(pipe, max_new_tokens=9, do_sample=False, allowed_ids=range(7, 99))
+    texts = {str(tokens(pipe, "w5", return_tensors=True, torch_seed=seed)) for seed in range(2)}
+    assert len(texts) == 2
+    assert len(pipe("w5", return_tensors=True)[0]["generated_token_ids"]) == 4
 
 
 def test_under_generate_arguments_a_pipeline_samples_as_its_model_does(model):

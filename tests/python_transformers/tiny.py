@@ -115,11 +115,11 @@ def state(model):
     return type(model), configs, [sorted(vars(each)) for each in model.modules()]
 
 
-def pipeline(model):
+def pipeline(model, **settings):
     """Its tokenizer reads token 5 as "w5"."""
     words = tokenizers.models.WordLevel({f"w{token}": token for token in range(VOCAB)}, "w3")
     splitting = tokenizers.Tokenizer(words)
     splitting.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     special = {"pad_token": "w0", "bos_token": "w1", "eos_token": "w2"}
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=splitting, **special)
-    return transformers.pipeline("text-generation", model=model, tokenizer=tokenizer)
+    return transformers.pipeline("text-generation", model=model, tokenizer=tokenizer, **settings)

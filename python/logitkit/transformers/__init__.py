@@ -35,7 +35,7 @@ if int(transformers.__version__.partition(".")[0]) < 5:
 def generate(model: Any, inputs: Any = None, generation_config: Any = None, **kwargs: Any) -> Any:
     """`model.generate`, with our sampler. See `generate_arguments`."""
     arguments = generate_arguments(model, inputs, generation_config, **kwargs)
-    return _checked(model.generate, (), arguments)
+    return _run(model.generate, (), arguments)
 
 
 def generate_arguments(
@@ -63,12 +63,7 @@ def generate_arguments(
     if obstacle := _keywords.obstacle(model):
         refuse(turned_on(ours, keywords.get("do_sample") is not False), obstacle)
         return _without(keywords, ours)
-    if (config := theirs.get("generation_config")) is None:
-        return theirs | {KEYWORD: _Request(ours)}
-    # transformers deprecates keywords beside a config.
-    theirs["generation_config"] = config = copy.copy(config)
-    setattr(config, KEYWORD, _Request(ours))
-    return theirs
+    return theirs | {KEYWORD: _Request(ours)}
 
 
 def enable(target: Any, *, preset: str | list[str] | None = None, **settings: Any) -> None:
@@ -89,6 +84,7 @@ def disable(target: Any) -> None:
     model = model_of(target)
     if isinstance(enabled := vars(model).get("generate"), _Enabled):
         del model.generate
+        vars(model.generation_config).update(enabled._before)
         if enabled._own:
             model.generate = enabled._own
 
@@ -112,23 +108,22 @@ def _without(keywords: dict[str, Any], keys: Container[str]) -> dict[str, Any]:
     return {key: value for key, value in keywords.items() if key not in keys}
 
 
-def _request_in(keywords: dict[str, Any]) -> Any:
-    return keywords.get(KEYWORD) or getattr(keywords.get("generation_config"), KEYWORD, None)
-
-
-def _checked(run: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+def _run(generate: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     """Runs a `generate`. One that never builds transformers' processors has ignored us."""
-    output = run(*arguments, **keywords)
-    if (request := _request_in(keywords)) and not request.has_arrived:
+    request, config = keywords.get(KEYWORD), keywords.get("generation_config")
+    if request and config is not None:  # transformers deprecates keywords beside a config
+        keywords = _without(keywords, [KEYWORD]) | {"generation_config": copy.copy(config)}
+        setattr(keywords["generation_config"], KEYWORD, request)
+    output = generate(*arguments, **keywords)
+    if request and not request.has_arrived:
         sampling = keywords.get("do_sample") is not False
         refuse(turned_on(request.settings, sampling), "in this model's own generate")
     return output
 
 
-# Inside a pipeline: what its caller gave. The other keywords are only the pipeline's defaults.
-_given_to_pipeline: ContextVar[dict[str, Any] | None] = ContextVar("given", default=None)
+# The pipeline that is running, and the keywords that its user gave.
+_pipeline_call: ContextVar[tuple[Any, dict[str, Any]] | None] = ContextVar("call", default=None)
 _is_healing: ContextVar[bool] = ContextVar("is_healing", default=False)
-_SAME_SETTING = {"max_length": "max_new_tokens", "min_length": "min_new_tokens"}
 
 
 class _Enabled:
@@ -141,6 +136,7 @@ class _Enabled:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._model, self._own, settings = state["_model"], state["_own"], dict(state["_settings"])
         self._settings = over_presets(settings.pop("preset", None), settings)
+        self._before = state.get("_before", {})  # what 0.2.0 overwrote in a pickled model's config
         _wrapping.serve(self)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -152,49 +148,62 @@ class _Enabled:
                 arguments = arguments[:1]
         if _is_healing.get() or getattr(keywords.get("generation_config"), "is_assistant", False):
             return run(*arguments, **keywords)
-        earlier = _request_in(keywords)  # from generate_arguments
-        given = _given_to_pipeline.get()
-        given = keywords if given is None else given
-        if earlier:
-            earlier.has_arrived = True
-            given, keywords = earlier.settings | given, earlier.settings | keywords
-        preset = over_presets(given.get("preset"), {})
-        keywords |= self._defaults(preset | given) | _without(preset, given)
-        keywords = _without(keywords, (KEYWORD, "preset"))
-        return _checked(run, arguments, generate_arguments(self._model, **keywords))
-
-    def _defaults(self, given: dict[str, Any]) -> dict[str, Any]:
-        """The settings of `enable` that a call does not give."""
-        taken = {*given, *entries(given.get("generation_config") or {})}
-        settings = dict(self._settings)
-        for total, new in _SAME_SETTING.items():
-            if taken & {total, new}:
-                taken |= {total, new}
-            elif total in settings:
-                settings.setdefault(new, None)  # it would win, if the model or a pipeline had one
-        return _without(settings, taken)
+        config = keywords.get("generation_config")
+        if earlier := keywords.pop(KEYWORD, None) or getattr(config, KEYWORD, None):
+            earlier.has_arrived = True  # it is from generate_arguments, and joins our settings
+            keywords = earlier.settings | keywords
+        given = _without_pipeline_defaults(self._model, keywords)
+        given = over_presets(given.pop("preset", None), given)
+        in_config = entries(given.pop("generation_config", None) or {})
+        # From the weakest: a pipeline's defaults, enable's settings, and what the call gives.
+        keywords = _without(keywords, ["preset"]) | _without(self._settings, in_config) | given
+        if "max_length" in self._settings and "max_new_tokens" not in {*given, *in_config}:
+            keywords["max_new_tokens"] = self._settings.get("max_new_tokens")  # not a default's
+        return _run(run, arguments, generate_arguments(self._model, **keywords))
 
 
 def _run_pipeline(run: Any, pipeline: Any, *arguments: Any, **keywords: Any) -> Any:
-    """Notes what the caller gave, before the pipeline adds its defaults."""
+    """Notes what the user gave, before the pipeline adds its defaults."""
     nested = keywords.get("generate_kwargs") or {}
-    given = keywords | nested
-    if _request_in(given):
-        own = _in_place_of_defaults(pipeline, given)
-        keywords |= {"generate_kwargs": own | nested} if _request_in(nested) else own
-    return _with(_given_to_pipeline, given, run, pipeline, *arguments, **keywords)
+    given = {
+        **_compat.given_when_built(pipeline),
+        **keywords,
+        **(keywords.get("forward_params") or {}),
+        **nested,
+    }
+    if KEYWORD in given:
+        own = _in_place_of_defaults(model_of(pipeline), given)
+        keywords |= {"generate_kwargs": own | nested} if KEYWORD in nested else own
+    return _with(_pipeline_call, (pipeline, given), run, pipeline, *arguments, **keywords)
 
 
-def _in_place_of_defaults(pipeline: Any, given: dict[str, Any]) -> dict[str, Any]:
+def _in_place_of_defaults(model: Any, given: dict[str, Any]) -> dict[str, Any]:
     """Under `generate_arguments`, a pipeline samples as its model does, and not at its own 0.7."""
-    model = model_of(pipeline)
+    is_enabled = isinstance(vars(model).get("generate"), _Enabled)
     if "temperature" in _keywords.own_parameters(model):  # Whisper, where it turns sampling on
         return {}
-    own = entries(model.generation_config)
-    taken = {*given, *entries(given.get("generation_config") or {})}
-    taken.update(_compat.given_when_built(pipeline))
+    own = entries(model.generation_config) | (model.generate._settings if is_enabled else {})
     unset = {"do_sample": False, "temperature": None, "num_beams": 1}
-    return {key: own.get(key, value) for key, value in unset.items() if key not in taken}
+    taken = {*given, *entries(given.get("generation_config") or {})}
+    return _without({key: own.get(key, value) for key, value in unset.items()}, taken)
+
+
+def _without_pipeline_defaults(model: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    """A pipeline passes its defaults as keywords or, before transformers 5.20, as a config."""
+    pipeline, given = _pipeline_call.get() or (None, {})
+    if pipeline is None or not any(each is model for each in pipeline.model.modules()):
+        return dict(keywords)
+    defaults = _without(_compat.defaults_of(pipeline), given)
+    own = {
+        key: value
+        for key, value in keywords.items()
+        if key not in defaults or value != defaults[key]
+    }
+    if "generation_config" in given or own.get("generation_config") is vars(pipeline).get(
+        "generation_config"
+    ):
+        own["generation_config"] = given.get("generation_config")
+    return own
 
 
 def _with(

@@ -111,6 +111,10 @@ def given_when_built(pipeline: Any) -> Mapping[str, Any]:
     return dict(getattr(pipeline, "_generate_kwargs", {}))
 
 
+def defaults_of(pipeline: Any) -> dict[str, Any]:
+    return dict(vars(getattr(pipeline, "_default_generation_config", None) or GenerationConfig()))
+
+
 def with_draft_processors(model: Any, processors: Any) -> Any:
     """A shallow copy whose drafter gets these processors. The loop would give it its own."""
     twin = copy.copy(model)

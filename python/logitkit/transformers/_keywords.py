@@ -60,7 +60,7 @@ def split(model: Any, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict
     """transformers' keywords, in the forms that it insists on, and ours."""
     named = own_parameters(model)
     ours = {key: value for key, value in keywords.items() if key in OUR_KEYS and key not in named}
-    if not isinstance(ours.get("head", False), bool):
+    if not isinstance(ours.get("head"), bool | None):
         raise TypeError(f"head must be True or False, not {ours['head']!r}")
     theirs = {
         key: value if key in named else _as_transformers_takes(key, value)
@@ -90,6 +90,8 @@ def _as_transformers_takes(key: str, value: Any) -> Any:
     if key == "sequence_bias":
         pairs = value.items() if isinstance(value, Mapping) else value
         return {tuple(plain(tokens)): float(bias) for tokens, bias in pairs}
+    if key in THEIR_KEYS and getattr(value, "ndim", None) == 0:
+        value = value.item()
     if not isinstance(value, numbers.Real):
         return value
     if key == "top_k" and float(value).is_integer():

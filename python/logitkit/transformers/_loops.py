@@ -19,7 +19,7 @@ from . import _compat
 from ._deferred import with_deferred_head
 from ._drawing import Criteria, Draw, Edit, MakeSamplers, Only, Verify
 from ._model_head import NoGainError, head_for
-from ._processors import Prompt, is_warper, take
+from ._processors import ZERO_TEMPERATURE, Prompt, is_warper, take
 from ._request import Handover, Prompts, refuse
 
 
@@ -40,6 +40,12 @@ def build_processors(build: Any, model: Any, *arguments: Any, **keywords: Any) -
     elif given.get("model_kwargs") is not None or handover.on:
         processors.insert(0, handover)
     return processors
+
+
+def _greedy(config: Any, **changes: Any) -> Any:
+    config = copy.copy(config)
+    vars(config).update(dict.fromkeys(WARPERS), do_sample=False, **changes)
+    return config
 
 
 class _Loop:
@@ -101,14 +107,16 @@ class _Loop:
 
     def draw(self, draw: Draw, model: Any) -> Any:
         """Runs the loop as a greedy one, in which only the token that we drew can win."""
-        config = copy.copy(self.config)
-        vars(config).update(dict.fromkeys(WARPERS), do_sample=False, output_scores=False)
+        config = _greedy(self.config, output_scores=False)
         criteria = Criteria(self.criteria, draw, self.input_ids, self.ends_in_loops())
         output = self.run(Only([draw]), criteria, config, model)
         return output if draw.scores is None else dataclasses.replace(output, scores=draw.scores)
 
     def edit(self, where: str) -> Any:
         """Lets transformers choose the tokens, with our bans and edits as one of its processors."""
+        if self.config.temperature == ZERO_TEMPERATURE:  # it would ruin the beams' scores
+            self.config = _greedy(self.config)
+            self.processors = [each for each in self.processors if not is_warper(each)]
         on, sampling = self.handover.on, self.config.do_sample
         self.refuse_loops(where)
         refuse(on & {*NEED_SAMPLING, "stages", "diversity", "watermark", "min_keep"}, where)

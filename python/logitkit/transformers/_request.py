@@ -47,6 +47,7 @@ class Handover(LogitsProcessor):
 
     def __init__(self, keywords: Mapping[str, Any], config: Any, inputs: Any, callers: Any) -> None:
         in_config = {key: value for key, value in entries(config).items() if key in OUR_KEYS}
+        refuse(entries(config).keys() & {"preset"}, "from a config")
         self.settings = in_config | dict(keywords)
         self.on = turned_on(self.settings, bool(config.do_sample))
         self.callers = list(callers or ())

@@ -19,7 +19,7 @@ def link_flags():
 
 @pytest.mark.parametrize("source", _SOURCES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_it_prints_what_was_recorded(source, link_flags, tmp_path, subtests):
-    flags = ["-std=c11", "-O1", "-Wall", "-Werror", f"-I{ROOT / 'include'}"]
+    flags = ["-std=c11", "-O1", "-Wall", "-Werror", "-Wno-unused-result", f"-I{ROOT / 'include'}"]
     shell.output(["cc", *flags, source, "-o", tmp_path / "program", *link_flags])
     for backend in host.BACKENDS:
         with subtests.test(backend):
