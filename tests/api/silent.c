@@ -47,9 +47,9 @@ TEST(a_struct_of_another_size_is_refused)
     EXPECT_ONLY_ITS_OWN_SIZE(lk_hypothesis, lk_beams_get_finished(beams, 0, given), .length = 0);
     const lk_vectors embeddings = {(float[]){1, 2, 3}, VOCAB, .dimension = 1};
     EXPECT_ONLY_ITS_OWN_SIZE(lk_diversity, lk_sampler_set_diversity(s, given),
-                             .embeddings = embeddings, .candidates = 1);
+                             .embeddings = embeddings, .candidates = 1, .window = 1);
     EXPECT_ONLY_ITS_OWN_SIZE(lk_diversity, lk_diversify(&row, ws, given, NULL, 0, out),
-                             .embeddings = embeddings, .candidates = 1);
+                             .embeddings = embeddings, .candidates = 1, .window = 1);
     lk_beams_destroy(beams);
     lk_workspace_destroy(ws);
     lk_sampler_destroy(s);
