@@ -188,7 +188,7 @@ class Bench:
         c.lk_sampler_destroy(sampler)
 
     def report(self, case: Case, theirs: Any, ours: Any, scored: Any, alone: Any) -> None:
-        target = case.target()
+        target = f"≥ {case.target():g}" if case.target() else ""
         self.steps.append(
             {
                 **vars(case),
@@ -198,9 +198,10 @@ class Bench:
                 "peer ms": statistics.median(theirs),
                 "ms": statistics.median(ours),
                 "p99": float(np.percentile(ours, 99)),
-                "mean times": sum(theirs) / sum(ours),
+                "times in all": sum(theirs) / sum(ours),
+                "times in all target": target,
                 "times": statistics.median(theirs) / statistics.median(ours),
-                "times target": f"≥ {target:g}" if target else "",
+                "times target": target,
             }
         )
 

@@ -12,7 +12,7 @@ enum { VOCAB = 70, WIDTH = 20, AT_SIZE = 16, AT_CHECKSUM = 24, HEADER = 128 };
 
 static void edit(rng *r, uint8_t *bytes, size_t size)
 {
-    const uint32_t telling[] = {0, 1, 16, 128, 0x7fffffff, 0xffffffff, 0x7f800000, 0xff7fffff};
+    const uint32_t telling[] = {0, 1, 2, 16, 128, 0x7fffffff, 0xffffffff, 0x7f800000, 0xff7fffff};
     const size_t at = rng_below(r, (rng_one_in(r, 2) && size > HEADER ? HEADER : size) / 4) * 4;
     lk_put32(bytes + at, rng_one_in(r, 2) ? RNG_PICK(r, telling) : rng_u32(r));
 }
@@ -45,12 +45,12 @@ static void use(const toy *t, const lk_head *head)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     static toy *t;
-    static lk_head *good[2];
+    static lk_head *good[TOY_CODES];
     if (!t) {
         rng r = rng_seeded(1);
         t = toy_create(&r, VOCAB, WIDTH);
-        good[0] = toy_head(t, LK_HEAD_RISK, 0);
-        good[1] = toy_head(t, 0, 0);
+        for (size_t code = 0; code < TOY_CODES; code++)
+            good[code] = toy_head_in_code(t, TOY_SAMPLES, code, 0);
     }
     rng r = rng_from_bytes(bytes, size);
     const lk_head_info info = info_of(RNG_PICK(&r, good));
