@@ -84,19 +84,26 @@ static thought lengthened(const lk_sampler *s, thought t, size_t position)
     return ended ? NO_THOUGHT : t;
 }
 
+static bool is_stop(const lk_sampler *s, size_t position)
+{
+    const int32_t token = lk_token_at(&s->history.text, position);
+    return token >= 0 && lk_set_has(&s->lists[LK_LIST_STOP_TOKENS], token);
+}
+
 double lk_reasoning_next(const lk_sampler *s, double value, size_t position)
 {
     const bool in_prompt = position < s->history.prompt_length;
     thought t = unpacked(value);
     /* A prompt may hold an earlier turn that was cut off in mid-thought, so there a stop token ends
      * a thought and a start marker begins another. In the output that would let a model renew its
-     * own budget. */
+     * own budget. A stop token of the output therefore counts only once a prompt follows it. */
+    if (t.length > 0 && in_prompt && position > 0 && is_stop(s, position - 1))
+        t = NO_THOUGHT;
     if (t.length >= 0) {
         t = lengthened(s, t, position);
         if (t.length < 0 || !in_prompt)
             return packed(t);
-        const int32_t token = lk_token_at(&s->history.text, position);
-        if (token >= 0 && lk_set_has(&s->lists[LK_LIST_STOP_TOKENS], token))
+        if (is_stop(s, position))
             t = NO_THOUGHT;
     }
     return marker_before(s, LK_LIST_REASONING_START, position + 1, INFINITY) ? 0 : packed(t);

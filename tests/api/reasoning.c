@@ -94,6 +94,22 @@ TEST(a_stop_token_in_the_prompt_ends_a_thought_that_was_cut_off)
     lk_sampler_destroy(s);
 }
 
+TEST(a_sampler_that_serves_a_whole_chat_gives_the_next_turn_its_budget)
+{
+    lk_sampler *s = chat(3, "2");
+    set_digits(s, LK_LIST_STOP_TOKENS, "0");
+    accept_digits(s, "8110");
+    OK(lk_sampler_prompt(s, of("22").at, 2));
+    assert_false(lk_sampler_in_reasoning(s));
+    accept_digits(s, "81");
+    expect_next(s, "5595");
+    OK(lk_sampler_prompt(s, of("2").at, 1)); /* a tool's result, in mid-thought */
+    expect_next(s, "595");
+    OK(lk_sampler_rewind(s, 5));
+    assert_true(lk_sampler_in_reasoning(s));
+    lk_sampler_destroy(s);
+}
+
 TEST(a_tool_call_ends_a_thought_and_only_the_marker_is_forced)
 {
     lk_sampler *s = chat(3, "8");
@@ -306,6 +322,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_start_marker_counts_anew_in_the_prompt_and_not_in_the_output),
         cmocka_unit_test(a_stop_token_in_the_prompt_ends_a_thought_that_was_cut_off),
+        cmocka_unit_test(a_sampler_that_serves_a_whole_chat_gives_the_next_turn_its_budget),
         cmocka_unit_test(a_tool_call_ends_a_thought_and_only_the_marker_is_forced),
         cmocka_unit_test(the_message_comes_only_when_the_budget_is_spent),
         cmocka_unit_test(the_message_and_the_marker_are_whole_though_they_overlap_what_came_before),

@@ -37,6 +37,14 @@ static bool has_ended(const reasoning *r, thought t, size_t end)
     return ended;
 }
 
+static bool is_stop(const model *m, size_t position)
+{
+    bool found = false;
+    for (size_t i = 0; i < m->stops.count; i++)
+        found |= m->stops.ids[i] == m->history[position];
+    return found;
+}
+
 thought thought_after(const reasoning *r, thought before, size_t position)
 {
     const model *m = r->m;
@@ -46,7 +54,9 @@ thought thought_after(const reasoning *r, thought before, size_t position)
     if (start->n == 0 || r->lists[LK_LIST_REASONING_END].n == 0)
         return none;
     const bool starts = history_has_before(m, position + 1, start->tokens, start->n);
-    if (before.length < 0)
+    const bool opens_a_turn =
+        position > 0 && position < m->prompt_length && is_stop(m, position - 1);
+    if (before.length < 0 || (before.length > 0 && opens_a_turn))
         return starts ? fresh : none;
 
     thought after = {before.length + 1, 0};
@@ -58,9 +68,7 @@ thought thought_after(const reasoning *r, thought before, size_t position)
         return none;
     if (position >= m->prompt_length)
         return after;
-    for (size_t i = 0; i < m->stops.count; i++)
-        after = m->stops.ids[i] == m->history[position] ? none : after;
-    return starts ? fresh : after;
+    return starts ? fresh : is_stop(m, position) ? none : after;
 }
 
 size_t marker_begun(const reasoning *r, thought t)

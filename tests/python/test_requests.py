@@ -203,6 +203,16 @@ def test_any_end_tag_ends_a_thought_and_the_message_comes_before_the_first():
     assert text_of([2, 5, 6, 6]) == ":abb"
 
 
+@pytest.mark.parametrize("field", ["reasoning_budget_tokens", "thinking_token_budget"])
+def test_a_turn_that_was_cut_off_spends_nothing_when_the_model_opens_the_thought(field):
+    markers = {"reasoning_budget_start_tag": [8], "reasoning_budget_end_tags": [[9]]}
+    engine = "vllm" if field == "thinking_token_budget" else "llama.cpp"
+    request = {"temperature": 0, field: 3}
+    s = lk.Sampler(10, **lk.settings_from_request(request, engine, defaults=markers, stop_tokens=2))
+    s.prompt([8, 1, 1, 1, 2, 3])
+    assert [s.sample(row, accept=True) for row in np.eye(10)[[8, 5, 5, 5, 5]]] == [8, 5, 5, 5, 9]
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_seed_of_minus_one_is_random_and_others_keep_every_bit(engine):
     assert sampler(engine, seed=-1).seed != sampler(engine, seed=-1).seed

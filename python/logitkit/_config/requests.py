@@ -44,8 +44,9 @@ def settings_from_request(
 
     They include the engine's defaults, and a seed unless it is to be random. `defaults` are the
     model's or the server's, written as a request: they hold where the request gives no value.
-    Text needs the `tokenizer`. `stop_tokens` are the model's, for min_tokens and ignore_eos; by
-    default the tokenizer's eos_token_id. `watermark` is the server's, which a request may decline.
+    Text needs the `tokenizer`. `stop_tokens` are the model's, for min_tokens, ignore_eos and
+    reasoning budgets; by default the tokenizer's eos_token_id. `watermark` is the server's, which a
+    request may decline.
 
     A bad field raises ArgumentError, one that logitkit lacks UnsupportedError, and one that is not
     about sampling is ignored.
@@ -67,13 +68,13 @@ def settings_from_request(
             read(reader, info, fields[name])
     if "stop_token_ids" in usual:  # as in vLLM, a request only adds to these
         reader.add_stop_tokens(_ids(_find(engine, "stop_token_ids"), usual["stop_token_ids"]))
-    if settings.get("min_tokens"):
+    may_end_a_thought = not settings.keys().isdisjoint(_REASONING)
+    if settings.get("min_tokens") or may_end_a_thought:  # they end a turn that was cut off
         reader.add_stop_tokens(stops)
-        if "stop_tokens" not in settings:
-            raise ArgumentError(f"min_tokens holds back the model's stop tokens; {_GIVE_STOPS}")
+    if settings.get("min_tokens") and "stop_tokens" not in settings:
+        raise ArgumentError(f"min_tokens holds back the model's stop tokens; {_GIVE_STOPS}")
     if engine == "llama.cpp" and "dry_sequence_breakers" not in fields:
         reader.default_breakers(_find(engine, "dry_sequence_breakers"))
-    may_end_a_thought = not settings.keys().isdisjoint(_REASONING)
     if tokenizer is not None and may_end_a_thought and (fragments := utf8_fragments(tokenizer)):
         settings["utf8_fragments"] = dict(fragments)
     return settings
