@@ -359,6 +359,19 @@ def test_weights_are_never_copied_and_a_write_is_refused_or_soon_found(layout):
     assert_same_tokens(head, UNSEEN[:3])
 
 
+@pytest.mark.parametrize("layout", ["plain", "float64", "transposed"])
+@pytest.mark.filterwarnings("ignore:these weights")
+def test_a_changed_row_is_found_though_no_step_scores_it(layout):
+    weights = LAYOUTS[layout](WEIGHTS)
+    earlier_view, sampler = weights[:], lk.Sampler(V, temperature=0)
+    head = lk.Head(weights, SAMPLES)
+    sampler.sample(head.row(UNSEEN[0]))
+    earlier_view[head.logits(UNSEEN[0]).argmin(), 0] += 1e-3
+    with pytest.raises(lk.Error, match="weights have changed"):
+        for _ in range(2048 + 1):
+            sampler.sample(head.row(UNSEEN[0]))
+
+
 def test_a_slow_layout_gets_a_warning_and_integers_an_error():
     with pytest.warns(UserWarning, match="ascontiguousarray"):
         lk.Head(np.asfortranarray(WEIGHTS[:70]), None)

@@ -14,6 +14,7 @@ from .._binding.errors import ArgumentError, Error, whole
 from .._binding.library import MAX_VOCAB
 
 CHANGED = "the weights have changed since this Head was made; make a new one"
+_USES_A_CHECK = 2048  # as long as the library takes to check every row that it can read itself
 
 
 def sized(struct: str, **fields: Any) -> Any:
@@ -43,7 +44,7 @@ class Weights:
         dtype = lib.LK_BF16 if bfloat16 else lib.LK_F16 if size == 2 else lib.LK_F32
         stride, odd = divmod(row_step, size) if self.vocab > 1 else (self.width, 0)
         in_rows = (column_step == size or self.width == 1) and stride >= self.width and not odd
-        self.scorer = ffi.NULL
+        self.scorer, self._uses = ffi.NULL, 0
         if in_rows and size <= 4 and array.dtype.isnative:
             self.c.values, self.c.dtype, self.c.stride = start, dtype, stride
         else:
@@ -71,7 +72,9 @@ class Weights:
             if not np.array_equal(float32s(bias, "bias"), self._bias):  # type: ignore[arg-type]
                 raise Error(CHANGED)
             self._bias_tensor = _Watched(bias)
-        return self._tensor.writes()
+        # The library cannot watch weights that it sees only through a scorer, so suspect a write.
+        self._uses += bool(self.scorer)
+        return self._tensor.writes() + self._uses // _USES_A_CHECK
 
 
 class _Watched:
