@@ -327,8 +327,8 @@ LK_CHECKED lk_status lk_sampler_set_dense_bias(lk_sampler *s, const float *bias)
 /* Bans all other tokens. Like the bitmask, it holds under bans_yield.
  *
  * An empty list, as from a constraint at a dead end, bans every token: the step is
- * then LK_ERR_EMPTY. Only NULL removes the list, and in C++ an empty std::vector's
- * data() may be NULL. */
+ * then LK_ERR_EMPTY. Only NULL removes the list. An empty std::vector's data() may be
+ * NULL, so in C++ pass `v.empty() ? &any_id : v.data()`, or use a bitmask. */
 LK_CHECKED lk_status lk_sampler_set_allowed(lk_sampler *s, const int32_t *ids, size_t n);
 
 /* Banned while the output is shorter than min_tokens. */

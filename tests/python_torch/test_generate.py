@@ -329,6 +329,15 @@ def test_a_keyword_leaves_the_survivors_that_it_does_in_stock(settings):
     assert ours.tolist() == [sampler.copy(stream=row).sample(stock.scores[0]) for row in range(40)]
 
 
+def test_watermarked_replies_to_one_prompt_differ_and_each_is_detected():
+    watermark = lk.Watermark(12345)
+    asked = {"do_sample": True, "num_return_sequences": 4, "seed": 1, "watermark": watermark}
+    asked |= ids(7454, 2402) | {"min_new_tokens": 30, "max_new_tokens": 30}
+    replies = generate(load(SMALL)[0], **asked)[:, 2:].tolist()
+    assert len(set(map(tuple, replies))) == 4
+    assert all(watermark.detect(reply).p_value < 1e-3 for reply in replies)
+
+
 @pytest.mark.parametrize("place", ["keyword", "model"])
 @pytest.mark.parametrize("ids_too", [0, 2, 3])
 def test_min_length_counts_embeddings_as_stock_does(monkeypatch, place, ids_too):
