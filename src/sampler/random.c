@@ -10,6 +10,7 @@ lk_status lk_sampler_seed(lk_sampler *s, uint64_t seed, uint32_t stream)
     if (!s)
         return LK_ERR_ARGUMENT;
     s->state.seed = seed;
+    s->state.seed_is_random = false;
     s->state.stream = stream;
     s->state.draws = 0;
     s->state.backtracks = 0;

@@ -67,16 +67,20 @@ static void *get_words(reader *r, uint64_t n)
     return words;
 }
 
-/* Returns whether the saved watermark diverges. */
-static bool match_outside(reader *r, const lk_sampler *s)
+typedef struct {
+    bool seed_is_random, diverges;
+} saved_bits;
+
+static saved_bits match_outside(reader *r, const lk_sampler *s)
 {
-    require(r, get32(r) == (s->state.dense_bias != NULL), LK_ERR_MISMATCH);
+    const uint32_t flags = get32(r);
+    require(r, (flags & ~LK_SAVED_RANDOM_SEED) == (s->state.dense_bias != NULL), LK_ERR_MISMATCH);
     const uint64_t marking = get64(r);
     require(r, (marking & ~LK_SAVED_DIVERGES) == lk_marking_of(s), LK_ERR_MISMATCH);
     require(r, get32(r) == s->custom_count, LK_ERR_MISMATCH);
     for (size_t i = 0; i < s->custom_count; i++)
         require(r, get64(r) == lk_fingerprint_of(&s->custom[i]), LK_ERR_MISMATCH);
-    return (marking & LK_SAVED_DIVERGES) != 0;
+    return (saved_bits){(flags & LK_SAVED_RANDOM_SEED) != 0, (marking & LK_SAVED_DIVERGES) != 0};
 }
 
 static void get_order(reader *r, lk_sampler *s)
@@ -221,7 +225,7 @@ lk_status lk_sampler_restore(lk_sampler *s, const void *bytes, size_t size)
         return LK_ERR_ARGUMENT;
     reader r = open_saved(bytes, size, &vocab);
     require(&r, vocab == s->vocab, LK_ERR_MISMATCH);
-    const bool diverges = match_outside(&r, s);
+    const saved_bits bits = match_outside(&r, s);
     lk_sampler *restored = NULL;
     if (r.status == LK_OK && must(&r, lk_sampler_create(vocab, 0, &restored)))
         get_sampler(&r, restored);
@@ -229,7 +233,8 @@ lk_status lk_sampler_restore(lk_sampler *s, const void *bytes, size_t size)
         const uint64_t used_until = restored->state.marking.used_until;
         restored->state.marking = s->state.marking;
         restored->state.marking.used_until = used_until;
-        restored->state.marking.diverges = diverges;
+        restored->state.marking.diverges = bits.diverges;
+        restored->state.seed_is_random = bits.seed_is_random;
         restored->state.dense_bias = s->state.dense_bias;
         restored->custom_count = s->custom_count;
         memcpy(restored->custom, s->custom, sizeof s->custom);

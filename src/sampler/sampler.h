@@ -51,6 +51,7 @@ typedef struct {
     uint32_t stream;
     uint32_t draws; /* since the history last changed */
     uint64_t backtracks;
+    bool seed_is_random; /* only the Python package sets it, whose reset replaces such a seed */
 
     lk_learnt learnt;
     lk_marking marking;

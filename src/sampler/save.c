@@ -41,7 +41,9 @@ static void put_token(writer *w, int32_t token)
 
 static void put_outside(writer *w, const lk_sampler *s)
 {
-    put32(w, s->state.dense_bias != NULL);
+    /* Ranks with one seed agree, wherever it came from. */
+    const bool random_seed = s->state.seed_is_random && !w->digests;
+    put32(w, (s->state.dense_bias != NULL) | (random_seed ? LK_SAVED_RANDOM_SEED : 0));
     const uint64_t marking = lk_marking_of(s);
     put64(w, marking && s->state.marking.diverges ? marking | LK_SAVED_DIVERGES : marking);
     put32(w, s->custom_count);

@@ -23,6 +23,9 @@ static inline uint64_t lk_marking_of(const lk_sampler *s)
 /* A bit that is saved beside those, and that a restore takes over in place of comparing it. */
 #define LK_SAVED_DIVERGES ((uint64_t)1 << 32)
 
+/* The same, beside the bit for a dense bias. */
+#define LK_SAVED_RANDOM_SEED 2U
+
 /* Of what can be told of a caller's stage from outside: its name, place and top_k. */
 static inline uint64_t lk_fingerprint_of(const lk_custom *stage)
 {

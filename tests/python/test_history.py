@@ -93,6 +93,7 @@ def draws_after_two_resets(sampler):
         lambda sampler: sampler,
         lambda sampler: sampler.copy(stream=3),
         lambda sampler: pickle.loads(pickle.dumps(sampler)),
+        lambda sampler: Sampler.load(sampler.save()),
     ],
 )
 def test_a_reset_repeats_only_a_seed_that_the_caller_gave(seed, moved):

@@ -5,6 +5,20 @@
 
 #include "base/floats.h"
 #include "base/scores.h"
+#include "sampler/sampler.h"
+
+/* The sampler itself notes that the system chose its seed, so that copies and saved bytes do. */
+static lk_status restart(lk_sampler *s, uint64_t seed, uint32_t stream, bool is_random)
+{
+    lk_status status = lk_sampler_seed(s, seed, stream);
+    s->state.seed_is_random = is_random;
+    return status;
+}
+
+static bool seed_is_random(const lk_sampler *s)
+{
+    return s->state.seed_is_random;
+}
 
 static lk_status score_row(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk_scores *all,
                            size_t i)

@@ -55,8 +55,6 @@ class Sampler(Configured):
     Threads that share a sampler take turns. A call that fails leaves it as it was.
     """
 
-    _unseeded: bool  # the system chose the seed
-
     def __init__(
         self,
         vocab: int,
@@ -153,20 +151,16 @@ class Sampler(Configured):
     @stream.setter
     @locked
     def stream(self, stream: int) -> None:
-        self._restart(self.seed, stream, unseeded=self._unseeded)
+        self._restart(self.seed, stream, is_random=lib.seed_is_random(self._c))
 
     @locked
     def reseed(self, seed: int | None = None, stream: int = 0) -> None:
         """Restarts the random numbers. Without a `seed`, the system gives a random one."""
         chosen = secrets.randbits(64) if seed is None else whole("seed", seed, 0, 2**64 - 1)
-        self._restart(chosen, stream, unseeded=seed is None)
+        self._restart(chosen, stream, is_random=seed is None)
 
-    def _restart(self, seed: int, stream: int, *, unseeded: bool) -> None:
-        status = at_once(
-            partial(lib.lk_sampler_seed, self._c, seed, whole("stream", stream, 0, 2**32 - 1)),
-            partial(object.__setattr__, self, "_unseeded", unseeded),
-        )
-        check(status)
+    def _restart(self, seed: int, stream: int, *, is_random: bool) -> None:
+        check(lib.restart(self._c, seed, whole("stream", stream, 0, 2**32 - 1), is_random))
 
     @property
     @reading
@@ -266,10 +260,11 @@ class Sampler(Configured):
 
         So does a seed that the caller gave. One that the system gave is replaced by another.
         """
-        seed = secrets.randbits(64) if self._unseeded else self.seed
+        is_random = lib.seed_is_random(self._c)
+        seed = secrets.randbits(64) if is_random else self.seed
         status = at_once(
             partial(lib.lk_sampler_reset, self._c),
-            partial(lib.lk_sampler_seed, self._c, seed, self.stream),
+            partial(lib.restart, self._c, seed, self.stream, is_random),
             partial(self._remembered.clear),
         )
         check(status)
@@ -290,7 +285,6 @@ class Sampler(Configured):
         status = at_once(
             partial(lib.lk_sampler_copy, self._c, other._c),
             partial(object.__setattr__, self, "_remembered", dict(other._remembered)),
-            partial(object.__setattr__, self, "_unseeded", other._unseeded),
         )
         check(status, f"the vocabularies differ: {self._vocab} and {other._vocab}")
 
@@ -506,4 +500,4 @@ def _publish_settings() -> None:
 
 
 _publish_settings()
-_INNARDS = frozenset(vars(Sampler(1, seed=0))) - {"_unseeded"}  # which saved bytes do not hold
+_INNARDS = frozenset(vars(Sampler(1, seed=0)))
