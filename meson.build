@@ -37,6 +37,10 @@ install_subdir(
   exclude_files: with_batch ? [] : ['batch.h'],
 )
 
+has_plugin = host_machine.system() == 'linux' and cc.sizeof('void *') == 8
+if has_plugin and not meson.is_subproject() and (get_option('python') or not meson.is_cross_build())
+  subdir('integrations/llama.cpp/plugin')
+endif
 if get_option('llama') != ''
   subdir('integrations/llama.cpp')
 endif

@@ -186,7 +186,7 @@ void step_by_product(product *p, lk_sampler *sampler, const float *states, const
 /* float32 goes to the library's scorer, and the other types to ggml's. */
 static lk_head_weights weights_of(lk_llama_product *scorer)
 {
-    lk_head_weights weights = lk_llama_product_weights(scorer);
+    lk_head_weights weights = lk_llama_scorer_weights(&scorer->scorer);
     if (scorer->recipe.weights->type == GGML_TYPE_F32) {
         weights.values = scorer->recipe.weights->data;
         weights.read_row = NULL;

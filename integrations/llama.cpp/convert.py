@@ -1,4 +1,4 @@
-"""Converts SmolLM2-135M-Instruct or GPT-2 from Hugging Face to a GGUF file.
+"""Converts SmolLM2-135M-Instruct, GPT-2 or distilgpt2 from Hugging Face to a GGUF file.
 
 llama.cpp's own converter knows every model, but comes only with its sources.
 """
@@ -18,6 +18,7 @@ from safetensors.torch import load_file
 _MODELS = {
     "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm"),
     "gpt2": ("openai-community/gpt2", "gpt-2"),
+    "distilgpt2": ("distilbert/distilgpt2", "gpt-2"),
 }
 _FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 # The type of the layers, and of the head. llama.cpp's own Q4_0 of SmolLM2 has such a head too,
@@ -80,7 +81,9 @@ def _gpt2_weights(folder: Path, config: dict[str, Any]) -> _Weights:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config["n_layer"])
     for source, weight in load_file(folder / "model.safetensors").items():
         if not source.endswith(".attn.bias"):
-            name = names.get_name(f"transformer.{source}", (".weight", ".bias"))
+            name = names.get_name(
+                f"transformer.{source.removeprefix('transformer.')}", (".weight", ".bias")
+            )
             yield name, weight.t().contiguous() if name.startswith("blk.") else weight
 
 

@@ -13,6 +13,7 @@ logitkit_llama_head_dep = declare_dependency(
   sources: files(
     'head/head.c',
     'head/product.c',
+    'head/scorer.c',
     'head/tail.c',
     'head/team.c',
     'head/trial.c',

@@ -1,16 +1,16 @@
 """logitkit.llama_cpp, held against the real package's own sampling on a real model."""
 
-import collections
 import gc
 import json
 import os
+import re
 import weakref
 
 import llama_cpp
 import numpy as np
 import pytest
+from llama_cpp import llama_get_logits as get_logits  # a name that was taken before enable
 
-import logitkit
 from logitkit.llama_cpp import disable, enable
 
 PROMPT = "The cat sat on the mat. The cat sat on the mat. The cat"
@@ -31,11 +31,10 @@ def llm():
 def both(llm, call):
     """Stock's result, and ours. Each starts from an empty cache, so that their logits are equal."""
     results = []
-    for switch, module in (disable, "llama_cpp._internals"), (enable, "logitkit.llama_cpp"):
+    for switch in disable, enable:
         switch(llm)
         llm.reset()
         results.append(call())
-        assert type(llm._sampler).__module__ == module
     return results
 
 
@@ -63,14 +62,6 @@ def ban_the_best_at_even_lengths(ids, logits):
 def test_greedy_text_is_stocks(llm, options):
     stock, ours = both(llm, lambda: text(llm, temperature=0, **options))
     assert ours == stock != text(llm, temperature=0)
-
-
-def test_greedy_text_ignores_every_cut(llm):
-    prompt, cuts = "Once upon a time", {"typical_p": 0.5, "top_k": 3, "top_p": 0.1, "min_p": 0.9}
-    greedy = llm(prompt, temperature=0, max_tokens=40)["choices"]
-    for options in {"typical_p": 0.5}, {"typical_p": 0.01}, cuts, {"mirostat_mode": 2}:
-        stock, ours = both(llm, lambda o=options: llm(prompt, temperature=0, max_tokens=40, **o))
-        assert ours["choices"] == stock["choices"] == greedy
 
 
 def test_the_penalties_have_llamas_window(llm, monkeypatch):
@@ -121,26 +112,37 @@ def test_prompt_lookup_and_logprobs_are_stocks():
     ],
     ids=" ".join,
 )
-def test_draws_have_stocks_distribution(llm, options):
-    """The model runs once, as the whole prompt is then in its cache."""
-    draws = 100 if "grammar" in options else 600
+def test_a_seed_gives_stocks_text(llm, options):
+    for seed in range(3):
+        stock, ours = both(llm, lambda seed=seed: text(llm, seed=seed, **options))
+        assert ours == stock
 
-    def counts():
-        return collections.Counter(
-            llm("My favourite animal is the", max_tokens=1, seed=seed, **options)["choices"][0][
-                "text"
-            ]
-            for seed in range(draws)
-        )
 
-    stock, ours = both(llm, counts)
-    assert len(ours) > 1
-    for token in stock | ours:
-        assert abs(ours[token] - stock[token]) <= 4 * (ours[token] + stock[token]) ** 0.5, token
+@pytest.mark.parametrize("options", [{}, {"temperature": 0}, {"repeat_penalty": 1.2}], ids=" ".join)
+def test_it_skips_the_lm_head_of_this_llama_alone(options, capfd):
+    llm, other = load(), load()
+    llm.verbose = True
+    enable(llm)
+    assert text(llm, seed=1, **options) == text(other, seed=1, **options)
+    disable(llm)
+    ((skipped, tokens),) = re.findall(r"logitkit: (\d+) of (\d+) tokens", capfd.readouterr().err)
+    assert int(skipped) >= int(tokens) - 2 >= 18
+
+
+def test_any_other_reader_gets_the_true_row(llm):
+    def rows():
+        found = []
+        for reader in get_logits, lambda context: llama_cpp.llama_get_logits_ith(context, -1):
+            text(llm, seed=1)
+            found += reader(llm.ctx)[: llm.n_vocab()]
+        return found
+
+    stock, ours = both(llm, rows)
+    assert ours == stock
 
 
 @pytest.mark.parametrize("switch", [enable, disable])
-def test_a_stream_under_way_keeps_its_sampler(llm, switch):
+def test_a_switch_in_the_middle_of_a_stream_changes_nothing(llm, switch):
     enable(llm)
     options = {"temperature": 0, "repeat_penalty": 1.5, "max_tokens": 20}
     llm.reset()
@@ -153,32 +155,9 @@ def test_a_stream_under_way_keeps_its_sampler(llm, switch):
     assert "".join(pieces) == whole
 
 
-def test_seeds_repeat(llm):
-    enable(llm)
-    first, again, other = (text(llm, temperature=2, seed=seed) for seed in (1, 1, 2))
-    assert first == again != other
-
-
-def test_a_value_that_logitkit_refuses_goes_to_stock(llm):
-    enable(llm)
-    assert text(llm, temperature=0, repeat_penalty=-1.0)
-    assert type(llm._sampler).__module__ == "llama_cpp._internals"
-
-
-def test_errors(llm):
+def test_only_a_llama_is_taken():
     with pytest.raises(TypeError, match=r"must be a llama_cpp\.Llama"):
         enable("model.gguf")
-    enable(llm)
-    with pytest.raises(ValueError, match="cannot parse the grammar"):
-        text(llm, grammar=llama_cpp.LlamaGrammar.from_string("root ::= ("))
-    with pytest.raises(logitkit.EmptyError):
-        text(llm, logits_processor=[lambda ids, logits: logits - np.inf])
-
-
-def test_a_version_with_other_settings_is_refused(llm, monkeypatch):
-    monkeypatch.setattr(llama_cpp.Llama, "_init_sampler", lambda self, novelty=0: None)
-    with pytest.raises(logitkit.UnsupportedError, match="other sampling settings"):
-        enable(llm)
 
 
 def test_the_model_is_freed_at_once():

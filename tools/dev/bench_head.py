@@ -15,6 +15,7 @@ def _library() -> Path:
     link = [flag for lib in (ours, ggml / "lib") for flag in (f"-L{lib}", f"-Wl,-rpath,{lib}")]
     link += ["-llogitkit", "-lggml-cpu", "-lggml-base"]
     sources = [ROOT / "bench/head/steps.c", integration / "head/product.c"]
+    sources.append(integration / "head/scorer.c")
     shell.output(["cc", *flags, *sources, "-o", library, *link])
     return library
 

@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import apt, shell, venvs
@@ -63,16 +64,33 @@ def sources() -> Path:
     return next(_WORK.glob("*/vendor/llama.cpp"))
 
 
-def servers(ours: Path) -> tuple[Path, Path]:
-    """Folders with llama-server and llama-cli: a stock build, and one with logitkit in `ours`."""
-    stock, programs = _WORK / "stock", ["llama-server", "llama-cli"]
-    parts = [f"-DLLAMA_BUILD_{part}=ON" for part in _FOR_SERVERS]
+def prebuilt(build: int) -> Path:
+    """The prefix of one of conda-forge's builds."""
+    pinned = f"llama.cpp={build}=cpu*"
+    return venvs.conda("llama" if pinned == _PACKAGE else f"llama-{build}", pinned)
+
+
+def programs(name: str, *options: str, targets: Sequence[str] = ("llama-server",)) -> Path:
+    """A folder with llama-server 1.0.0, built with these CMake options. One that has logitkit
+    inside is brought up to date each time, and any other is built once."""
+    folder, parts = _WORK / name, [f"-DLLAMA_BUILD_{part}=ON" for part in _FOR_SERVERS]
     with shell.locked(_NATIVE):
-        if not stock.exists():
-            shell.say("Building llama-server and llama-cli: half an hour of one core")
-            _build(programs, *parts).rename(stock)
-        shutil.copytree(_build(programs, *parts, WITH_LOGITKIT), ours, symlinks=True)
-    return stock, ours
+        if not folder.exists() or WITH_LOGITKIT in options:
+            shell.say(f"Building llama-server ({name}): up to half an hour of one core")
+            shutil.rmtree(folder, ignore_errors=True)
+            _build(targets, *parts, *options).rename(folder)
+    return folder
+
+
+def for_aarch64() -> Path:
+    """A folder with libllama 1.0.0 for a CPU with dotprod, on which ggml repacks Q8_0 and Q6_K."""
+    options = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"]
+    options += ["-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc", "-DGGML_NATIVE=OFF"]
+    options += ["-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++", "-DGGML_OPENMP=OFF"]
+    options += ["-DGGML_CPU_ARM_ARCH=armv8.2-a+dotprod", WITH_LOGITKIT]
+    options += [f"-DLLAMA_BUILD_{part}=OFF" for part in _FOR_SERVERS]
+    with shell.locked(_WORK / "aarch64"):
+        return _build(["llama", "logitkit-llama"], *options, folder="aarch64")
 
 
 def with_request_parser(main: Path) -> Path:
@@ -120,15 +138,18 @@ def _build_natively() -> None:
     _build(["install"], *(f"-DLLAMA_BUILD_{part}=OFF" for part in _FOR_SERVERS))
 
 
-def _build(targets: list[str], *options: str) -> Path:
+def _build(targets: Sequence[str], *options: str, folder: str = "build") -> Path:
     """With llama.cpp's release flags, always in one folder: builds share their objects, and an
     interrupted one goes on. Returns the folder of programs."""
     apt.install("cmake", "g++", "ninja-build")
     flags = ["-UCMAKE_PROJECT_INCLUDE", *(f"-DLLAMA_BUILD_{part}=OFF" for part in _LEFT_OUT)]
     flags += ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DLLAMA_USE_PREBUILT_UI=OFF"]
+    flags += ["-DBUILD_SHARED_LIBS=ON", "-DGGML_BACKEND_DL=OFF", "-DGGML_OPENMP=ON"]
+    flags += ["-DCMAKE_POSITION_INDEPENDENT_CODE=ON", "-DLLAMA_OPENSSL=OFF"]
+    flags += ["-DLLAMA_ALL_WARNINGS=OFF", "-DGGML_CCACHE=OFF"]
     flags += [f"-DCMAKE_INSTALL_PREFIX={_NATIVE}", "-DCMAKE_INSTALL_LIBDIR=lib"]
     flags += ["-DCMAKE_INSTALL_RPATH=$ORIGIN", "-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON"]
-    build = _WORK / "build"
+    build = _WORK / folder
     shell.output(["cmake", "-G", "Ninja", "-S", sources(), "-B", build, *flags, *options])
     shell.output(["cmake", "--build", build, "--parallel", str(shell.CORES), "--target", *targets])
     return build / "bin"

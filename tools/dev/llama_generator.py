@@ -39,16 +39,16 @@ def build(prefix: Path) -> Path:
 
 
 def model(kind: str) -> Path:
-    """One of MODELS, converted first if need be."""
-    gpt2 = kind == "gpt2"
-    path = CACHE / "gguf" / ("gpt2-q4_0.gguf" if gpt2 else f"smollm2-135m-instruct-{kind}.gguf")
+    """One of MODELS or distilgpt2, converted first if need be."""
+    gpt2 = kind.endswith("gpt2")
+    path = CACHE / "gguf" / (f"{kind}-q4_0.gguf" if gpt2 else f"smollm2-135m-instruct-{kind}.gguf")
     with shell.locked(path.parent):
         if not path.exists():
             python = venvs.peers("gguf", "huggingface_hub", "numpy", "safetensors", "torch")
             shell.say(f"Converting a model from Hugging Face into {path}")
             path.parent.mkdir(exist_ok=True)
             made = path.with_suffix(".unfinished")
-            options = ["--model=gpt2", "--type=f16"] if gpt2 else [f"--type={kind}"]
+            options = [f"--model={kind}", "--type=f16"] if gpt2 else [f"--type={kind}"]
             shell.output([python, SOURCES / "convert.py", *options, made])
             if gpt2:  # only llama.cpp itself writes Q6_K
                 whole = made.replace(path.with_suffix(".f16"))

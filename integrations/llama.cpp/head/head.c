@@ -27,9 +27,9 @@ struct lk_llama_head {
 
 static void put_state(const lk_llama_product *product, float *row)
 {
-    memset(row, 0xff, product->vocab * sizeof *row);
+    memset(row, 0xff, product->scorer.vocab * sizeof *row);
     memcpy(row, &(uint32_t){HOLDS_A_STATE}, sizeof *row);
-    for (size_t i = 0; i < product->width; i++) {
+    for (size_t i = 0; i < product->scorer.width; i++) {
         uint32_t bits;
         memcpy(&bits, &product->state[i], sizeof bits);
         const uint32_t halves[] = {QUIET_NAN | bits >> 16, QUIET_NAN | (bits & 0xffff)};
@@ -46,7 +46,7 @@ static bool holds_a_state(const float *row)
 
 static void take_state(lk_llama_product *product, const float *row)
 {
-    for (size_t i = 0; i < product->width; i++) {
+    for (size_t i = 0; i < product->scorer.width; i++) {
         uint32_t halves[2];
         memcpy(halves, &row[1 + 2 * i], sizeof halves);
         memcpy(&product->state[i], &(uint32_t){halves[0] << 16 | (halves[1] & 0xffff)},
@@ -64,7 +64,7 @@ static bool on_node(struct ggml_tensor *node, bool ask, void *context)
         return lk_llama_tail_watch(&head->tail, node) &&
                lk_llama_tail_is(&head->tail, &head->product.recipe);
     /* By way of a copy, because the logits may reuse the state's memory. */
-    memcpy(head->product.state, node->data, head->product.width * sizeof(float));
+    memcpy(head->product.state, node->data, head->product.scorer.width * sizeof(float));
     put_state(&head->product, head->tail.last->data);
     return false;
 }
@@ -74,7 +74,7 @@ static bool on_node(struct ggml_tensor *node, bool ask, void *context)
 static lk_status get_index(lk_llama_head *head, lk_llama_trial *trial, double risk,
                            const char *cache, int threads)
 {
-    const lk_head_weights weights = lk_llama_product_weights(&head->product);
+    const lk_head_weights weights = lk_llama_scorer_weights(&head->product.scorer);
     const lk_head_build_options options = {.size = sizeof options,
                                            .threads = lk_llama_team_of(&head->team, threads)};
     lk_head_setup setup = {.size = sizeof setup,

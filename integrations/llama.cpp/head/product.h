@@ -2,13 +2,12 @@
 #ifndef LOGITKIT_LLAMA_PRODUCT_H
 #define LOGITKIT_LLAMA_PRODUCT_H
 
+#include "scorer.h"
 #include "tail.h"
-
-#include <logitkit/head.h>
 
 typedef struct {
     lk_llama_recipe recipe;
-    size_t vocab, width;
+    lk_llama_scorer scorer;
     void *rounded; /* the state, in the type that ggml multiplies these weights by */
     float *state;  /* its values, times the scale: what the index has to bound */
 } lk_llama_product;
@@ -17,8 +16,6 @@ bool lk_llama_product_knows(enum ggml_type weights);
 
 lk_status lk_llama_product_open(lk_llama_product *product, const lk_llama_recipe *recipe);
 void lk_llama_product_close(lk_llama_product *product);
-
-lk_head_weights lk_llama_product_weights(lk_llama_product *product);
 
 /* Takes a hidden state in `state`, and rounds and scales it there. */
 void lk_llama_product_round_state(lk_llama_product *product);

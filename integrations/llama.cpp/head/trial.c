@@ -53,10 +53,10 @@ static const struct llama_vocab *vocab_of(const lk_llama_trial *trial)
 static bool gives_llamas_bits(const lk_llama_trial *trial, lk_llama_product *product)
 {
     const float *theirs = llama_get_logits_ith(trial->context, -1);
-    memcpy(product->state, trial->states, product->width * sizeof *product->state);
+    memcpy(product->state, trial->states, product->scorer.width * sizeof *product->state);
     lk_llama_product_round_state(product);
     for (size_t i = 0; theirs && i < CHECKED_LOGITS; i++) {
-        const int32_t id = (int32_t)((uint64_t)i * product->vocab / CHECKED_LOGITS);
+        const int32_t id = (int32_t)((uint64_t)i * product->scorer.vocab / CHECKED_LOGITS);
         float ours;
         lk_llama_product_score(product, &id, 1, &ours);
         if (ours != theirs[id])

@@ -12,11 +12,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import Error, __version__
-from . import compare, explain, info, sample, speed
+from . import compare, explain, info, run, sample, speed
 from .text import escaped
 
 # Each has `add_arguments`, a `run` that gives the result for --json, and a `show` for people.
 _COMMANDS = {"info": info, "sample": sample, "explain": explain, "compare": compare, "speed": speed}
+_COMMANDS["run"] = run  # it never returns
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -36,7 +37,8 @@ def _parser() -> argparse.ArgumentParser:
         )
         # By itself, argparse takes -inf, -1e-3 and -1,2 for options.
         command._negative_number_matcher = re.compile(r"(?i)-(\.?\d|inf)")
-        command.add_argument("--json", action="store_true", help="print JSON, for scripts")
+        if module is not run:
+            command.add_argument("--json", action="store_true", help="print JSON, for scripts")
         module.add_arguments(command)
     return parser
 

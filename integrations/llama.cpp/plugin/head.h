@@ -1,0 +1,26 @@
+/* A context's LM head: whether it can be skipped, and all that it takes to do without it. */
+#ifndef LOGITKIT_PLUGIN_HEAD_H
+#define LOGITKIT_PLUGIN_HEAD_H
+
+#include "../head/scorer.h"
+#include "backend.h"
+
+typedef struct {
+    lkp_formula formula;
+    lkp_backend backend;
+    lk_head_threads threads;
+    lk_llama_scorer scorer;
+    double score_error;
+    void *plain_copy; /* of repacked weights, if we had to make one */
+    lk_head *index;
+    bool built;
+} lkp_head;
+
+/* Call it after llama.cpp has run the whole graph, because our scorer is held against its logits.
+ * It may take seconds. Returns why the LM head cannot be skipped, or NULL. The head must stay where
+ * it is, and be closed in either case. */
+const char *lkp_head_open(lkp_head *head, llama_context *context, const lkp_tail *tail,
+                          ggml_graph *graph);
+void lkp_head_close(lkp_head *head);
+
+#endif

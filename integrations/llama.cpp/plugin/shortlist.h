@@ -1,0 +1,39 @@
+/* The candidates that a chain has left after its first cut, found without looking at every token.
+ * llama.cpp's own samplers then go on from there, so a seed gives llama.cpp's own token. */
+#ifndef LOGITKIT_PLUGIN_SHORTLIST_H
+#define LOGITKIT_PLUGIN_SHORTLIST_H
+
+#include "chain.h"
+#include "outputs.h"
+
+/* Memory for the steps of one context. Each array has an entry for each token. */
+typedef struct {
+    size_t vocab;
+    lk_sampler *selector; /* it holds no history and never draws */
+    lk_workspace *workspace;
+    llama_candidate *candidates;
+    int32_t *ids;
+    float *logits, *row;
+    uint32_t *allowed;
+} lkp_scratch;
+
+/* Close it after a failure too. */
+bool lkp_scratch_open(lkp_scratch *scratch, size_t vocab);
+void lkp_scratch_close(lkp_scratch *scratch);
+
+typedef struct {
+    lk_row row;
+    const lkp_output *output; /* whose row that is; NULL for a row of floats */
+} lkp_source;
+
+/* Whether the chain's first cut is one that a short list can settle. If so, it sets the selector to
+ * what lkp_shortlist will ask first, for lk_head_pays. */
+bool lkp_shortlist_prepare(lkp_scratch *scratch, lkp_chain *chain);
+
+/* After lkp_shortlist_prepare. Writes the list, in the scratch's candidates, and returns how many
+ * of the chain's links it has been through. 0 if the whole row is needed. No sampler's state
+ * changes. */
+size_t lkp_shortlist(lkp_scratch *scratch, const lkp_chain *chain, const lkp_source *source,
+                     llama_candidates *list);
+
+#endif
