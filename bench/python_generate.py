@@ -69,7 +69,7 @@ def main() -> None:
         stock, ours = [], []
         for _ in range(_ROUNDS):
             stock.append(_times(model, type(model).generate, inputs | settings))
-            ours.append(_times(model, generate, inputs | settings))
+            ours.append(_times(model, generate, inputs | settings | {"head": False}))
         later = ([step for call in way for step in call[1:]] for way in (stock, ours))
         cases.append(_case(name, *later))
         firsts.append([[call[0] for call in way] for way in (stock, ours)])

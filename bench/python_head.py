@@ -17,13 +17,12 @@ import torch
 import transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
-from logitkit import Head
 from logitkit.transformers import generate
 from tools.dev import results
 
 SOFTWARE = f"torch {torch.__version__}, transformers {transformers.__version__}"
-_MODELS = ("distilbert/distilgpt2", "openai-community/gpt2")
-_TARGETS = {("distilgpt2", "chat", 1): "≥ 1.35", ("gpt2", "chat", 1): "≥ 1.2"}
+_MODELS = ("distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
+_TARGETS = {("distilgpt2", "chat", 1): "≥ 2.1", ("SmolLM2-135M-Instruct", "chat", 1): "≥ 1.2"}
 _PROMPTS = (
     "The keeper of the lighthouse climbed the stairs every night, and",
     "Researchers reported on Tuesday that the new battery",
@@ -42,7 +41,7 @@ def _speeds(
     model: Any, prompts: list[Any], settings: dict[str, Any], tokens: int
 ) -> list[list[float]]:
     lengths = {"min_new_tokens": tokens, "max_new_tokens": tokens}
-    ways = [type(model).generate, generate, functools.partial(generate, head=True)]
+    ways = [type(model).generate, functools.partial(generate, head=False), generate]
     speeds: list[list[float]] = [[] for _ in ways]
     for prompt in prompts:
         outputs = []
@@ -68,13 +67,11 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
-    pays = Head.pays  # with no limit on the batch, to show where that limit belongs
-    Head.pays = lambda sampler, states: pays(sampler)  # type: ignore[method-assign,assignment,misc]
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     cases = []
     for name in arguments.models:
-        model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+        model = AutoModelForCausalLM.from_pretrained(name, dtype="auto")
         tokenizer = AutoTokenizer.from_pretrained(name)
         prompts = [tokenizer(text, return_tensors="pt").input_ids for text in _PROMPTS]
         start = time.perf_counter()

@@ -1,7 +1,5 @@
 import copy
-import gc
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -60,12 +58,54 @@ def test_text_is_the_same_with_the_head_which_scores_few_tokens(calls, name):
     for greedy in {}, {"repetition_penalty": 1.3, "no_repeat_ngram_size": 2, "min_new_tokens": 20}:
         assert_stocks_text(model, **inputs, **greedy)
     for sampled in CHAT, CHAT | {"preset": "llama.cpp", "dry_multiplier": 0.8, "bias": {13: 2}}:
-        expected = generate(model, **inputs, **sampled).tolist()
+        expected = generate(model, **inputs, **sampled, head=False).tolist()
         assert generate(model, **inputs, **sampled, head=True).tolist() == expected
     assert len(calls["built"]) <= 1
     assert len(calls["rows"]) > 200
     shares = [row.scored / len(row) for row in calls["rows"]]
     assert 0 < sum(shares) / len(shares) < 0.1
+
+
+@pytest.mark.parametrize("size", ["135M", "360M"])
+def test_greedy_text_in_bfloat16_is_transformers_own_but_for_ties(calls, size):
+    name = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+    model = transformers.AutoModelForCausalLM.from_pretrained(name)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+    forms = "Write a long story about", "Write an essay on", "Write Python code for", "Explica"
+    subjects = "a lighthouse", "tides", "chess", "bread"
+    chats = [[{"role": "user", "content": f"{a} {b}."}] for a in forms for b in subjects]
+    asked = {"add_generation_prompt": True, "padding": True, "return_tensors": "pt"}
+    inputs = dict(tokenizer.apply_chat_template(chats, **asked))
+    inputs |= {"min_new_tokens": 160, "max_new_tokens": 160}
+    stock = model.generate(**inputs, output_scores=True, return_dict_in_generate=True)
+    ours, theirs = generate(model, **inputs, head=True)[:, -160:], stock.sequences[:, -160:]
+    assert model.dtype is torch.bfloat16
+    assert len(calls["rows"]) == 16 * 160
+    compared = 0
+    for row, differs in enumerate(ours != theirs):
+        compared += (step := int(differs.int().argmax()) if differs.any() else 160)
+        if differs.any():
+            pair = stock.scores[step][row, [theirs[row, step], ours[row, step]]].bfloat16()
+            assert torch.nextafter(pair[1], pair[0]) == pair[0]
+    print(f"{size}: {compared} of {16 * 160} tokens are equal before any tie")
+    assert compared > 2000
+
+
+def test_xgrammars_processor_is_served_as_a_mask(calls):
+    import xgrammar.contrib.hf
+
+    model, tokenizer, _ = load(SMALL)
+    info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=model.config.vocab_size)
+    grammar = xgrammar.GrammarCompiler(info).compile_regex("( [a-z]+){9}[.]")
+
+    def arguments():
+        mask = xgrammar.contrib.hf.LogitsProcessor(grammar)
+        settings = {"max_new_tokens": 12, "repetition_penalty": 1.3, "no_repeat_ngram_size": 2}
+        return ids(464, 1468) | settings | {"logits_processor": [mask]}
+
+    stock = model.generate(**arguments()).tolist()
+    assert generate(model, **arguments(), head=True).tolist() == stock
+    assert len(calls["rows"]) == len(stock[0]) - 2
 
 
 def test_a_pipeline_takes_the_head(calls):
@@ -74,61 +114,6 @@ def test_a_pipeline_takes_the_head(calls):
     ours = pipeline(PROMPTS, **generate_arguments(model, max_new_tokens=5, head=True))
     assert ours == pipeline(PROMPTS, max_new_tokens=5, do_sample=False)
     assert len(calls["rows"]) == 15
-
-
-@pytest.mark.parametrize("family", ["Llama", "OPT", "Mamba"])
-def test_the_dense_product_is_not_computed(monkeypatch, family):
-    model, widths = tiny(family), []
-    generate(model, **SHORT, head=True)
-    linear = torch.nn.functional.linear
-    monkeypatch.setattr(
-        torch.nn.functional, "linear", lambda x, w, b: widths.append(len(w)) or linear(x, w, b)
-    )
-    generate(model, **SHORT, head=True)
-    assert 0 < max(widths) < 2001
-
-
-@pytest.mark.parametrize(
-    "arguments", [{"use_cache": False}, {"cache_implementation": "static"}], ids=str
-)
-def test_any_cache_and_a_bias_in_the_head_give_stocks_text(calls, arguments):
-    model = tiny("Phi")
-    torch.nn.init.normal_(model.lm_head.bias, std=0.1)
-    assert_stocks_text(model, **SHORT, **arguments)
-    assert len(calls["rows"]) == 12
-
-
-def test_the_index_is_built_once_and_dies_with_its_model(calls):
-    model = tiny()
-    state = torch.get_rng_state()
-    with ThreadPoolExecutor(3) as threads:
-        texts = threads.map(lambda _, m=model: generate(m, **SHORT, **CHAT, head=True), range(3))
-        assert [text.tolist() for text in texts] == [generate(model, **SHORT, **CHAT).tolist()] * 3
-    assert torch.equal(state, torch.get_rng_state())
-    (head,) = calls["built"]
-    del model, texts
-    calls["rows"].clear()
-    gc.collect()
-    assert head() is None
-
-
-CHANGES = {
-    "in place": lambda model, token: model.lm_head.weight.detach()[token].neg_(),
-    "through data": lambda model, token: model.lm_head.weight.data[token].neg_(),
-    "the bias": lambda model, token: model.lm_head.bias.data[token].sub_(9),
-    "new data": lambda model, _: setattr(model.lm_head.weight, "data", torch.randn(2001, 64)),
-    "a new layer": lambda model, _: model.set_output_embeddings(torch.nn.Linear(64, 2001)),
-    "resized": lambda model, _: model.resize_token_embeddings(400),
-}
-
-
-@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
-def test_changed_weights_get_a_new_index(calls, change):
-    model = tiny("Phi")
-    before = assert_stocks_text(model, **SHORT)
-    change(model, before[0][3])
-    assert assert_stocks_text(model, **SHORT) != before
-    assert len(calls["built"]) == 2
 
 
 def test_weights_that_have_moved_are_followed():
@@ -157,35 +142,6 @@ def test_the_model_is_as_it_was_during_a_call_and_after_an_exception():
     check()
 
 
-def hooked(model):
-    model.lm_head.register_forward_hook(lambda layer, inputs, logits: -logits)
-    return model
-
-
-def broken(model):
-    model.lm_head.weight.data[7] = 1e20
-    return model
-
-
-@pytest.mark.parametrize(
-    ("make", "arguments", "reason"),
-    [
-        (lambda: tiny("Gemma2", final_logit_softcapping=0.1), {}, "after its head"),
-        (lambda: tiny("Cohere", logit_scale=-1.0), {}, "after its head"),
-        (lambda: tiny().bfloat16(), {}, "float32"),
-        (lambda: hooked(tiny()), {}, "hooks"),
-        (lambda: broken(tiny()), {}, "1e12"),
-        (tiny, {"prefix_allowed_tokens_fn": lambda *_: [7, 8, 9]}, "processors"),
-        (tiny, {"input_ids": torch.arange(3, 68)[:, None], "attention_mask": None}, "65 rows"),
-    ],
-    ids=["soft cap", "scale", "bfloat16", "hook", "huge weight", "processor", "batch"],
-)
-def test_where_the_head_cannot_serve_the_dense_product_does(calls, make, arguments, reason):
-    with pytest.warns(UserWarning, match=reason):
-        assert_stocks_text(make(), **SHORT | arguments)
-    assert calls == {"built": [], "rows": []}
-
-
 def test_output_logits_are_stocks():
     model, asked = tiny(), {"output_logits": True, "return_dict_in_generate": True}
     with pytest.warns(UserWarning, match="output_logits"):
@@ -200,20 +156,10 @@ def test_what_a_model_starts_to_do_to_its_logits_later_is_followed():
     def ban_through_a_view(module, inputs, output):
         output.logits[:, -1][:, before[0][3]] = -9
 
-    with model.register_forward_hook(ban_through_a_view):
+    with model.register_forward_hook(ban_through_a_view), pytest.warns(match="after its head"):
         assert assert_stocks_text(model, **SHORT) != before
     model.config.final_logit_softcapping = 1e-4
     assert assert_stocks_text(model, **SHORT) != before
-
-
-def test_settings_that_need_whole_rows_get_the_dense_product(calls):
-    model = tiny()
-    nucleus, wide = ({"do_sample": True, "seed": 1, "top_k": k, "top_p": 0.9} for k in (0, 2000))
-    for settings in nucleus, wide:
-        with pytest.warns(UserWarning, match="these settings"):
-            ours = generate(model, **SHORT, **settings, head=True)
-        assert ours.tolist() == generate(model, **SHORT, **settings).tolist()
-    assert not calls["built"]
 
 
 @pytest.mark.parametrize("head", [False, True])

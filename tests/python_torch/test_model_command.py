@@ -22,7 +22,8 @@ def test_explain_shows_the_models_probabilities_and_text(capfd, name):
     asked = {"max_new_tokens": 1, "output_logits": True, "return_dict_in_generate": True}
     best = model.generate(**inputs, **asked).logits[0][0].softmax(0).topk(5)
     result = run(capfd, "explain", "--model", name, "--prompt", PROMPT, "--top=5", "--top-k=2")
-    tokens = result["tokens"]
+    *tokens, stop = result["tokens"]
+    assert stop["id"] == tokenizer.eos_token_id
     assert [token["id"] for token in tokens] == best.indices.tolist()
     found = torch.tensor([token["after"]["raw"]["prob"] for token in tokens])
     torch.testing.assert_close(found, best.values, rtol=1e-3, atol=0)
@@ -75,6 +76,18 @@ def test_speed_shows_the_same_text_and_both_speeds(capfd):
     assert speed.show(result).count("wrote the same text") == 2
     result["runs"][0]["reference_text"] = "other words"
     assert 'transformers wrote another text\n"other words"' in speed.show(result)
+
+
+def test_explain_applies_the_chat_template_and_follows_a_token_by_its_text(capfd):
+    argv = ["explain", "--model=HuggingFaceTB/SmolLM2-135M-Instruct", "--chat", "--top=1"]
+    argv += ["--prompt=What is the capital of France?", "--output=The capital of France is Paris."]
+    tokens = run(capfd, *argv, "--follow-text= London", "--min-tokens=20")["tokens"]
+    assert (tokens[0]["text"], tokens[0]["dropped_by"]) == ("<|im_end|>", "min_tokens")
+    assert " London" in [token["text"] for token in tokens]
+    assert main([*argv, "--follow-text=two words"]) == 1
+    assert "'two', ' words'" in capfd.readouterr().err
+    assert main(["explain", "--model", SMALL, "--chat", "--prompt=Hello"]) == 1
+    assert "no chat template" in capfd.readouterr().err
 
 
 def test_the_end_of_a_thought_waits_for_a_character(capfd):

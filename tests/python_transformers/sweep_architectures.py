@@ -1,6 +1,7 @@
 """A tiny model of each architecture that can generate gives transformers' own output with us."""
 
 import contextlib
+import warnings
 
 import pytest
 import torch
@@ -82,7 +83,9 @@ def _generating(name):
 
 
 @pytest.mark.parametrize("name", _names())
-def test_an_architecture(name):
+def test_an_architecture(name, monkeypatch, record_property):
+    rows, row = [], lk.Head.row
+    monkeypatch.setattr(lk.Head, "row", lambda *given: rows.append(1) or row(*given))
     model, plain = _generating(name)
     greedy = plain | {"repetition_penalty": 1.3, "no_repeat_ngram_size": 2}
     calls = plain, greedy, plain | {"num_beams": 2}, greedy | {"num_beams": 2}
@@ -97,5 +100,14 @@ def test_an_architecture(name):
     assert outcomes() == stock
     with contextlib.suppress(lk.UnsupportedError):  # a setting of ours acts or raises
         assert _run(model, **plain, forced_tokens=[77, 78]) != stock[0][0]
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        rows.clear()
+        assert _outcome(model, **greedy, head=True) == stock[0][1]
+    reasons = [
+        str(each.message).partition(": ")[2] for each in warned if "head=" in str(each.message)
+    ]
+    why = reasons[0] if reasons else "transformers runs it alone"
+    record_property("LM head", "skipped" if rows else f"not skipped: {why}")
     disable(model)
     assert state(model) == before

@@ -84,6 +84,9 @@ def build(name, layers=2, derive=False, **changes):
             raise ValueError(f"it would still have {size:,} weights")
     torch.manual_seed(0)
     model = kind(config).eval()
+    for name, buffer in model.named_buffers():
+        if "codebook.embed" in name:  # with its zeros, all tokens would sound alike
+            buffer.normal_()
     for module in model.modules():  # the sections of a head of the usual size would not fit
         if hasattr(module, "mrope_section") and hasattr(module, "inv_freq"):
             third, rest = divmod(len(module.inv_freq), 3)

@@ -104,5 +104,6 @@ def inner_pytest(record, tmp_path):
         for case in ElementTree.parse(report).iter("testcase"):
             ends = [(it.tag, it.text) for it in case if re.match("failure|error|skipped", it.tag)]
             record(f"{case.get('classname')}: {case.get('name')}", *next(iter(ends), ["passed"]))
+        return report
 
     return run

@@ -53,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", required=True, metavar="NAME", help="a transformers model or folder")
     add("--prompt", required=True, metavar="TEXT", help="the text to go on from")
+    add("--chat", action="store_true", help="put the prompt in the chat template")
     add(
         "--with",
         dest="variants",
@@ -86,7 +87,7 @@ def repetition(tokens: Sequence[int]) -> dict[str, float]:
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
     variants = arguments.variants or [_variant(text) for text in _USUAL]
-    model = Model(arguments.model, arguments.prompt)
+    model = Model(arguments.model, arguments.prompt, arguments.chat)
     samplers = [
         settings.make_sampler(
             arguments,

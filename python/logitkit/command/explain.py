@@ -1,6 +1,7 @@
 """Show what each ban, edit and stage does to the likeliest tokens.
 
-Each cell is a token's probability and rank after that column's phase.
+Each cell is a token's probability and rank after that column's phase. The stop tokens always have
+a row, which shows why a text does not end.
 
   logitkit explain 2.0 1.4 0.9 0.3 -0.5 --output-ids 0,1,0 --repetition-penalty 2 --top-p 0.7
 """
@@ -30,6 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="follow the best N tokens of the raw row, and of the survivors (default 10)",
     )
     add("--follow", type=values.ids, default=[], metavar="IDS", help="follow these tokens too")
+    about = 'follow the token with this text, such as " the"; may be repeated'
+    add("--follow-text", action="append", default=[], metavar="TEXT", help=about)
     add("--plot", type=Path, metavar="FILE", help="draw before and after: .png, .svg or .pdf")
     step.add_arguments(parser)
 
@@ -48,7 +51,9 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.plot:
         plot.check(arguments.plot)
     taken = step.read(arguments)
-    trace = _trace(taken, arguments.top, arguments.follow)
+    stops = [token for token in taken.stop_tokens if 0 <= token < taken.sampler.vocab]
+    follow = [*arguments.follow, *map(taken.token_of, arguments.follow_text), *stops]
+    trace = _trace(taken, arguments.top, follow)
     last = taken.sampler.vocab + 1
     tokens = sorted(trace.tokens, key=lambda token: (token.after["raw"].rank or last, token.id))
     result = {

@@ -17,7 +17,7 @@ def optional(module: str, extra: str) -> Any:
 class Model:
     """`prompt` is what it reads. `history` is what a sampler sees before the output."""
 
-    def __init__(self, name: str, prompt: str, dtype: str = "auto") -> None:
+    def __init__(self, name: str, prompt: str, chat: bool = False) -> None:
         self._torch = optional("torch", "model")
         transformers = optional("transformers", "model")
         transformers.logging.set_verbosity_error()
@@ -27,7 +27,7 @@ class Model:
             self._has_encoder = config.is_encoder_decoder
             kind = "AutoModelForSeq2SeqLM" if self._has_encoder else "AutoModelForCausalLM"
             self._model = getattr(transformers, kind).from_pretrained(
-                name, dtype=dtype, trust_remote_code=False
+                name, dtype="auto", trust_remote_code=False
             )
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(
                 name, trust_remote_code=False
@@ -45,7 +45,14 @@ class Model:
 
         self.vocab: int = config.get_text_config(decoder=True).vocab_size
         self._positions = getattr(config.get_text_config(), "max_position_embeddings", None)
-        self.prompt = self._encode(prompt, special=True)
+        if chat and not self.tokenizer.chat_template:
+            raise ArgumentError(f"the model {name} has no chat template")
+        if chat:  # the template writes the special tokens itself
+            message = {"role": "user", "content": prompt}
+            prompt = self.tokenizer.apply_chat_template(
+                [message], add_generation_prompt=True, tokenize=False
+            )
+        self.prompt = self._encode(prompt, special=not chat)
         if not self.prompt:
             raise ArgumentError("the prompt is empty")
         start = ids["decoder_start_token_id"]
@@ -61,6 +68,15 @@ class Model:
 
     def encode_output(self, text: str) -> list[int]:
         return self._encode(text, special=False)
+
+    def token_of(self, text: str) -> int:
+        """The token that has this text, with any leading space, or this name in the vocabulary."""
+        tokens = self._encode(text, special=False)
+        exact = [token for token in tokens if self.decode([token]) == text]
+        if exact or text in self.tokenizer.get_vocab():
+            return int(exact[0] if exact else self.tokenizer.get_vocab()[text])
+        pieces = ", ".join(repr(self.text_of(token)) for token in tokens)
+        raise ArgumentError(f"{text!r} is not one token of this model, but {pieces or 'none'}")
 
     def decode(self, tokens: list[int]) -> str:
         """Some tokenizers drop a text's leading space, so this decodes after another token."""

@@ -109,6 +109,7 @@ def make_sampler(
                 set_over_config(sampler, over_presets(presets, settings))
             if model and sampler.reasoning_end:
                 sampler.utf8_fragments = utf8_fragments(model.tokenizer)
+                sampler.stop_tokens = sampler.stop_tokens or model.stop_tokens  # they end a turn
         return sampler
 
     if not arguments.config:

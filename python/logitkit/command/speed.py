@@ -1,74 +1,104 @@
-"""Generate with transformers alone and with logitkit's head: the same text, and both speeds.
+"""Generate without logitkit and with it: the same text, and both speeds.
 
-logitkit speed --model distilbert/distilgpt2
+logitkit speed --model HuggingFaceTB/SmolLM2-135M-Instruct   # in transformers
+logitkit speed --model model.gguf                            # in llama-server
 """
 
 import argparse
 import statistics
 import time
+from collections.abc import Callable
 from typing import Any
 
-from . import values
+from . import servers, values
 from .model import Model
 from .text import keywords, quoted, table, terminal_width, wrapped
 
 USAGE = "--model NAME [--prompt TEXT] [options]"
 
 _PROMPT = "The keeper of the lighthouse climbed the stairs every night, and"
-_SETTINGS: dict[str, dict[str, Any]] = {
+_CHAT = {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8}
+_IN_TRANSFORMERS: dict[str, dict[str, Any]] = {
     "greedy": {"no_repeat_ngram_size": 3},
-    "chat": {"do_sample": True, "top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8},
+    "chat": {"do_sample": True, **_CHAT},
 }
+_IN_LLAMA: dict[str, dict[str, Any]] = {"greedy": {"temperature": 0}, "chat": _CHAT}
 _ROUNDS = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", required=True, metavar="NAME", help="a transformers model or folder")
+    about = "a transformers model or folder, or a .gguf file"
+    add("--model", required=True, metavar="NAME", help=about)
     add("--prompt", default=_PROMPT, metavar="TEXT", help="the text to go on from")
     add("--tokens", type=values.count(10**5), default=48, metavar="N", help="the default is 48")
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
-    model, count = Model(arguments.model, arguments.prompt, dtype="float32"), arguments.tokens
+    host = _in_llama_server if arguments.model.lower().endswith(".gguf") else _in_transformers
+    return {"prompt": arguments.prompt} | host(arguments.model, arguments.prompt, arguments.tokens)
+
+
+def _race(count: int, host: str, write: Callable[[bool], str]) -> dict[str, Any]:
+    """`write` is told whether to use us. The two take turns, so that drift reaches them alike."""
+    speeds: dict[str, list[float]] = {host: [], "logitkit": []}
+    texts = {}
+    for way in [*speeds] * _ROUNDS:
+        start = time.perf_counter()
+        texts[way] = write(way != host)
+        speeds[way].append(count / (time.perf_counter() - start))
+    return {
+        "tokens_a_second": {way: statistics.median(each) for way, each in speeds.items()},
+        "text": texts["logitkit"],
+        "reference": host,
+        "reference_text": texts[host],
+    }
+
+
+def _in_transformers(name: str, prompt: str, count: int) -> dict[str, Any]:
+    model = Model(name, prompt)
     model.check_room(count)
     start = time.perf_counter()
     model.write(1, ours=True, head=True)
-    result = {"prompt": arguments.prompt, "index_seconds": time.perf_counter() - start}
-    return result | {"runs": [_race(model, name, count) for name in _SETTINGS]}
+    seconds = time.perf_counter() - start
+
+    def race(name: str, settings: dict[str, Any]) -> dict[str, Any]:
+        def write(ours: bool, head: bool = True) -> str:
+            own = {"seed": 0, "head": head} if ours else {}
+            tokens = model.write(count, ours=ours, min_new_tokens=count, **settings, **own)
+            return model.decode(tokens)
+
+        result = {"name": name, "settings": settings} | _race(count, "transformers", write)
+        if settings.get("do_sample"):  # transformers draws with other random numbers
+            result["reference"] = "logitkit with the whole LM head"
+            result["reference_text"] = write(True, head=False)
+        return result
+
+    return {"index_seconds": seconds, "runs": [race(*each) for each in _IN_TRANSFORMERS.items()]}
 
 
-def _race(model: Model, name: str, count: int) -> dict[str, Any]:
-    """The two take turns, so that the machine's drift reaches them alike."""
-    settings: dict[str, Any] = _SETTINGS[name] | {"min_new_tokens": count}
-    ways: dict[str, dict[str, Any]] = {
-        "transformers": {"ours": False},
-        "logitkit": {"ours": True, "seed": 0, "head": True},
-    }
-    speeds: dict[str, list[float]] = {way: [] for way in ways}
-    tokens = {}
-    for _ in range(_ROUNDS):
-        for way, options in ways.items():
-            start = time.perf_counter()
-            tokens[way] = model.write(count, **options, **settings)
-            speeds[way].append(len(tokens[way]) / (time.perf_counter() - start))
-    # transformers draws with other random numbers, so sampled text is held against our own.
-    sampled = settings.get("do_sample")
-    expected = (
-        model.write(count, ours=True, seed=0, **settings) if sampled else tokens["transformers"]
-    )
-    return {
-        "name": name,
-        "settings": _SETTINGS[name],
-        "tokens_a_second": {way: statistics.median(each) for way, each in speeds.items()},
-        "text": model.decode(tokens["logitkit"]),
-        "reference": "logitkit without its head" if sampled else "transformers",
-        "reference_text": model.decode(expected),
-    }
+def _in_llama_server(file: str, prompt: str, count: int) -> dict[str, Any]:
+    asked = {"prompt": prompt, "n_predict": count, "seed": 0}
+    asked |= {"ignore_eos": True, "cache_prompt": False}
+    with servers.serving(file, ours=False) as (theirs, _):
+        start = time.perf_counter()
+        with servers.serving(file, ours=True) as (with_us, log):
+            with_us(asked | {"n_predict": 2})
+            seconds = time.perf_counter() - start
+
+            def race(name: str, settings: dict[str, Any]) -> dict[str, Any]:
+                def write(ours: bool) -> str:
+                    return str((with_us if ours else theirs)(asked | settings)["content"])
+
+                return {"name": name, "settings": settings} | _race(count, "llama-server", write)
+
+            runs = [race(*each) for each in _IN_LLAMA.items()]
+            said = [line for line in servers.lines_of(log) if line.startswith("logitkit:")]
+    return {"index_seconds": seconds, "runs": runs, "log": said}
 
 
 def show(result: dict[str, Any]) -> str:
-    lines, rows = [], [["tokens a second", "transformers", "logitkit", "times"]]
+    lines, rows = [], [["tokens per second", *result["runs"][0]["tokens_a_second"], "times"]]
     for each in result["runs"]:
         same = each["text"] == each["reference_text"]
         lines += [f"{each['name']}: {keywords(each['settings'])}", quoted(each["text"])]
@@ -77,5 +107,5 @@ def show(result: dict[str, Any]) -> str:
         theirs, ours = each["tokens_a_second"].values()
         rows.append([each["name"], f"{theirs:.1f}", f"{ours:.1f}", f"{ours / theirs:.2f}"])
     texts = "\n".join(part for line in lines for part in wrapped(line, terminal_width()))
-    built = f"The first call, which builds the index, took {result['index_seconds']:.1f} s."
-    return f"{texts}\n{table(rows, left=(0,))}\n\n{built}"
+    started = f"Starting, which builds or opens the index, took {result['index_seconds']:.1f} s."
+    return "\n".join([texts, table(rows, left=(0,)), "", started, *result.get("log", ())])

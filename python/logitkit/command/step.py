@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import ArgumentError, Sampler
 from .._binding.arrays import floats
+from .._binding.errors import choice
 from .._config.layers import lacks_source
 from . import files, settings, tables, values
 from .model import Model
@@ -25,6 +26,8 @@ class Step:
     logits: Any
     sampler: Sampler
     text_of: Callable[[int], str | None]
+    token_of: Callable[[str], int]
+    stop_tokens: list[int]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--output-ids", type=values.ids, metavar="IDS", help="the output so far")
     add("--model", metavar="NAME", help="take the logits from a transformers model or folder")
     add("--prompt", metavar="TEXT", help="the model's prompt")
+    add("--chat", action="store_true", default=None, help="put the prompt in the chat template")
     add("--output", metavar="TEXT", help="the model's output so far")
     settings.add_arguments(parser)
 
@@ -51,6 +55,7 @@ def read(arguments: argparse.Namespace) -> Step:
     if arguments.model is not None:
         return _from_model(arguments)
     _refuse(arguments, ("prompt", "output"), "needs --model; with logits, give --{}-ids")
+    _refuse(arguments, ("chat",), "needs --model")
     logits = np.ascontiguousarray(floats(_logits(arguments), "logits", 1)[0])
     if len(logits) == 0:
         raise ArgumentError("there are no logits; give numbers, a file, or --model")
@@ -58,7 +63,12 @@ def read(arguments: argparse.Namespace) -> Step:
     if names is not None and len(names) != len(logits):
         raise ArgumentError(f"there are {len(logits)} logits, but {len(names)} names")
     sampler = _sampler(arguments, len(logits), arguments.prompt_ids, arguments.output_ids)
-    return Step(logits, sampler, lambda token: names[token] if names else None)
+
+    def token_of(text: str) -> int:
+        return choice("token named", text, names or ())
+
+    stops = list(sampler.stop_tokens or ())
+    return Step(logits, sampler, lambda token: names[token] if names else None, token_of, stops)
 
 
 def _from_model(arguments: argparse.Namespace) -> Step:
@@ -68,14 +78,15 @@ def _from_model(arguments: argparse.Namespace) -> Step:
     _refuse(arguments, for_logits, "does not go with --model")
     if arguments.prompt is None:
         raise ArgumentError("--model needs --prompt")
-    model = Model(arguments.model, arguments.prompt)
+    model = Model(arguments.model, arguments.prompt, bool(arguments.chat))
     output = model.encode_output(arguments.output or "")
     sampler = _sampler(arguments, model.vocab, model.history, output, model)
     if lacks_source(sampler):
         sampler.source = model.prompt
     if (sampler.min_tokens or sampler.stop_decay_factor != 1) and sampler.stop_tokens is None:
         sampler.stop_tokens = model.stop_tokens
-    return Step(model.logits_after(output), sampler, model.text_of)
+    stops = [*model.stop_tokens, *(sampler.stop_tokens or ())]
+    return Step(model.logits_after(output), sampler, model.text_of, model.token_of, stops)
 
 
 def _sampler(

@@ -52,8 +52,8 @@ def generate_arguments(
     model's own. They may be any of transformers' or of a Sampler's, and these two:
 
     `seed`: row i draws from its stream i. By default each call takes one from torch's generator.
-    `head`: skips the LM head wherever that is quicker. The first such call builds an index, which
-    takes some seconds.
+    `head`: by default the LM head is skipped where that pays. False never skips it. True builds
+    its index at once, which takes some seconds, and warns where it cannot be skipped.
     """
     model = model_of(model)
     keywords = over_presets(preset, kwargs) | entries({"generation_config": generation_config})

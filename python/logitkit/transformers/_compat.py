@@ -115,9 +115,10 @@ def defaults_of(pipeline: Any) -> dict[str, Any]:
     return dict(vars(getattr(pipeline, "_default_generation_config", None) or GenerationConfig()))
 
 
-def with_draft_processors(model: Any, processors: Any) -> Any:
-    """A shallow copy whose drafter gets these processors. The loop would give it its own."""
-    twin = copy.copy(model)
+def with_draft_processors(running: Any, model: Any, processors: Any) -> Any:
+    """A shallow copy of `running`, whose drafter is `model`'s and gets these processors. The loop
+    would give it its own."""
+    twin = copy.copy(running)
 
     def make_drafter(**given: Any) -> Any:
         drafter = model._get_candidate_generator(**given | {"logits_processor": processors})

@@ -1,74 +1,103 @@
-"""A model whose head puts off its product until something looks at the logits.
+"""A model whose LM head puts off its matrix multiplication until something looks at the logits.
 
-If they reach our sampler unseen, the hidden states are enough. Anything else that touches them,
-such as a model's scale, soft cap or bias, gets the product as usual. So nothing here needs to know
-what a model does after its head.
+If they reach our sampler unseen, the hidden states are enough. On the way they may be scaled,
+soft-capped, biased, converted or sliced, which is only noted. Anything else gets the real logits,
+so nothing here needs to know a model's architecture.
 """
 
+import contextlib
 import copy
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils._pytree import tree_map_only
 
-_LAST_POSITION = ((slice(None), -1), (slice(None), -1, slice(None)))
+Operation = tuple[Any, ...]  # the name of a tensor's method, and its arguments
+_ALL = slice(None)
+_ARITHMETIC = {"mul": "mul", "__rmul__": "mul", "div": "div"}
+_CONVERSIONS = ("to", "float", "type", "contiguous", "clone")
 
 
-def with_deferred_head(model: Any) -> Any:
-    """A shallow copy that shares all weights. The model is not changed, even for a moment."""
+class Pending(NamedTuple):
+    """Logits that are yet to be computed: `operations` on hidden · weights + bias."""
+
+    hidden: torch.Tensor
+    bias: torch.Tensor | None
+    operations: tuple[Operation, ...]  # none of them ever decreases
+    dtype: torch.dtype  # after them
+
+
+@contextlib.contextmanager
+def deferring(model: Any) -> Iterator[Any]:
+    """A shallow copy that shares all weights, so other threads see the model as it is."""
     layer = model.get_output_embeddings()
-    path = next(name for name, module in model.named_modules() if module is layer)
-    stand_in = copy.copy(layer)
-    stand_in.forward = functools.partial(_defer, layer)
-    return _replaced(model, path.split("."), stand_in)
+    path = next(name for name, module in model.named_modules() if module is layer).split(".")
+    part = copy.copy(layer)
+    part.forward = functools.partial(_defer, layer)
+    copies = []
+    for depth in reversed(range(len(path))):
+        owner = model.get_submodule(".".join(path[:depth]))
+        twin = copy.copy(owner)
+        twin._modules = owner._modules | {path[depth]: part}
+        copies.append((owner, twin, dict(vars(twin))))
+        part = twin
+    try:
+        yield part
+    finally:  # what the forward passes noted in the copies, a later call may look for in the model
+        for owner, twin, before in copies:
+            noted = vars(twin).items()
+            vars(owner).update({key: it for key, it in noted if before.get(key, twin) is not it})
 
 
-def _replaced(module: Any, path: list[str], new: torch.nn.Module) -> Any:
-    if not path:
-        return new
-    twin = copy.copy(module)
-    twin._modules = module._modules | {path[0]: _replaced(module._modules[path[0]], path[1:], new)}
-    return twin
+def pending(logits: torch.Tensor) -> Pending | None:
+    """None once the real logits have been computed, since they may have been changed in place."""
+    return logits.pending if isinstance(logits, _Logits) and not logits.computed else None
 
 
-def states_behind(logits: torch.Tensor) -> Any:
-    """Each row's last hidden state as an array, if these logits are still just their product."""
-    if not isinstance(logits, _Logits) or not logits.is_last or logits.product.value is not None:
-        return None
-    return logits.product.hidden.numpy(force=True)[:, -1]
+class Choice(torch.Tensor):
+    """A row that stands for a drawn token. The loop of speculative decoding writes it over a
+    position's logits, which then need never be computed."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
 
 
 def _defer(layer: torch.nn.Linear, hidden: torch.Tensor) -> Any:
-    if hidden.ndim != 3:
+    if hidden.ndim != 3 or hidden.dtype is not layer.weight.dtype:
         return layer(hidden)
-    product = _Product(layer, hidden)
-    return _Logits.of(product, product.compute, is_last=False)
+    computed: list[bool] = []
 
+    def compute() -> Any:
+        computed.append(True)
+        return layer(hidden)
 
-class _Product:
-    def __init__(self, layer: torch.nn.Linear, hidden: torch.Tensor) -> None:
-        self._layer, self.hidden = layer, hidden
-        self.value: torch.Tensor | None = None
-
-    def compute(self) -> torch.Tensor:
-        if self.value is None:
-            self.value = self._layer(self.hidden)
-        return self.value
+    return _Logits.of(Pending(hidden, layer.bias, (), hidden.dtype), compute, computed)
 
 
 class _Logits(torch.Tensor):
-    """Holds no numbers. `dense()` gives the tensor that it stands for."""
+    """Holds no numbers. `to_tensor()` gives the tensor that it stands for."""
 
-    product: _Product
-    dense: Callable[[], torch.Tensor]
-    is_last: bool  # whether it is cut down to each row's last position
+    pending: Pending
+    to_tensor: Callable[[], torch.Tensor]
+    computed: list[bool]  # shared with all that come of the same hidden states
+    choices: dict[int, torch.Tensor]  # by position
 
     @classmethod
-    def of(cls, product: _Product, dense: Callable[[], torch.Tensor], is_last: bool) -> "_Logits":
+    def of(cls, pending: Pending, compute: Callable[[], Any], computed: list[bool]) -> "_Logits":
+        choices: dict[int, torch.Tensor] = {}
+
+        def real() -> Any:
+            if choices and len(choices) == pending.hidden.shape[1]:
+                return torch.stack([choices[position] for position in sorted(choices)], 1)
+            tensor = compute()
+            for position, choice in choices.items():
+                tensor[:, position] = choice
+            return tensor
+
         logits: _Logits = torch.empty(0).as_subclass(cls)
-        logits.product, logits.dense, logits.is_last = product, functools.cache(dense), is_last
+        logits.pending, logits.to_tensor = pending, functools.cache(real)
+        logits.computed, logits.choices = computed, choices
         return logits
 
     @classmethod
@@ -76,26 +105,60 @@ class _Logits(torch.Tensor):
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         def call() -> Any:
-            plain, named = tree_map_only(cls, lambda each: each.dense(), (args, kwargs or {}))
+            plain, named = tree_map_only(cls, lambda each: each.to_tensor(), (args, kwargs or {}))
             return function(*plain, **named)
 
-        logits = args[0] if args else None
-        if isinstance(logits, cls) and logits.product.value is None:
-            if function is torch.Tensor.__getitem__ and _picks_last(args[1]) and not logits.is_last:
-                return cls.of(logits.product, call, is_last=True)
-            if _keeps_float32(function, args[1:], kwargs or {}):
-                return cls.of(logits.product, call, logits.is_last)
-        return call()
+        logits, name = args[0] if args else None, getattr(function, "__name__", "")
+        if not isinstance(logits, cls) or logits.computed:
+            return call()
+        if name == "__get__" and function.__self__.__name__ in ("device", "dtype"):
+            return function(torch.empty(0, dtype=logits.pending.dtype))
+        position = _position(args[1]) if name.endswith("item__") else None
+        if name == "__setitem__" and type(args[2]) is Choice and position is not None:
+            logits.choices[position] = args[2]
+            return None
+        is_overwritten = logits.choices and (position is None or position in logits.choices)
+        after = None if is_overwritten else _after(logits.pending, function, args[1:], kwargs or {})
+        return call() if after is None else cls.of(after, call, logits.computed)
 
 
-def _picks_last(index: Any) -> bool:
-    is_plain = type(index) is tuple and all(type(each) in (slice, int) for each in index)
-    return is_plain and index in _LAST_POSITION
+def _position(index: Any) -> int | None:
+    """The i of `[:, i, :]`."""
+    is_plain = type(index) is tuple and [*map(type, index)] == [slice, int, slice]
+    return index[1] if is_plain and index[0] == index[2] == _ALL and index[1] >= 0 else None
 
 
-def _keeps_float32(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
-    """A conversion to what the logits are already."""
-    if function not in (torch.Tensor.to, torch.Tensor.float, torch.Tensor.contiguous):
-        return False
-    result = function(torch.empty(0, dtype=torch.float32), *args, **kwargs)
-    return result.dtype is torch.float32 and bool(result.is_cpu)
+def _after(logits: Pending, function: Any, args: Any, kwargs: dict[str, Any]) -> Pending | None:
+    """The result of a function of pending logits, or None if it needs their values."""
+    name, operations = getattr(function, "__name__", ""), logits.operations
+    if name in _CONVERSIONS and not any(isinstance(each, torch.Tensor) for each in args):
+        result = function(torch.empty(0, dtype=logits.dtype), *args, **kwargs)
+        if not (isinstance(result, torch.Tensor) and result.is_cpu and result.is_floating_point()):
+            return None
+        changes = () if result.dtype is logits.dtype else (("to", result.dtype),)
+        return logits._replace(operations=(*operations, *changes), dtype=result.dtype)
+    match name, args, bool(kwargs):
+        case "__getitem__", [tuple(index)], False if _keeps_whole_rows(index, logits.hidden.ndim):
+            return logits._replace(hidden=logits.hidden[index])
+        case "tanh", [], False:
+            return logits._replace(operations=(*operations, ("tanh",)))
+        case _, [int(factor) | float(factor)], False if name in _ARITHMETIC and factor > 0:
+            scaling = () if factor == 1 else ((_ARITHMETIC[name], factor),)
+            return logits._replace(operations=(*operations, *scaling))
+        case "add", [torch.Tensor() as bias], False if _is_bias(bias, logits):
+            return logits._replace(bias=bias) if bias.any() else logits
+    return None
+
+
+def _keeps_whole_rows(index: tuple[Any, ...], axes: int) -> bool:
+    is_plain = all(type(each) in (slice, int) for each in index)
+    return is_plain and (len(index) < axes or (len(index) == axes and index[-1] == _ALL))
+
+
+def _is_bias(bias: torch.Tensor, logits: Pending) -> bool:
+    """As BART adds one. In 16 bits it would be rounded twice, where we round once."""
+    is_row = (
+        type(bias) is not _Logits and bias.ndim in (1, 2) and bias.numel() == bias.shape[-1] > 1
+    )
+    is_first = is_row and logits.bias is None and not logits.operations
+    return is_first and bias.dtype is logits.dtype and (bias.itemsize == 4 or not bias.any())

@@ -17,11 +17,11 @@ from transformers import (
     StoppingCriteriaList,
 )
 
-from .._binding.errors import EmptyError
+from .._binding.errors import EmptyError, Error, NanError
 from .._config.generation import ids_in
-from .._sampling.head import Head
 from .._sampling.sampler import Sampler
-from ._deferred import states_behind
+from ._deferred import Choice
+from ._model_head import Skipper
 
 MakeSamplers = Callable[[int], list[Sampler]]  # one for each row, from the vocabulary's size
 
@@ -75,7 +75,7 @@ class Draw:
         make_samplers: MakeSamplers,
         normalize: bool,
         config: Any,
-        head: Head | None = None,
+        skipper: Skipper | None,
     ) -> None:
         self._staying = LogitsProcessorList(staying)
         self.samplers: list[Sampler] = []
@@ -84,15 +84,15 @@ class Draw:
         self.latest: list[int] = []  # the tokens of the last step
         wants_scores = config.output_scores and config.return_dict_in_generate
         self.scores: tuple[torch.Tensor, ...] | None = () if wants_scores else None
-        self._make_samplers, self._normalize, self._head = make_samplers, normalize, head
+        self._make_samplers, self._normalize, self._skipper = make_samplers, normalize, skipper
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         tokens = self.latest if self.has_ended else self.tokens(input_ids, scores)
         return choosing(tokens, input_ids)
 
     def tokens(self, input_ids: torch.Tensor, scores: torch.Tensor) -> list[int]:
-        if self._head and (states := states_behind(scores)) is not None:
-            return self._draw(self._head.rows(states))
+        if self._skipper and (screened := self._skipper.rows(scores)):
+            return self._draw_screened(input_ids, screened, scores, self._skipper)
         if self._staying:
             scores = self._staying(input_ids, scores).float()
         rows = scores.numpy(force=not scores.is_cpu or scores.requires_grad)  # forcing is slow
@@ -103,6 +103,32 @@ class Draw:
                 shown[index] = torch.from_numpy(_processed(self.samplers[index], rows[index]))
             self.scores += ((shown.log_softmax(1) if self._normalize else shown).to(scores),)
         return self._draw(rows)
+
+    def _draw_screened(
+        self, input_ids: torch.Tensor, rows: list[Any], scores: torch.Tensor, skipper: Skipper
+    ) -> list[int]:
+        """The processors that stay are masks, so a row of zeros shows what they allow."""
+        self.samplers = self.samplers or self._make_samplers(skipper.vocab)
+        masks: Any = [None] * len(rows)
+        if self._staying:
+            masks = self._staying(input_ids, torch.zeros(len(rows), skipper.vocab)).numpy() == 0
+
+        def draw(index: int, sampler: Sampler) -> int:
+            try:
+                return sampler.sample(rows[index], masks[index], accept=True)
+            except (EmptyError, NanError):  # a forced token outranks a mask that is in the row
+                pass
+            except Error:
+                skipper.forget()
+            row = scores[index].numpy(force=True)
+            row = row if masks[index] is None else np.where(masks[index], row, np.float32(-np.inf))
+            return sampler.sample(row, accept=True)
+
+        self.latest = [
+            0 if index in self.padded else draw(index, sampler)
+            for index, sampler in enumerate(self.samplers)
+        ]
+        return self.latest
 
     def _draw(self, rows: Any) -> list[int]:
         self.samplers = self.samplers or self._make_samplers(len(rows[0]))
@@ -125,9 +151,10 @@ class Verify(Draw):
         make_samplers: MakeSamplers,
         normalize: bool,
         config: Any,
+        skipper: Skipper | None,
         start: int,
     ) -> None:
-        super().__init__(staying, make_samplers, normalize, config)
+        super().__init__(staying, make_samplers, normalize, config, skipper)
         self._start, self._room = start, config.max_length - start
         self._stop_tokens = set(ids_in(config.eos_token_id))
         self._drawn: list[int] = []
@@ -136,10 +163,9 @@ class Verify(Draw):
         """The loop asks about every position of a draft, also those after its first wrong token."""
         drawn = self._drawn
         has_ended = len(drawn) >= self._room or self._stop_tokens.intersection(drawn[-1:])
-        if has_ended or input_ids[0, self._start :].tolist() != drawn:
-            return scores
-        drawn += self.tokens(input_ids, scores)
-        return choosing(drawn[-1:], scores, scores.shape[1])
+        if not has_ended and input_ids[0, self._start :].tolist() == drawn:
+            drawn += self.tokens(input_ids, scores)
+        return choosing(drawn[-1:], input_ids, self.samplers[0].vocab).as_subclass(Choice)
 
 
 class Edit:

@@ -4,9 +4,9 @@ By the time that a loop starts, transformers has resolved the settings and built
 We replace the last of those by our sampler, and its own loop then runs the model.
 """
 
+import contextlib
 import copy
 import dataclasses
-import warnings
 from typing import Any
 
 import torch
@@ -14,12 +14,11 @@ import transformers
 from transformers import LogitsProcessorList
 
 from .._config.generation import NEED_SAMPLING, WARPERS, ids_in
-from .._sampling.head import Head
 from . import _compat
-from ._deferred import with_deferred_head
+from ._deferred import deferring
 from ._drawing import Criteria, Draw, Edit, MakeSamplers, Only, Verify
-from ._model_head import NoGainError, head_for
-from ._processors import ZERO_TEMPERATURE, Prompt, is_warper, take
+from ._model_head import NoGainError, Skipper, explain
+from ._processors import ZERO_TEMPERATURE, Prompt, is_mask, is_warper, take
 from ._request import Handover, Prompts, refuse
 
 
@@ -120,7 +119,8 @@ class _Loop:
         on, sampling = self.handover.on, self.config.do_sample
         self.refuse_loops(where)
         refuse(on & {*NEED_SAMPLING, "stages", "diversity", "watermark", "min_keep"}, where)
-        self.head(lambda: f"whole rows are needed {where}")
+        if self.handover.settings.get("head"):
+            explain(f"whole rows are needed {where}")
         processors = list(self.processors)
         normalizing = transformers.LogitNormalization
         follow = [is_warper(each) or type(each) is normalizing for each in processors]
@@ -144,28 +144,31 @@ class _Loop:
     def refuse_loops(self, where: str) -> None:
         refuse(["loop_count"] if self.ends_in_loops() else [], where)
 
-    def head(self, find: Any) -> Head | None:
-        """`find` gives the LM head, or the reason that it cannot be skipped."""
-        if not self.handover.settings.get("head"):
+    def skipper(self, staying: list[Any], make_samplers: MakeSamplers) -> Skipper | None:
+        """What skips the LM head, if this call can."""
+        asked = self.handover.settings.get("head")
+        if asked is False:
             return None
         try:
-            found = find()
+            room = self.config.max_length - self.input_ids.shape[1]
+            skipper = Skipper(self.model, self.config, room, insists=bool(asked))
+            if not all(map(is_mask, staying)):
+                raise NoGainError("logits processors need whole rows")
+            skipper.prepare(make_samplers(skipper.vocab), is_masked=bool(staying))
         except NoGainError as reason:
-            found = reason
-        if isinstance(found, Head):
-            return found
-        warnings.warn(f"head=True gains nothing here: {found}", stacklevel=1)
-        return None
+            if asked:
+                explain(reason)
+            return None
+        return skipper
 
 
 def sample(*arguments: Any, **keywords: Any) -> Any:
     loop = _Loop(*arguments, **keywords)
     if not loop.handover or not (split := loop.split_for_drawing()):
         return loop.run(loop.processors)
-    staying, make_samplers, _ = split
-    head = loop.head(lambda: head_for(loop.model, make_samplers, staying, loop.config))
-    model = with_deferred_head(loop.model) if head else loop.model
-    return loop.draw(Draw(*split, loop.config, head), model)
+    skipper = loop.skipper(*split[:2])
+    with deferring(loop.model) if skipper else contextlib.nullcontext(loop.model) as model:
+        return loop.draw(Draw(*split, loop.config, skipper), model)
 
 
 def search_beams(*arguments: Any, **keywords: Any) -> Any:
@@ -180,10 +183,11 @@ def verify_drafts(*arguments: Any, **keywords: Any) -> Any:
     if not loop.handover or not (split := loop.split_for_drawing()):
         return loop.run(loop.processors)
     loop.refuse_loops("in speculative decoding")
-    loop.head(lambda: "whole rows are needed in speculative decoding")
     start = loop.input_ids.shape[1]
     drafting = LogitsProcessorList(each for each in loop.processors if not is_warper(each))
     if loop.handover.on - {"seed"} and "assistant_tokenizer" not in loop.keywords:
         drafting.append(Edit(loop.maker({}), start))  # so that a draft proposes what we favour
-    model = _compat.with_draft_processors(loop.model, drafting)
-    return loop.draw(Verify(*split, loop.config, start), model)
+    skipper = loop.skipper(*split[:2])
+    with deferring(loop.model) if skipper else contextlib.nullcontext(loop.model) as model:
+        model = _compat.with_draft_processors(model, loop.model, drafting)
+        return loop.draw(Verify(*split, loop.config, skipper, start), model)

@@ -1,155 +1,253 @@
-"""The Head of a transformers model: whether it can have one, and its index, built once."""
+"""Whether a call skips its model's LM head, and when the index for that is opened or built."""
 
 import contextlib
-import copy
+import functools
 import threading
+import warnings
 import weakref
-from collections.abc import Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import GenerationConfig, GenerationMixin
+from transformers.utils import logging
 
 from logitkit._core import lib
 
-from .._binding.errors import Error, UnsupportedError
-from .._sampling.head import Decode, Head
-from ._deferred import states_behind, with_deferred_head
-from ._drawing import MakeSamplers, choosing
+from .._binding.errors import UnsupportedError
+from .._sampling.head import Head, HeadRow
+from .._sampling.sampler import Sampler
+from ._deferred import Operation, Pending, pending
+from ._sample_states import decoding
+
+# Without head=True, these are the least that can gain.
+_LEAST_SHARE = 0.04  # of the model's weights
+_LEAST_WEIGHTS = 4_000_000
+_LEAST_TOKENS = 4  # of a call, which spends one matrix multiplication to see if the weights changed
+
+# The model's own LM head wins when a step's rows together score more of the vocabulary than this.
+_SHARE_THAT_GAINS = 0.5
+
+# What an index costs: so many of the model's steps for its sample states, and so many of the LM
+# head's multiplications to build it.
+_STEPS_TO_BUILD, _PRODUCTS_TO_BUILD = 130, 150
 
 
 class NoGainError(Exception):
-    """Says why the model's own product is to be used."""
+    """Says why the model's own LM head is to be run."""
 
 
-@dataclass(frozen=True)
-class _Entry:
-    fingerprint: tuple[Any, ...]
-    head: Head | str  # or the reason that there is none
+@dataclass
+class _Record:
+    """What is known of one LM head, for its weights as they were last seen."""
+
+    version: tuple[Any, ...]
+    share: float
+    changes: int = 0  # of its weights, in this process
+    steps: int = 0  # that an index could have sped up
+    has_looked: bool = False  # in the cache
+    head: Head | None = None
+    serves: tuple[Any, ...] = ()  # the bias and operations that `head` was made for
+    projection: bytes = b""
+    failure: str = ""
+
+    @property
+    def is_in_training(self) -> bool:
+        """One change may be a conversion or a merge."""
+        return self.changes > 1
 
 
-_entries: weakref.WeakKeyDictionary[Any, _Entry] = weakref.WeakKeyDictionary()
-_building = threading.Lock()
+_records: weakref.WeakKeyDictionary[Any, _Record] = weakref.WeakKeyDictionary()
+_lock = threading.RLock()
 
 
-def head_for(model: Any, make_samplers: MakeSamplers, processors: list[Any], config: Any) -> Head:
-    """Builds no index for a call that could not use it."""
-    layer = _plain_layer(model)
-    if processors or (
-        config.return_dict_in_generate and (config.output_logits or config.output_scores)
-    ):
-        raise NoGainError("logits processors, output_logits and output_scores need whole rows")
-    samplers = make_samplers(layer.out_features)
-    if not all(Head.pays(sampler, len(samplers)) for sampler in samplers):
-        raise NoGainError(
-            f"for these settings and {len(samplers)} rows, the whole rows are quicker"
-        )
-    return _head_of(model, layer)
+def explain(reason: object) -> None:
+    warnings.warn(f"head=True gains nothing here: {reason}", stacklevel=1)
+
+
+class Skipper:
+    """Gives one call its rows from the hidden states. It raises NoGainError if it never could."""
+
+    def __init__(self, model: Any, config: Any, room: int, insists: bool) -> None:
+        self._model, self._config, self._insists = model, config, insists
+        self._layer = layer = _plain_layer(model)
+        self.vocab: int = layer.out_features
+        if config.return_dict_in_generate and (config.output_logits or config.output_scores):
+            raise NoGainError("output_logits and output_scores need whole rows")
+        if not insists and (layer.weight.numel() < _LEAST_WEIGHTS or room < _LEAST_TOKENS):
+            raise NoGainError("there is too little to gain")
+        self._record: _Record | None = None
+        self._has_explained = False
+        self._latest: list[HeadRow] = []
+        self._credit = 2.0  # in whole rows: how much more it may score before it gives way
+
+    def prepare(self, samplers: list[Sampler], is_masked: bool) -> None:
+        """Builds no index for a call that could not use it."""
+        greedy = Sampler(self.vocab, seed=0, temperature=0)  # a mask may make any settings pay
+        if not all(Head.pays(greedy if is_masked else each, len(samplers)) for each in samplers):
+            raise NoGainError(
+                f"for these settings and {len(samplers)} rows, whole rows are quicker"
+            )
+        with _lock:
+            self._record = record = _record_of(self._model, self._layer)
+        if record.failure or (not self._insists and record.share < _LEAST_SHARE):
+            raise NoGainError(record.failure or "the LM head is too small a part of the model")
+
+    def rows(self, logits: torch.Tensor) -> list[HeadRow] | None:
+        """None if this step must use the real logits."""
+        if self._latest:
+            self._credit += _SHARE_THAT_GAINS - sum(row.scored for row in self._latest) / self.vocab
+            self._latest = []
+        if self._credit < 0:
+            return None
+        unseen = pending(logits)
+        try:
+            if unseen is None or unseen.hidden.ndim != 2:
+                raise NoGainError("the model does more after its head than scale, cap or bias it")
+            with _lock:
+                head = self._head(unseen)
+        except NoGainError as reason:
+            if self._insists and not self._has_explained:
+                explain(reason)
+            self._has_explained = True
+            return None
+        self._latest = head.rows(unseen.hidden.float().numpy(force=True))
+        return self._latest
+
+    def forget(self) -> None:
+        """The weights have changed in the middle of the call."""
+        with _lock:
+            self._record = _renew(self._model, self._layer)
+
+    def _head(self, unseen: Pending) -> Head:
+        record, operations = self._record, unseen.operations
+        assert record is not None
+        if operations[-1:] == (("to", torch.float32),):
+            operations = operations[:-1]
+        wanted = operations, None if unseen.bias is None else hash(_bytes(unseen.bias))
+        if record.head and record.serves == wanted:
+            return record.head
+        if record.head:
+            record = self._record = _renew(self._model, self._layer)
+        # Building once the steps so far would have paid for it never loses more than its own cost.
+        record.steps += 1
+        has_paid = record.steps >= _STEPS_TO_BUILD / record.share + _PRODUCTS_TO_BUILD
+        builds = has_paid or (self._insists and not record.is_in_training)
+        if not record.failure and (builds or not (record.has_looked or record.is_in_training)):
+            record.has_looked = True
+            try:
+                record.head = self._open(unseen.bias, operations, builds, record.is_in_training)
+                record.serves, record.projection = wanted, _projection(self._layer)
+            except FileNotFoundError:
+                pass
+            except Exception as error:  # whatever the model's code raised, it can do without us
+                record.failure = f"its index could not be built ({error!r})"
+        if record.head is None:
+            raise NoGainError(record.failure or "its weights keep changing, so an index must wait")
+        return record.head
+
+    def _open(
+        self, bias: Any, operations: tuple[Operation, ...], builds: bool, in_memory: bool
+    ) -> Head:
+        weight = self._layer.weight
+        options: dict[str, Any] = {
+            "bias": None if bias is None else bias.detach().flatten().float().clone(),
+            "folder": "" if in_memory else None,
+            "rounding": weight.dtype,
+            "transform": functools.partial(_replay, weight.dtype, operations)
+            if operations
+            else None,
+        }
+        if not builds:
+            return _on_torchs_threads(weight, None, options)
+        texts = lib.LK_HEAD_TEXT_LENGTH
+        about = {"desc": "logitkit: indexing the LM head", "leave": False, "delay": 2}
+        with (
+            decoding(self._model, self._config) as decode,
+            logging.tqdm(total=2 * texts, bar_format="{l_bar}{bar}|", **about) as bar,
+        ):
+            shown = [0.0]
+
+            def show(done: float) -> None:
+                bar.update(done - shown[0])
+                shown[0] = done
+
+            def decode_and_show(tokens: Any, position: int) -> Any:
+                show(position)
+                return decode(tokens, position)
+
+            options["progress"] = lambda done: show(texts * (1 + done))
+            return _on_torchs_threads(weight, decode_and_show, options)
+
+
+def _on_torchs_threads(weight: Any, decode: Any, options: dict[str, Any]) -> Head:
+    with contextlib.suppress(UnsupportedError):  # from a build of ours that has no threads
+        return Head.open_or_build(weight, decode, threads=torch.get_num_threads(), **options)
+    return Head.open_or_build(weight, decode, **options)
+
+
+def _replay(dtype: torch.dtype, operations: tuple[Operation, ...], values: Any) -> Any:
+    """PyTorch's own functions, so that each rounding is the model's."""
+    logits = torch.from_numpy(values).to(dtype)
+    for name, *arguments in operations:
+        logits = getattr(logits, name)(*arguments)
+    return logits.float().numpy()
 
 
 def _plain_layer(model: Any) -> torch.nn.Linear:
-    """The model's head, if it is a product that ours equals."""
-    layer = model.get_output_embeddings()
-    is_wrapped = layer is not None and (
-        layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer)
-    )
-    if type(layer) is not torch.nn.Linear or is_wrapped:
+    """The model's LM head, if it is a matrix multiplication that ours equals."""
+    try:
+        layer = model.get_output_embeddings()
+    except (AttributeError, NotImplementedError):
+        layer = None
+    is_plain = type(layer) is torch.nn.Linear and any(each is layer for each in model.modules())
+    if not is_plain or layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer):
         raise NoGainError("the model's head is not a plain Linear without hooks")
     weight = layer.weight
-    if not weight.is_cpu or weight.dtype is not torch.float32:
-        _entries.pop(layer, None)  # it would keep the former weights alive
-    if type(weight) is not torch.nn.Parameter or not weight.is_cpu:
+    is_float = weight.dtype in (torch.float32, torch.bfloat16, torch.float16)
+    if type(weight) is not torch.nn.Parameter or not (is_float and weight.is_cpu):
+        _records.pop(layer, None)  # it would keep the former weights alive
         raise NoGainError("the model's head is quantised, or is not on the CPU")
-    # Rounding the logits to 16 bits makes ties, which ours would break otherwise.
-    if weight.dtype is not torch.float32 or torch.is_autocast_enabled("cpu"):
-        raise NoGainError("the model does not compute in float32; load it with dtype='float32'")
-    if model.main_input_name != "input_ids":
-        raise NoGainError("the model reads no text, so there are no sample states")
+    if torch.is_autocast_enabled("cpu") or not weight.is_contiguous():
+        raise NoGainError("the model's head is under autocast, or its weights are not in rows")
     return layer
 
 
-def _head_of(model: Any, layer: torch.nn.Linear) -> Head:
-    """The Head for the weights as they are now. It is kept for as long as the layer lives."""
-    fingerprint = _fingerprint(layer)
-    with _building:
-        entry = _entries.get(layer)
-        if entry is None or entry.fingerprint != fingerprint:
-            try:
-                entry = _Entry(fingerprint, _build(model, layer))
-            except (NoGainError, Error) as reason:
-                entry = _Entry(fingerprint, str(reason))
-            _entries[layer] = entry
-    if isinstance(entry.head, str):
-        raise NoGainError(entry.head)
-    return entry.head
-
-
-def _fingerprint(layer: torch.nn.Linear) -> tuple[Any, ...]:
-    """PyTorch does not count a write through `.data`, but a fixed random state's row shows it."""
+def _version(layer: torch.nn.Linear) -> tuple[Any, ...]:
     weight = layer.weight
-    state = np.random.default_rng(0).standard_normal(weight.shape[1], np.float32)
-    row = torch.mv(weight.detach(), torch.from_numpy(state)).numpy().tobytes()
-    bias = None if layer.bias is None else layer.bias.numpy(force=True).tobytes()
-    return weight.data_ptr(), weight.stride(), weight.is_inference() or weight._version, row, bias
+    return weight.data_ptr(), weight.dtype, weight.shape, weight.is_inference() or weight._version
 
 
-def _build(model: Any, layer: torch.nn.Linear) -> Head:
-    with _decoding(model) as decode:
-        arguments = layer.weight, decode, layer.bias
-        with contextlib.suppress(UnsupportedError):  # from a build of ours that has no threads
-            return Head.open_or_build(*arguments, folder="", threads=torch.get_num_threads())
-        return Head.open_or_build(*arguments, folder="")
+def _bytes(tensor: torch.Tensor) -> bytes:
+    return bytes(tensor.float().numpy(force=True).tobytes())
 
 
-def _scratch_copy(module: Any) -> Any:
-    """Shares the weights, but not what a forward pass notes in a module, such as `rope_deltas`."""
-    twin = copy.copy(module)
-    twin._buffers = dict(module._buffers)
-    twin._modules = {
-        name: None if part is None else _scratch_copy(part)
-        for name, part in module._modules.items()
-    }
-    return twin
+def _projection(layer: torch.nn.Linear) -> bytes:
+    """PyTorch does not count a write through `.data`, but a fixed random state's row shows it."""
+    state = np.random.default_rng(0).standard_normal((1, layer.in_features), np.float32)
+    weight = layer.weight.detach()
+    return _bytes(torch.nn.functional.linear(torch.from_numpy(state).to(weight.dtype), weight))
 
 
-@contextlib.contextmanager
-def _decoding(model: Any) -> Iterator[Decode]:
-    """Only `generate` knows every model's KV cache, and it keeps its loop to itself. So it runs in
-    a thread, and waits there for each token. None of the model's settings is used."""
-    twin, own = with_deferred_head(_scratch_copy(model).eval()), model.generation_config
-    twin.generation_config = GenerationConfig(
-        bos_token_id=own.bos_token_id,
-        decoder_start_token_id=own.decoder_start_token_id,
-        max_new_tokens=lib.LK_HEAD_TEXT_LENGTH,
-    )
-    asked: SimpleQueue[list[int] | None] = SimpleQueue()
-    answers: SimpleQueue[Any] = SimpleQueue()
+def _record_of(model: Any, layer: torch.nn.Linear) -> _Record:
+    record = _records.get(layer)
+    is_current = record is not None and record.version == _version(layer)
+    if record and is_current and (not record.head or record.projection == _projection(layer)):
+        return record
+    return _renew(model, layer)
 
-    def exchange(input_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-        if (hidden := states_behind(logits)) is None:
-            raise NoGainError("the model changes its logits after its head, or is wrapped")
-        answers.put((hidden, logits.numpy(force=True)))
-        if (tokens := asked.get()) is None:
-            raise CancelledError
-        return choosing(tokens, input_ids)
 
-    def decode(tokens: Any, position: int) -> Any:
-        ids = (tokens % len(model.get_input_embeddings().weight)).tolist()
-        if position == 0:
-            first = torch.tensor(ids)[:, None]
-            inputs = {"attention_mask": torch.ones_like(first), "logits_processor": [exchange]}
-            run = thread.submit(GenerationMixin.generate, twin, first, **inputs)
-            run.add_done_callback(answers.put)
-        else:
-            asked.put(ids)
-        return answer.result() if isinstance(answer := answers.get(), Future) else answer
-
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            yield decode
-        finally:
-            asked.put(None)
+def _renew(model: Any, layer: torch.nn.Linear) -> _Record:
+    """Each step multiplies by the weights of the decoder's layers, and only looks embeddings up."""
+    if former := _records.get(layer):
+        share, changes = former.share, former.changes + 1
+    else:
+        parts = {*model.get_decoder().modules(), layer}
+        own = (
+            each.parameters(recurse=False)
+            for each in parts
+            if not isinstance(each, torch.nn.Embedding)
+        )
+        share, changes = layer.weight.numel() / sum(it.numel() for each in own for it in each), 0
+    _records[layer] = _Record(_version(layer), share, changes)
+    return _records[layer]

@@ -114,9 +114,19 @@ _ATTRIBUTES = frozenset((
 ))
 # fmt: on
 
+_MASKS = {
+    "xgrammar.contrib.hf.LogitsProcessor",
+    "transformers.generation.logits_process.PrefixConstrainedLogitsProcessor",
+    "transformers.generation.logits_process.SuppressTokensLogitsProcessor",
+    "transformers.generation.logits_process.SuppressTokensAtBeginLogitsProcessor",
+}
+
 # Settings of ours that change how one of transformers' works. They would be lost on a processor
 # that stayed in the list, so our sampler takes that one from wherever it stands.
-_BANS = ("no_repeat_ngram_size", "encoder_no_repeat_ngram_size", "bad_words_ids")
+_BANS = (
+    *("no_repeat_ngram_size", "encoder_no_repeat_ngram_size", "bad_words_ids"),
+    *("min_length", "min_new_tokens", "begin_suppress_tokens"),
+)
 _CHANGES = {
     **dict.fromkeys(
         ("penalty_window", "repetition_counts_prompt", "prompt_ignore_length", "exempt_tokens"),
@@ -124,12 +134,26 @@ _CHANGES = {
     ),
     **dict.fromkeys(("order", "min_keep", "dynatemp_range", "mirostat", "stages"), WARPERS),
     "source": ("encoder_repetition_penalty", "encoder_no_repeat_ngram_size"),
-    "bans_yield": (*_BANS, "min_length", "min_new_tokens", "begin_suppress_tokens"),
+    "bans_yield": _BANS,
 }
 
 
 def is_warper(processor: Any) -> bool:
     return _PLACES.get(type(processor), 0) >= _FIRST_WARPER
+
+
+def is_mask(processor: Any) -> bool:
+    """Whether it does nothing but set logits to -inf, whatever their values."""
+    kind = type(processor)
+    return f"{kind.__module__}.{kind.__name__}" in _MASKS
+
+
+def _passes(settings: Settings, processors: list[Any]) -> bool:
+    """Whether a setting gives the same after these processors as before them. A constraint by
+    prefix lifts the bans before it when they leave it no token, so bans do not pass that."""
+    has_prefix = any(type(each).__name__.startswith("Prefix") for each in processors)
+    blocked = {*WARPERS, *(_BANS if has_prefix else ())}
+    return not processors or (all(map(is_mask, processors)) and blocked.isdisjoint(settings))
 
 
 def _read(processor: Any, prompt: Prompt) -> Settings | None:
@@ -155,7 +179,7 @@ def take(
     place = len(_READERS)
     for each in reversed(processors):
         settings = None if any(each is own for own in callers) else _read(each, prompt)
-        is_in_run = not staying and _PLACES.get(type(each), place) < place
+        is_in_run = _passes(settings or {}, staying) and _PLACES.get(type(each), place) < place
         if settings is not None and (is_in_run or (changed - taken.keys()) & settings.keys()):
             taken |= settings
             place = _PLACES[type(each)]

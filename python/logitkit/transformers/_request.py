@@ -1,5 +1,6 @@
 """What a call asks of logitkit, from its keywords to a sampler for each row."""
 
+import functools
 import warnings
 import zlib
 from collections.abc import Iterable, Mapping
@@ -93,6 +94,7 @@ class Handover(LogitsProcessor):
             ours["length_limit"] = config.max_length - prompts.length
         theirs = {"do_sample": sampling, "top_k": 0, **taken}
 
+        @functools.cache
         def make(vocab: int) -> list[Sampler]:
             settings = settings_from_config(theirs, prompts.length, vocab=vocab)
             settings["stop_tokens"] = [token for token in stop_tokens if 0 <= token < vocab]

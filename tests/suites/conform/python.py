@@ -12,7 +12,9 @@ PACKAGES = (*wheel.PACKAGES, "espeak-ng")
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     """A Python, a folder outside the checkout, and the environment that has the wheel."""
-    python = venvs.peers("numpy", "torch", "transformers", "matplotlib", "cffi", "pytest")
+    python = venvs.peers(
+        "numpy", "torch", "transformers", "matplotlib", "cffi", "pytest", "xgrammar"
+    )
     folder = tmp_path_factory.mktemp("outside")
     env = {"OMP_NUM_THREADS": "1", "LOGITKIT_EXAMPLES": str(ROOT / "examples")}
     return python, folder, env | wheel.install(wheel.build(), python, folder / "site")

@@ -1,28 +1,21 @@
-"""The wheel inside transformers' generate, on tiny models, under its oldest and newer versions."""
-
-import os
+"""The wheel inside transformers' generate, on tiny models, under three of its versions."""
 
 import pytest
 
-from tools.dev import venvs, wheel
+from tests.suites import transformers_versions as versions
+from tools.dev import wheel
 
 PACKAGES = wheel.PACKAGES
-
-# The newest brings a `kernels` into the environment that the oldest cannot import.
-_BESIDE = {"5.0.0": ["kernels<0.11"], "5.17.0": [], "5.27.1": []}
 
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    python = venvs.peers("numpy", "torch", "cffi", "pytest", "peft", "diffusers")
-    return python, wheel.install(wheel.build(), python, tmp_path_factory.mktemp("site"))
+    return versions.install(tmp_path_factory.mktemp("site"))
 
 
-@pytest.mark.parametrize("version", _BESIDE)
+@pytest.mark.parametrize("version", [*versions.OLDER, versions.NEWEST])
 def test_the_package(version, installed, inner_pytest):
-    python, env = installed
-    host = venvs.overlay(f"transformers-{version}", f"transformers=={version}", *_BESIDE[version])
-    path = os.pathsep.join([env["PYTHONPATH"], str(host)])
-    # The environment's own huggingface_hub names a pytest plugin that older ones lack.
-    env = {"PYTHONPATH": path, "OMP_NUM_THREADS": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    inner_pytest(python, "tests/python_transformers", env)
+    """./dev conform architectures runs the other files under the older versions too."""
+    python, under = installed
+    files = [] if version == versions.NEWEST else ["test_settings.py", "test_seeds.py"]
+    inner_pytest(python, "tests/python_transformers", under(version), *files)
