@@ -4,7 +4,7 @@ import pytest
 
 from tests.llama_plugin import cases
 from tests.llama_plugin.servers import compare, serve, skipped_share
-from tools.dev import llama, shell
+from tools.dev import llama, shell, venvs, wheel
 from tools.dev.llama_plugin import preloaded, program, run_both, tiny_model
 
 
@@ -100,6 +100,17 @@ def test_the_index_is_cached_and_holds_nothing_of_a_request(server, env, tmp_pat
 def test_one_line_says_why_it_is_off(way, head, line, server, env):
     log = compare(server, tiny_model(head=head), [cases.usual()], {**env, "LOGITKIT_SAMPLER": way})
     assert log.count(line) == 1 and "logitkit: on" not in log
+
+
+def test_the_command_races_it_against_the_unmodified_server(server, tmp_path):
+    python = venvs.ensure("command-venv", "numpy", "cffi")
+    env = wheel.install(wheel.build(), python, tmp_path / "site")
+    env = {**env, "PATH": str(server.parent), "XDG_CACHE_HOME": str(tmp_path)}
+    command = [python, "-m", "logitkit", "speed", "--tokens=8", "--model"]
+    shown = shell.output([*command, tiny_model()], env=env)
+    assert shown.count("llama-server wrote the same text") == 2 and "logitkit: on" in shown
+    (tmp_path / "bad.gguf").write_text("no model")
+    assert "cannot load" in shell.attempt([*command, tmp_path / "bad.gguf"], env=env).stderr
 
 
 def test_it_does_nothing_in_another_program_and_exports_only_its_hooks(env):
