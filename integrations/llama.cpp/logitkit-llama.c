@@ -232,9 +232,8 @@ static void on_reset(struct llama_sampler *wrapper)
 {
     adapter *a = wrapper->ctx;
     /* The random numbers restart when the history changes, so there must be some to forget. */
-    if (lk_sampler_length(a->s) == 0)
-        lk_sampler_prompt(a->s, &(int32_t){-1}, 1);
-    a->status = lk_sampler_rewind(a->s, lk_sampler_length(a->s));
+    a->status = lk_sampler_length(a->s) ? LK_OK : lk_sampler_prompt(a->s, &(int32_t){-1}, 1);
+    note(a, lk_sampler_rewind(a->s, lk_sampler_length(a->s)));
     /* Output that a context shift has dropped must not count for min_tokens. */
     note(a, lk_sampler_prompt(a->s, NULL, 0));
     a->applied = false;

@@ -74,8 +74,8 @@ def programs(name: str, *options: str, targets: Sequence[str] = ("llama-server",
     """A folder with llama-server 1.0.0, built with these CMake options. One that has logitkit
     inside is brought up to date each time, and any other is built once."""
     folder, parts = _WORK / name, [f"-DLLAMA_BUILD_{part}=ON" for part in _FOR_SERVERS]
-    with shell.locked(_NATIVE):
-        if not folder.exists() or WITH_LOGITKIT in options:
+    if not folder.exists() or WITH_LOGITKIT in options:
+        with shell.locked(_NATIVE):
             shell.say(f"Building llama-server ({name}): up to half an hour of one core")
             shutil.rmtree(folder, ignore_errors=True)
             _build(targets, *parts, *options).rename(folder)

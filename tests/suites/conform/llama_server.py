@@ -40,7 +40,7 @@ def _headers():
 
 
 def _shown(log):
-    print(*re.findall(r"logitkit: .*", log)[-1:])
+    print(f"{skipped_share(log):.0%} of the tokens skipped the LM head")
     return skipped_share(log)
 
 
