@@ -1,6 +1,7 @@
 /* A program on libllama that knows nothing of logitkit: program MODEL [THREADS]. It prints the
  * tokens that it draws, and a hash of the logits that it reads, which no plug-in may change. */
 #include <llama.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,6 +70,36 @@ static void surprise(struct llama_context *context, struct llama_sampler *chain,
     }
 }
 
+typedef struct {
+    struct llama_sampler *chain;
+    struct llama_context *context;
+    int output;
+    llama_token *token;
+} draw;
+
+static void *run_draw(void *argument)
+{
+    const draw *d = argument;
+    *d->token = llama_sampler_sample(d->chain, d->context, d->output);
+    return NULL;
+}
+
+/* After the first, which makes llama.cpp order its outputs, they are drawn side by side. */
+static void draw_all(struct llama_context *context, struct llama_sampler **chains,
+                     llama_batch batch)
+{
+    draw draws[TEXTS];
+    pthread_t threads[TEXTS];
+    batch.token[0] = llama_sampler_sample(chains[0], context, 0);
+    for (int i = 1; i < batch.n_tokens; i++) {
+        draws[i] = (draw){chains[i], context, i, &batch.token[i]};
+        if (pthread_create(&threads[i], NULL, run_draw, &draws[i]) != 0)
+            exit(2);
+    }
+    for (int i = 1; i < batch.n_tokens; i++)
+        pthread_join(threads[i], NULL);
+}
+
 static void write_texts(struct llama_context *context, int texts)
 {
     struct llama_sampler *chains[TEXTS];
@@ -87,8 +118,9 @@ static void write_texts(struct llama_context *context, int texts)
         if (llama_decode(context, batch) != 0)
             exit(2);
         surprise(context, chains[0], step);
+        draw_all(context, chains, batch);
         for (int i = 0; i < texts; i++)
-            printf("%d ", batch.token[i] = llama_sampler_sample(chains[i], context, i));
+            printf("%d ", batch.token[i]);
         if (step == STEPS - 4)
             read_logits(llama_get_logits(context), (size_t)texts * vocab);
     }

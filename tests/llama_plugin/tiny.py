@@ -56,8 +56,35 @@ def weights(architecture, random, tied):
             yield f"{name}.bias", np.zeros(WIDTH)
 
 
-def main(architecture, output, tied=False):
-    writer = gguf.GGUFWriter(output, architecture)
+def add_projector(writer, random):
+    """LLaVA's, for images of 16 by 16 pixels."""
+    writer.add_string("clip.projector_type", "mlp")
+    writer.add_bool("clip.has_vision_encoder", True)
+    sizes = {
+        "image_size": 16,
+        "patch_size": 8,
+        "block_count": LAYERS,
+        "attention.head_count": HEADS,
+    }
+    sizes |= dict.fromkeys(["embedding_length", "feed_forward_length", "projection_dim"], WIDTH)
+    for name, size in sizes.items():
+        writer.add_uint32(f"clip.vision.{name}", size)
+    writer.add_float32("clip.vision.attention.layer_norm_epsilon", 1e-5)
+    for name in "mean", "std":
+        writer.add_array(f"clip.vision.image_{name}", [0.5] * 3)
+    layers = in_each_layer("attn_q", "attn_k", "attn_v", "attn_out", "ffn_up", "ffn_down")
+    shapes = {"v.class_embd": WIDTH, "v.position_embd.weight": (5, WIDTH)}
+    shapes["v.patch_embd.weight"] = (WIDTH, 3, 8, 8)
+    for name in (*(f"v.{layer}" for layer in layers), "mm.0", "mm.2"):
+        shapes |= {f"{name}.weight": (WIDTH, WIDTH), f"{name}.bias": WIDTH}
+    for name in in_each_layer("ln1", "ln2"):
+        shapes |= {f"v.{name}.weight": WIDTH, f"v.{name}.bias": WIDTH}
+    for name, shape in shapes.items():
+        dtype = np.float16 if "patch" in name else np.float32
+        writer.add_tensor(name, random.normal(size=shape, scale=0.1).astype(dtype))
+
+
+def add_model(writer, random, architecture, tied):
     writer.add_context_length(4096)
     writer.add_embedding_length(WIDTH)
     writer.add_block_count(LAYERS)
@@ -68,8 +95,16 @@ def main(architecture, output, tied=False):
     if architecture == "granite":
         writer.add_logit_scale(1.25)
     add_vocabulary(writer)
-    for name, values in weights(architecture, np.random.default_rng(1), tied):
+    for name, values in weights(architecture, random, tied):
         writer.add_tensor(name, values.astype(np.float32))
+
+
+def main(architecture, output, tied=False):
+    writer, random = gguf.GGUFWriter(output, architecture), np.random.default_rng(1)
+    if architecture == "clip":
+        add_projector(writer, random)
+    else:
+        add_model(writer, random, architecture, tied)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -4,6 +4,8 @@ import gc
 import json
 import os
 import re
+import subprocess
+import sys
 import weakref
 
 import llama_cpp
@@ -153,6 +155,15 @@ def test_a_switch_in_the_middle_of_a_stream_changes_nothing(llm, switch):
         pieces.append(chunk["choices"][0]["text"])
         switch(llm)
     assert "".join(pieces) == whole
+
+
+@pytest.mark.parametrize("switch", ["enable", "disable"])
+def test_it_also_runs_under_logitkit_run(llm, switch):
+    """There libllama is opened after the plug-in, and ctypes goes past its hooks."""
+    code = f"from test_llama import *; llm = load(); {switch}(llm); print(end=text(llm, seed=1))"
+    command = [sys.executable, "-m", "logitkit", "run", "--", sys.executable, "-c", code]
+    llm.reset()
+    assert subprocess.check_output(command, text=True) == text(llm, seed=1)
 
 
 def test_only_a_llama_is_taken():

@@ -16,7 +16,7 @@ def preloaded(cache: Path, build: meson.Build = meson.NATIVE) -> dict[str, str]:
 
 
 def tiny_model(architecture: str = "llama", head: str = "q8_0", tied: bool = False) -> Path:
-    """One with random weights, whose LM head has this type."""
+    """One with random weights, whose LM head has this type. "clip" is a projector for those."""
     script = TESTS / "tiny.py"
     version = hashlib.sha256(script.read_bytes()).hexdigest()[:8]
     path = CACHE / "gguf" / f"tiny-{version}-{architecture}-{head}{'-tied' * tied}.gguf"
@@ -26,9 +26,10 @@ def tiny_model(architecture: str = "llama", head: str = "q8_0", tied: bool = Fal
             floats, made = path.with_suffix(".f32"), path.with_suffix(".unfinished")
             python = venvs.ensure("gguf-venv", "gguf")
             shell.output([python, script, architecture, floats, *["tied"] * tied])
-            quantize(floats, made, head)
-            floats.unlink()
-            made.replace(path)
+            if architecture != "clip":
+                quantize(floats, made, head)
+                made.replace(floats)
+            floats.replace(path)
     return path
 
 
@@ -42,7 +43,7 @@ def program(folder: Path, headers: list[Path], libraries: Path, compiler: str = 
     made = folder / "program"
     flags = [flag for path in headers for flag in ("-idirafter", str(path))]
     flags += [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lllama", "-lggml", "-lggml-base"]
-    shell.output([compiler, "-O1", TESTS / "program.c", *flags, "-o", made])
+    shell.output([compiler, "-O1", "-pthread", TESTS / "program.c", *flags, "-o", made])
     return made
 
 

@@ -68,6 +68,10 @@ lkp_context *lkp_context_add(llama_context *llama)
     if (context || !llama || !(context = calloc(1, sizeof *context)))
         return context;
     *context = (lkp_context){.llama = llama, .next_report = FIRST_REPORT};
+    pthread_mutexattr_t recursive;
+    pthread_mutexattr_init(&recursive);
+    pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&context->reading, &recursive);
     context->outputs.head = &context->head;
     const llama_vocab *vocab = lkp_host.llama_model_get_vocab(lkp_host.llama_get_model(llama));
     if (!lkp_scratch_open(&context->scratch, (size_t)lkp_host.llama_vocab_n_tokens(vocab))) {

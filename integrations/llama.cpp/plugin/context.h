@@ -7,9 +7,12 @@
 
 #include "shortlist.h"
 
+#include <pthread.h>
+
 typedef struct lkp_context {
     struct lkp_context *next;
     llama_context *llama;
+    pthread_mutex_t reading; /* recursive: a sampler of the program's may read the logits too */
     lkp_scratch scratch;
     bool is_quiet, is_watched; /* watched: by an eval callback, which may read any node */
     bool opens_at_once;
@@ -28,7 +31,7 @@ typedef struct lkp_context {
     uint64_t tokens, skipped_tokens, next_report;
 } lkp_context;
 
-/* NULL if we do not serve this context. A context serves one thread at a time, as llama.cpp's. */
+/* NULL if we do not serve this context. */
 lkp_context *lkp_context_find(const llama_context *llama);
 
 /* Starts to serve it, if need be. NULL without memory. */

@@ -98,6 +98,23 @@ void HOOK(ggml_backend_sched_set_eval_callback)(ggml_scheduler *scheduler, void 
 
 /* ---- Readers of the logits ----------------------------------------------- */
 
+static void end_reading(lkp_context *const *context)
+{
+    if (*context)
+        pthread_mutex_unlock(&(*context)->reading);
+}
+
+static lkp_context *begin_reading(lkp_context *context)
+{
+    if (context)
+        pthread_mutex_lock(&context->reading);
+    return context;
+}
+
+/* A program may sample the outputs of a batch on several threads, and they share our memory. */
+#define WHILE_READING(context) \
+    __attribute__((cleanup(end_reading), unused)) lkp_context *const held = begin_reading(context)
+
 static bool has_backend_sampler(llama_context *llama, int32_t i)
 {
     return lkp_host.llama_get_sampled_token_ith(llama, i) >= 0 ||
@@ -108,6 +125,7 @@ float *HOOK(llama_get_logits)(llama_context *llama)
 {
     float *rows = ORIGINAL(llama_get_logits)(llama);
     lkp_context *context = rows ? lkp_context_find(llama) : NULL;
+    WHILE_READING(context);
     for (size_t i = 0; context && i < (context->outputs.count ? context->rows : 1); i++)
         lkp_context_fill(context, rows + i * context->scratch.vocab);
     return rows;
@@ -117,6 +135,7 @@ float *HOOK(llama_get_logits_ith)(llama_context *llama, int32_t i)
 {
     float *row = ORIGINAL(llama_get_logits_ith)(llama, i);
     lkp_context *context = row ? lkp_context_find(llama) : NULL;
+    WHILE_READING(context);
     if (context && lkp_called_by_sampler(CALLER) && !has_backend_sampler(llama, i)) {
         lent.context = context;
         lent.row = row;
@@ -137,6 +156,7 @@ void HOOK(llama_sampler_apply)(llama_sampler *sampler, llama_candidates *list)
 {
     lkp_context *context = lent.context;
     if (context && sampler && is_copy_of_lent_row(list)) {
+        WHILE_READING(context);
         /* A mask does not look at the logits, so it can run on a placeholder's. */
         const bool is_mask = lkp_is_mask(sampler);
         lent.is_masked |= is_mask;
@@ -155,6 +175,7 @@ void HOOK(llama_sampler_apply)(llama_sampler *sampler, llama_candidates *list)
 int32_t HOOK(llama_sampler_sample)(llama_sampler *sampler, llama_context *llama, int32_t i)
 {
     lkp_context *context = lkp_context_find(llama);
+    WHILE_READING(context);
     float *row =
         context && !has_backend_sampler(llama, i) ? lkp_host.llama_get_logits_ith(llama, i) : NULL;
     const int32_t token = row ? lkp_draw_from_row(context, sampler, row) : -1;

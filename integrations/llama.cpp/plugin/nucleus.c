@@ -2,22 +2,25 @@
 
 #include <math.h>
 
+enum { BLOCK = 256 };
+
 /* The sum that llama.cpp divides by, bit for bit: in float32, and in the row's order. It can be off
  * by more than the weight of a token at the nucleus's edge, so an exact sum would give other text.
  * A term below 2^-25 of the sum so far leaves that as it is, and so needs no exp. */
 static float total_as_in_llama(const float *logits, size_t n, float best)
 {
     const float ln_negligible = -17.5F;
-    float total = 0, doubled = 0, floor = -INFINITY;
-    for (size_t i = 0; i < n; i++) {
-        const float gap = logits[i] - best;
-        if (gap < floor)
-            continue;
-        total += expf(gap);
-        if (total > doubled) {
-            doubled = 2 * total;
-            floor = logf(total) + ln_negligible;
+    float total = 0, gaps[BLOCK];
+    for (size_t start = 0; start < n; start += BLOCK) {
+        /* Which terms count cannot be predicted, so they are gathered without a branch. */
+        const float floor = total > 0 ? logf(total) + ln_negligible : -INFINITY;
+        size_t count = 0;
+        for (size_t i = start; i < n && i < start + BLOCK; i++) {
+            gaps[count] = logits[i] - best;
+            count += gaps[count] >= floor;
         }
+        for (size_t i = 0; i < count; i++)
+            total += expf(gaps[i]);
     }
     return total;
 }

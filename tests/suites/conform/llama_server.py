@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import string
 from collections import Counter
 
 import pytest
@@ -164,13 +165,11 @@ def _model_writer(folder):
 
 def test_every_architecture(env, record, tmp_path):
     writer, reader = _model_writer(tmp_path), program(tmp_path, _headers(), llama.programs("stock"))
-    names = re.findall(
-        r'LLM_ARCH_\w+, +"([\w.-]+)"', (llama.sources() / "src/llama-arch.cpp").read_text()
-    )
     outcomes, folder = {}, tmp_path / "models"
-    for name in names:
+    for initial in string.ascii_lowercase:  # a few at a time, to spare the disk
         folder.mkdir()
-        shell.attempt([writer, "--arch", name, "--seed", "1", "--out", folder])
+        options = ["--arch", f"^{initial}", "--seed", "1", "--stdev", "0.5"]  # for peaked rows
+        shell.output([writer, *options, "--out", folder])
         for path in sorted(folder.glob("*.gguf")):
             stock = shell.attempt([reader, path], env={"GGML_NO_BACKTRACE": "1"})
             if stock.returncode:  # such as an encoder

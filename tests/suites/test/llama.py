@@ -1,5 +1,7 @@
 """A prebuilt llama-server on loopback, with and without the plug-in: the same text for a seed."""
 
+import base64
+
 import pytest
 
 from tests.llama_plugin import cases
@@ -39,6 +41,16 @@ def test_random_requests(server, env):
 
 def test_choices_on_two_threads(server, env):
     log = compare(server, tiny_model(), [cases.usual(n_cmpl=4)], env, "--parallel 4 --threads 2")
+    assert skipped_share(log) > 0.8
+
+
+def test_text_and_an_image_beside_a_projector(server, env, monkeypatch):
+    monkeypatch.setenv("LLAMA_MEDIA_MARKER", "<image>")
+    image = base64.b64encode(b"P6 16 16 255 " + bytes(range(256)) * 3).decode()
+    requests = [cases.usual(prompt={"prompt_string": "see <image> a", "multimodal_data": [image]})]
+    log = compare(
+        server, tiny_model(), [*requests, cases.usual()], env, f"--mmproj {tiny_model('clip')}"
+    )
     assert skipped_share(log) > 0.8
 
 
