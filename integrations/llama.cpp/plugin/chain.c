@@ -117,8 +117,6 @@ static lkp_role role_of(lkp_link *link, size_t vocab, llama_candidate *room)
     return LKP_UNKNOWN;
 }
 
-/* It is read once, and added by us: on a list that is not the whole vocabulary, llama.cpp's own
- * searches for each id, and drops all but the first bias of a token. */
 static bool read_bias(lkp_chain *chain, const lkp_link *link, llama_candidate *room)
 {
     probe_all(link, chain->vocab, false, room);
@@ -137,7 +135,18 @@ static bool read_bias(lkp_chain *chain, const lkp_link *link, llama_candidate *r
         chain->bias_ids[i] = room[i].id;
         chain->biases[i] = room[i].logit;
     }
+    /* Large biases of one token that cancel would wipe its logit out, and so be no mere sum. */
+    const float third = 1.0F / 3;
+    for (size_t i = 0; i < chain->vocab; i++)
+        room[i] = (llama_candidate){(int32_t)i, third, 0};
+    lkp_link_apply(link, &(llama_candidates){room, chain->vocab, -1, false});
+    for (size_t i = 0, next = 0; i < chain->vocab; i++) {
+        const bool is_biased = next < n && chain->bias_ids[next] == (int32_t)i;
+        if (fabsf(room[i].logit - (third + (is_biased ? chain->biases[next++] : 0))) > 0x1p-14F)
+            return false;
+    }
     chain->bias_count = n;
+    chain->bias = link;
     return true;
 }
 
@@ -150,7 +159,7 @@ static void find_cut(lkp_chain *chain, llama_candidate *room)
         if (link->role == LKP_LOWERS || link->role == LKP_DRY || link->role == LKP_TEMPERATURE)
             chain->has_edits = true;
         else if (link->role != LKP_OFF && (link->role != LKP_BIAS || chain->has_edits ||
-                                           chain->bias_ids || !read_bias(chain, link, room)))
+                                           chain->bias || !read_bias(chain, link, room)))
             return;
     }
 }

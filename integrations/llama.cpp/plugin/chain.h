@@ -39,7 +39,8 @@ typedef struct lkp_chain {
     size_t cut;
     bool has_edits; /* before the cut, other than the bias */
 
-    /* A logit bias that comes before any other edit. */
+    /* A logit bias that comes before any other edit, or NULL; and what it adds to each token. */
+    const lkp_link *bias;
     size_t bias_count;
     int32_t *bias_ids; /* ascending */
     float *biases;

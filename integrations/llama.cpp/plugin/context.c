@@ -191,6 +191,8 @@ void lkp_context_count(lkp_context *context, bool could, bool was_skipped, bool 
 {
     context->had_short_list |= could;
     context->had_whole_row |= !could;
+    if (context->stage == LKP_HEAD_UNSEEN && context->rows == 0)
+        say_why_not(context, "this model's graph has no node named result_output");
     if (!could && context->stage == LKP_HEAD_OPEN)
         say_why_not(context, "a request's samplers need every logit. Start them with a top-k");
     if (could && did) {

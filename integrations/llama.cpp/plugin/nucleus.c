@@ -4,6 +4,10 @@
 
 enum { BLOCK = 256 };
 
+/* llama.cpp orders equal logits in its own way, so a tie is left to it. But a wide nucleus nearly
+ * always has some among its least likely tokens, and those go in order of id. */
+#define LIGHTEST_TIE 1e-4F
+
 /* The sum that llama.cpp divides by, bit for bit: in float32, and in the row's order. It can be off
  * by more than the weight of a token at the nucleus's edge, so an exact sum would give other text.
  * A term below 2^-25 of the sum so far leaves that as it is, and so needs no exp. */
@@ -37,7 +41,7 @@ bool lkp_nucleus(lkp_scratch *scratch, float p, llama_candidates *list)
     size_t n = 0;
     if (lk_top_p(&row, scratch->workspace, p + 0x1p-12, 1, scratch->ids, 0, &n) != LK_OK ||
         lk_top_k(&row, scratch->workspace, n, true, scratch->ids, scratch->logits, &n) != LK_OK ||
-        !isfinite(scratch->logits[0]))
+        !(fabsf(scratch->logits[0]) < LKP_GREATEST_LOGIT))
         return false;
 
     const float best = scratch->logits[0],
@@ -48,6 +52,9 @@ bool lkp_nucleus(lkp_scratch *scratch, float p, llama_candidates *list)
         sum += probabilities[kept] = expf(scratch->logits[kept] - best) / total;
     if (sum < p)
         return false;
+    for (size_t i = 0; i < kept && i + 1 < n && probabilities[i] > LIGHTEST_TIE; i++)
+        if (scratch->logits[i] == scratch->logits[i + 1])
+            return false;
     for (size_t i = 0; i < kept; i++) /* first, as a sampler of the program's may have reordered */
         scratch->ids[i] = list->data[scratch->ids[i]].id;
     for (size_t i = 0; i < kept; i++)

@@ -17,12 +17,16 @@ bool lkp_scratch_open(lkp_scratch *scratch, size_t vocab)
 {
     *scratch = (lkp_scratch){.vocab = vocab,
                              .candidates = malloc(vocab * sizeof(llama_candidate)),
+                             .in_place = malloc(vocab * sizeof(llama_candidate)),
                              .ids = malloc(vocab * sizeof(int32_t)),
                              .logits = malloc(vocab * sizeof(float)),
                              .row = malloc(vocab * sizeof(float)),
                              .allowed = malloc((vocab / 32 + 1) * sizeof(uint32_t))};
-    return scratch->candidates && scratch->ids && scratch->logits && scratch->row &&
-           scratch->allowed && lk_sampler_create(vocab, 0, &scratch->selector) == LK_OK &&
+    for (size_t i = 0; scratch->in_place && i < vocab; i++)
+        scratch->in_place[i] = (llama_candidate){(int32_t)i, 0, 0};
+    return scratch->candidates && scratch->in_place && scratch->ids && scratch->logits &&
+           scratch->row && scratch->allowed &&
+           lk_sampler_create(vocab, 0, &scratch->selector) == LK_OK &&
            lk_workspace_create(vocab, &scratch->workspace) == LK_OK;
 }
 
@@ -31,6 +35,7 @@ void lkp_scratch_close(lkp_scratch *scratch)
     lk_sampler_destroy(scratch->selector);
     lk_workspace_destroy(scratch->workspace);
     free(scratch->candidates);
+    free(scratch->in_place);
     free(scratch->ids);
     free(scratch->logits);
     free(scratch->row);
@@ -80,7 +85,7 @@ bool lkp_shortlist_prepare(lkp_scratch *scratch, lkp_chain *chain)
 
 static int compare_ids(const void *a, const void *b)
 {
-    return *(const int32_t *)a - *(const int32_t *)b; /* a candidate starts with its id too */
+    return ((const llama_candidate *)a)->id - ((const llama_candidate *)b)->id;
 }
 
 /* Lists what was asked for, best first, with biased logits. */
@@ -95,26 +100,31 @@ static bool list_best(lkp_scratch *scratch, const lkp_chain *chain, const lkp_so
         return false;
     if (source->output)
         lkp_output_logits(source->output, scratch->ids, n, scratch->logits);
+
+    /* llama.cpp's own bias runs on them in their places in the vocabulary. In a shorter list it
+     * would search for each id, and drop all but the first bias of a token. */
+    for (size_t i = 0; i < n; i++)
+        scratch->in_place[scratch->ids[i]].logit =
+            source->output ? scratch->logits[i]
+                           : ((const float *)source->row.logits)[scratch->ids[i]];
+    if (chain->bias)
+        lkp_link_apply(chain->bias,
+                       &(llama_candidates){scratch->in_place, scratch->vocab, -1, false});
     for (size_t i = 0; i < n; i++) {
-        const int32_t id = scratch->ids[i];
-        float logit = source->output ? scratch->logits[i] : ((const float *)source->row.logits)[id];
-        const int32_t *biased = chain->bias_count ? bsearch(&id, chain->bias_ids, chain->bias_count,
-                                                            sizeof id, compare_ids)
-                                                  : NULL;
-        logit += biased ? chain->biases[biased - chain->bias_ids] : 0;
-        if (!isfinite(logit))
+        scratch->candidates[i] = scratch->in_place[scratch->ids[i]];
+        if (!(fabsf(scratch->candidates[i].logit) < LKP_GREATEST_LOGIT))
             return false;
-        scratch->candidates[i] = (llama_candidate){id, logit, 0};
     }
     *list = (llama_candidates){scratch->candidates, n, -1, true};
     return true;
 }
 
-/* llama.cpp's sort leaves equal logits in an order that depends on the whole row. */
+/* llama.cpp's sort leaves equal logits in an order that depends on the whole row. Two biases of
+ * one token may also round so as to swap neighbours. */
 static bool has_tie(const llama_candidate *sorted, size_t n)
 {
     for (size_t i = 1; i < n; i++)
-        if (sorted[i].logit == sorted[i - 1].logit)
+        if (sorted[i].logit >= sorted[i - 1].logit)
             return true;
     return false;
 }
@@ -162,7 +172,7 @@ static bool settle(const lkp_chain *chain, float floor, llama_candidates *list)
     const float margin = cut->role == LKP_MIN_P ? (float)-cut->value : 0;
     size_t clear = 0; /* tokens that put the cut above the floor */
     for (size_t i = 0; i < list->size; i++) {
-        if (isnan(list->data[i].logit))
+        if (!(list->data[i].logit < LKP_GREATEST_LOGIT))
             return false;
         clear += list->data[i].logit - margin > rest.logit;
     }

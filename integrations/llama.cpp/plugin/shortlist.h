@@ -6,12 +6,16 @@
 #include "chain.h"
 #include "outputs.h"
 
+/* llama.cpp's sort of many candidates overflows at about 3e8, and what it then keeps is its own. */
+#define LKP_GREATEST_LOGIT 1e8F
+
 /* Memory for the steps of one context. Each array has an entry for each token. */
 typedef struct {
     size_t vocab;
     lk_sampler *selector; /* it holds no history and never draws */
     lk_workspace *workspace;
     llama_candidate *candidates;
+    llama_candidate *in_place; /* each at its id; only the logits change */
     int32_t *ids;
     float *logits, *row;
     uint32_t *allowed;

@@ -67,6 +67,8 @@ def test_a_draft_model(server, env):
         {"top_k": 0, "min_p": 0, "top_p": 0.9, "temperature": 1},
         {"presence_penalty": -30},
         {"backend_sampling": True},
+        {"logit_bias": [[token, bias] for token in range(300, 8000) for bias in (1e9, -1e9)]},
+        {"top_k": 0, "min_p": 0, "logit_bias": [[1000 + i, 1e9] for i in range(20)]},
     ],
     ids=" ".join,
 )
