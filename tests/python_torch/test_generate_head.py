@@ -156,7 +156,7 @@ def test_what_a_model_starts_to_do_to_its_logits_later_is_followed():
     def ban_through_a_view(module, inputs, output):
         output.logits[:, -1][:, before[0][3]] = -9
 
-    with model.register_forward_hook(ban_through_a_view), pytest.warns(match="after its head"):
+    with model.register_forward_hook(ban_through_a_view), pytest.warns(match="hooks"):
         assert assert_stocks_text(model, **SHORT) != before
     model.config.final_logit_softcapping = 1e-4
     assert assert_stocks_text(model, **SHORT) != before

@@ -11,7 +11,7 @@ import transformers
 from tiny import build, ids, state
 
 import logitkit as lk
-from logitkit.transformers import _model_head, enable, generate
+from logitkit.transformers import _model_head, disable, enable, generate
 
 pytestmark = pytest.mark.filterwarnings("error:head=True")
 
@@ -133,6 +133,11 @@ def changed_in_place(model):
     return model
 
 
+def compiled(model):
+    model.compile(backend="eager")
+    return model
+
+
 def huge(model):
     model.lm_head.weight.data[7] = 1e20
     return model
@@ -142,7 +147,9 @@ def huge(model):
     ("make", "arguments", "reason"),
     [
         (lambda: tiny("CohereForCausalLM", logit_scale=-1.0), {}, "after its head"),
-        (lambda: changed_in_place(tiny()), {}, "after its head"),
+        (lambda: changed_in_place(tiny()), {}, "hooks"),
+        (lambda: compiled(tiny()), {}, "compiled"),
+        (tiny, {"compile_config": transformers.CompileConfig()}, "compiled"),
         (lambda: hooked(tiny()), {}, "hooks"),
         (lambda: huge(tiny()), {}, "1e12"),
         (tiny, {"logits_processor": [lambda _, scores: -scores]}, "processors"),
@@ -153,6 +160,8 @@ def huge(model):
     ids=[
         "a negative scale",
         "a view",
+        "compiled",
+        "auto-compiled",
         "a hook",
         "a huge weight",
         "a processor",
@@ -217,7 +226,7 @@ def test_an_index_is_built_once_leaves_no_trace_and_dies_with_its_model(seen):
 
 def test_what_a_forward_pass_notes_in_the_model_stays_there():
     model = tiny()
-    model.register_forward_hook(lambda module, *_: setattr(module, "noted", 7))
+    model.register_forward_pre_hook(lambda module, *_: setattr(module, "noted", 7))
     generate(model, **SHORT, head=True)
     assert model.noted == 7
 
@@ -240,6 +249,16 @@ def test_changed_weights_get_a_new_index(seen, change, dtype):
     assert model.generate(**SHORT).tolist() != before.tolist()
     assert products(seen, model, **SHORT) == 0
     assert len(seen["built"]) == 2
+
+
+def test_a_write_of_the_same_weights_keeps_the_index_and_disable_frees_it(seen):
+    model = tiny()
+    for _ in range(4):
+        assert products(seen, model, **SHORT) == 0
+        model.load_state_dict(model.state_dict())
+    disable(model)
+    gc.collect()
+    assert [head() for head in seen["built"] + seen["opened"]] == [None]
 
 
 def test_weights_that_change_during_a_call_are_followed():

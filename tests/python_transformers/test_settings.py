@@ -109,6 +109,16 @@ def test_beams_stop_as_transformers_own_do(model):
     assert len(same_as_stock(model, **SHORT, num_beams=2, stopping_criteria=[third])[0]) == 6
 
 
+@pytest.mark.skipif(VERSION < (5, 27), reason="this transformers has no way out of a dead end")
+def test_a_constraint_by_prefix_outranks_the_forced_tokens_and_bans_before_it(model):
+    mask = transformers.PrefixConstrainedLogitsProcessor(lambda *_: [5, 9], 1)
+    for settings in {"forced_eos_token_id": 7}, {"sequence_bias": {(5,): -np.inf, (9,): -np.inf}}:
+        assert set(same_as_stock(model, **SHORT, **settings, logits_processor=[mask])[0][3:]) <= {
+            5,
+            9,
+        }
+
+
 def test_a_sampler_takes_more_spellings_than_transformers(model):
     greedy = tokens(model.generate, **SHORT, repetition_penalty=2.0, sequence_bias=[[[7], 1.0]])
     spelt = {"repetition_penalty": 2, "sequence_bias": [((7,), 1)], "bad_words_ids": []}

@@ -5,8 +5,6 @@
 #include "shard/ranks.h"
 #include "support/runner.h"
 
-#include <stdlib.h>
-
 /* Machines need not be alike, so the ranks take the backends in turn. */
 static void select_backend(void *context, size_t rank)
 {

@@ -18,7 +18,7 @@ import transformers
 from .._binding.errors import UnsupportedError
 from .._config.generation import entries
 from .._config.layers import over_presets
-from . import _compat, _keywords, _loops
+from . import _compat, _keywords, _loops, _model_head
 from ._compat import KEYWORD
 from ._keywords import model_of
 from ._request import refuse, turned_on
@@ -75,13 +75,18 @@ def enable(target: Any, *, preset: str | list[str] | None = None, **settings: An
     model, settings = model_of(target), over_presets(preset, settings)
     settings = _keywords.from_tokenizer(getattr(target, "tokenizer", None), settings) | settings
     _keywords.check(model, settings)
-    disable(model)
+    _remove(model)
     model.generate = _Enabled(model, settings)
 
 
 def disable(target: Any) -> None:
     """Undoes `enable`, if it was called."""
     model = model_of(target)
+    _model_head.release(model)
+    _remove(model)
+
+
+def _remove(model: Any) -> None:
     if isinstance(enabled := vars(model).get("generate"), _Enabled):
         del model.generate
         vars(model.generation_config).update(enabled._before)

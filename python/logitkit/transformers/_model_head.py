@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import threading
 import warnings
 import weakref
@@ -58,11 +59,18 @@ class _Record:
 
 
 _records: weakref.WeakKeyDictionary[Any, _Record] = weakref.WeakKeyDictionary()
-_lock = threading.RLock()
+_locks: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # one for each layer
+os.register_at_fork(after_in_child=_locks.clear)  # the threads that held them are gone
 
 
 def explain(reason: object) -> None:
     warnings.warn(f"head=True gains nothing here: {reason}", stacklevel=1)
+
+
+def release(model: Any) -> None:
+    """Lets go of the index, and with it of weights that the model may since have replaced."""
+    for each in model.modules():
+        _records.pop(each, None)
 
 
 class Skipper:
@@ -71,9 +79,12 @@ class Skipper:
     def __init__(self, model: Any, config: Any, room: int, insists: bool) -> None:
         self._model, self._config, self._insists = model, config, insists
         self._layer = layer = _plain_layer(model)
+        self._lock = _locks.setdefault(layer, threading.Lock())
         self.vocab: int = layer.out_features
         if config.return_dict_in_generate and (config.output_logits or config.output_scores):
             raise NoGainError("output_logits and output_scores need whole rows")
+        if config.compile_config is not None:
+            raise NoGainError("the model is compiled")
         if not insists and (layer.weight.numel() < _LEAST_WEIGHTS or room < _LEAST_TOKENS):
             raise NoGainError("there is too little to gain")
         self._record: _Record | None = None
@@ -88,7 +99,7 @@ class Skipper:
             raise NoGainError(
                 f"for these settings and {len(samplers)} rows, whole rows are quicker"
             )
-        with _lock:
+        with self._lock:
             self._record = record = _record_of(self._model, self._layer)
         if record.failure or (not self._insists and record.share < _LEAST_SHARE):
             raise NoGainError(record.failure or "the LM head is too small a part of the model")
@@ -104,7 +115,7 @@ class Skipper:
         try:
             if unseen is None or unseen.hidden.ndim != 2:
                 raise NoGainError("the model does more after its head than scale, cap or bias it")
-            with _lock:
+            with self._lock:
                 head = self._head(unseen)
         except NoGainError as reason:
             if self._insists and not self._has_explained:
@@ -116,7 +127,7 @@ class Skipper:
 
     def forget(self) -> None:
         """The weights have changed in the middle of the call."""
-        with _lock:
+        with self._lock:
             self._record = _renew(self._model, self._layer)
 
     def _head(self, unseen: Pending) -> Head:
@@ -200,9 +211,19 @@ def _plain_layer(model: Any) -> torch.nn.Linear:
         layer = model.get_output_embeddings()
     except (AttributeError, NotImplementedError):
         layer = None
-    is_plain = type(layer) is torch.nn.Linear and any(each is layer for each in model.modules())
-    if not is_plain or layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer):
-        raise NoGainError("the model's head is not a plain Linear without hooks")
+    path = next((name for name, each in model.named_modules() if each is layer), None)
+    if path is None or type(layer) is not torch.nn.Linear:
+        raise NoGainError("the model's head is not a plain Linear")
+    # Each of these would see logits that hold no numbers, or would bypass our copy of the model.
+    parts = path.split(".")
+    for each in (model.get_submodule(".".join(parts[:n])) for n in range(len(parts) + 1)):
+        if (
+            each._forward_hooks
+            or each._compiled_call_impl
+            or "forward" in vars(each)
+            or layer._forward_pre_hooks
+        ):
+            raise NoGainError("the model or its head has hooks, is compiled or has a new forward")
     weight = layer.weight
     is_float = weight.dtype in (torch.float32, torch.bfloat16, torch.float16)
     if type(weight) is not torch.nn.Parameter or not (is_float and weight.is_cpu):
@@ -231,8 +252,10 @@ def _projection(layer: torch.nn.Linear) -> bytes:
 
 def _record_of(model: Any, layer: torch.nn.Linear) -> _Record:
     record = _records.get(layer)
-    is_current = record is not None and record.version == _version(layer)
-    if record and is_current and (not record.head or record.projection == _projection(layer)):
+    if record and record.head:  # a write may have left the values as they were
+        if record.version[:-1] == _version(layer)[:-1] and record.projection == _projection(layer):
+            return record
+    elif record and record.version == _version(layer):
         return record
     return _renew(model, layer)
 

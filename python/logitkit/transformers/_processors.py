@@ -152,7 +152,8 @@ def _passes(settings: Settings, processors: list[Any]) -> bool:
     """Whether a setting gives the same after these processors as before them. A constraint by
     prefix lifts the bans before it when they leave it no token, so bans do not pass that."""
     has_prefix = any(type(each).__name__.startswith("Prefix") for each in processors)
-    blocked = {*WARPERS, *(_BANS if has_prefix else ())}
+    blocked = {*WARPERS, "forced_bos_token_id", "forced_eos_token_id"}
+    blocked |= {*_BANS, "sequence_bias", "suppress_tokens"} if has_prefix else set()
     return not processors or (all(map(is_mask, processors)) and blocked.isdisjoint(settings))
 
 
