@@ -4,8 +4,6 @@
 
 #include "base/doubles.h"
 
-#include <logitkit/head.h>
-
 /* Only a first guess: min-p keeps about ten tokens of a usual row. */
 #define USUAL_SURVIVORS ((size_t)16)
 
@@ -119,8 +117,6 @@ void lk_plan_make(const lk_sampler *s, lk_plan *plan)
 #define HOTTEST_DRAW 0.75
 #define HOTTEST_CUT 0.5
 
-#define MOST_STATES ((size_t)16)
-
 /* To find a cut at a count, so many tokens are scored for each that it keeps. */
 #define SCORED_FOR_EACH ((size_t)3)
 #define SCORED_FOR_BEST ((size_t)48) /* to find the best logit, and most of the weight */
@@ -155,25 +151,8 @@ lk_screening lk_plan_screening(const lk_sampler *s, const lk_plan *plan, bool on
     return (lk_screening){count <= few ? for_count : 0, false};
 }
 
-/* A scattered row costs about seven times its share of the whole product, and a screen a sixth of
- * that product. */
-#define CHEAPER_THAN_A_SCREEN(vocab) ((vocab) / 40)
-
 /* With no screen to choose, even a long list is quicker than the whole row. */
 size_t lk_most_unscreened(const lk_sampler *s, lk_screening screening)
 {
-    return screening.first ? CHEAPER_THAN_A_SCREEN(s->vocab) : s->vocab / 2;
-}
-
-/* A batch shares the product's reading of the weights, and the screen, but no scoring. */
-bool lk_head_pays(const lk_sampler *s, size_t states)
-{
-    if (!s || states == 0 || states > MOST_STATES)
-        return false;
-    lk_plan plan;
-    lk_plan_make(s, &plan);
-    const lk_screening screening = lk_plan_screening(s, &plan, !lk_draw_reads_survivors(s));
-    const lk_stored_list *allowed = &s->lists[LK_LIST_ALLOWED_IDS];
-    return (screening.first && (states == 1 || !screening.by_weight)) ||
-           (lk_index_of(allowed) && allowed->n <= CHEAPER_THAN_A_SCREEN(s->vocab));
+    return screening.first ? LK_CHEAPER_THAN_A_SCREEN(s->vocab) : s->vocab / 2;
 }

@@ -88,6 +88,10 @@ typedef struct {
 
 lk_screening lk_plan_screening(const lk_sampler *s, const lk_plan *plan, bool only_draws);
 
+/* A scattered row costs about seven times its share of the whole product, and a screen a sixth of
+ * that product. */
+#define LK_CHEAPER_THAN_A_SCREEN(vocab) ((vocab) / 40)
+
 /* The most tokens that a bitmask or a list may allow, to be scored with no screen. */
 size_t lk_most_unscreened(const lk_sampler *s, lk_screening screening);
 
