@@ -167,11 +167,11 @@ class Bench:
             c.step_on_rows(sampler, logits.data_ptr(), n, draws.ctypes, wanted.ctypes)
 
         by_peer = by_torch if case.type == "float32" else c.step_by_product
-        random, pool = np.random.default_rng(0), model.states[case.states]
+        random = np.random.default_rng(0)
+        pool = random.permutation(model.states[case.states])  # a stride would follow the passages
         turns = []
         for turn in range(-2, self.args.turns):  # the first allocate, and check the scorer
-            spread = (turn + np.arange(n) * self.args.turns) * len(pool) // (n * self.args.turns)
-            states[:], draws[:] = pool[spread], random.random(n)
+            states[:], draws[:] = pool[(turn * n + np.arange(n)) % len(pool)], random.random(n)
             theirs = self.cold(case.threads, by_peer, product, *given, wanted.ctypes.data)
             ours = self.cold(case.threads, c.step_by_head, screened, *given, tokens.ctypes.data)
             alone = 1 - 1e3 * c.shared_seconds(screened) / ours

@@ -56,20 +56,38 @@ lk_status lk_query_score(lk_head_query *q, const int32_t *ids, size_t n)
     return score_pending(q, lk_query_claim(q, ids, n, q->scored));
 }
 
+/* Straight into place: lists of V ids and a copy would add to a time that memory limits. */
+static lk_status score_range(void *job, size_t part, size_t first, size_t end)
+{
+    (void)part;
+    const lk_head_query *q = job;
+    for (; first < end; first += SCORED_AT_ONCE) {
+        int32_t ids[SCORED_AT_ONCE];
+        for (size_t i = 0; i < SCORED_AT_ONCE; i++)
+            ids[i] = (int32_t)(first + i);
+        if (!call_scorer(q, ids, lk_least(end - first, SCORED_AT_ONCE), q->products + first))
+            return LK_ERR_CALLBACK;
+    }
+    return LK_OK;
+}
+
 lk_status lk_query_score_all(lk_head_query *q)
 {
-    size_t count = 0;
-    for (size_t first = 0; first < q->source.count; first += 32) {
-        const size_t n = lk_least(q->source.count - first, 32);
-        const uint32_t scored = q->scored[first / 32];
-        for (size_t i = 0; scored == 0 && i < n; i++) /* the usual case, in vectors */
-            q->pending[count + i] = (int32_t)(first + i);
-        count += scored == 0 ? n : 0;
-        for (size_t i = 0; scored != 0 && i < n; i++) {
-            q->pending[count] = (int32_t)(first + i);
-            count += !(scored >> i & 1);
+    const size_t vocab = q->source.count;
+    const size_t bitmap_size = lk_words(vocab) * sizeof *q->scored;
+    if (q->report.scored == 0 && !q->bounded) {
+        lk_status status = lk_share_out(&q->options.threads, vocab, SCORE_GRAIN, score_range, q);
+        if (status == LK_OK) {
+            memset(q->scored, 0xff, bitmap_size);
+            q->report.scored = vocab;
         }
-        q->scored[first / 32] = UINT32_MAX;
+        return status;
     }
+    size_t count = 0;
+    for (size_t id = 0; id < vocab; id++) {
+        q->pending[count] = (int32_t)id;
+        count += !lk_bit(q->scored, id);
+    }
+    memset(q->scored, 0xff, bitmap_size);
     return score_pending(q, count);
 }
