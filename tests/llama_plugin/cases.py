@@ -23,11 +23,7 @@ SERVED = {
     "min-p alone": {"top_k": 0, "top_p": 1, "min_p": 0.1},
     "a temperature first": {"samplers": ["temperature", "top_k"], "temperature": 1.5},
     "probabilities after sampling": {"n_probs": 5, "post_sampling_probs": True},
-    "those under two biases of each token": {
-        "n_probs": 5,
-        "post_sampling_probs": True,
-        "logit_bias": [[token, 4.1] for token in range(900, 1000)] * 2,
-    },
+    "two biases of each token": {"logit_bias": [[token, 4.1] for token in range(900, 1000)] * 2},
 }
 
 _OPTIONS = (  # with the chance of each

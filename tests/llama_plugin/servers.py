@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import re
 import socket
@@ -80,6 +81,15 @@ def serve(command, model, flags="", env=None):
             server.log = Path(log.name).read_text(errors="replace")
 
 
+def _agree(theirs, mine):
+    """Equal, but for the rounding of probabilities: ggml sums a repacked row in its own order."""
+    if isinstance(theirs, dict) and isinstance(mine, dict):
+        return _agree([*theirs.items()], [*mine.items()])
+    if isinstance(theirs, list | tuple) and isinstance(mine, list | tuple):
+        return len(theirs) == len(mine) and all(map(_agree, theirs, mine))
+    return math.isclose(theirs, mine, rel_tol=1e-4) if isinstance(mine, float) else theirs == mine
+
+
 def compare(program, model, requests, env, flags=""):
     """Fails unless each request gets the same from the program with this environment as with
     LOGITKIT_SAMPLER=stock and no preloading. Returns the former's log."""
@@ -88,7 +98,7 @@ def compare(program, model, requests, env, flags=""):
         serve([program], model, flags, env) as ours,
     ):
         replies = [(stock.results(**fields), ours.results(**fields), fields) for fields in requests]
-    differing = [(theirs, mine, fields) for theirs, mine, fields in replies if theirs != mine]
+    differing = [(f, theirs, mine) for theirs, mine, f in replies if not _agree(theirs, mine)]
     assert not differing, f"{len(differing)} of {len(replies)} differ, such as {differing[0]}"
     assert sum(bool(theirs[0]["error"]) for theirs, _, _ in replies) <= len(replies) // 10, replies
     return ours.log

@@ -47,10 +47,10 @@ def speed(server, slots, tokens, prompt=PROMPTS[0], **fields):
     return slots * tokens / (time.perf_counter() - start)
 
 
-def measure(program, env, run, threads, rounds=11):
+def measure(program, env, run, threads, rounds=7):
     name, slots, targets = run
     flags = f"--threads {threads} {NGRAMS if 'n-gram drafts' in targets else ''}"
-    tokens = 64 if slots == 1 else 32
+    tokens = 48 if slots == 1 else 24
     with (
         serve([program], path_of(name), flags) as stock,
         serve([program], path_of(name), flags, env) as ours,

@@ -194,7 +194,8 @@ void lkp_context_count(lkp_context *context, bool could, bool was_skipped, bool 
     if (context->stage == LKP_HEAD_UNSEEN && context->rows == 0)
         say_why_not(context, "this model's graph has no node named result_output");
     if (!could && context->stage == LKP_HEAD_OPEN)
-        say_why_not(context, "a request's samplers need every logit. Start them with a top-k");
+        say_why_not(context, "a request's samplers need every logit. They would not with a top-k "
+                             "of up to 100 first, and no penalty that raises logits");
     if (could && did) {
         context->misses -= context->misses < HIT_WORTH ? context->misses : HIT_WORTH;
     } else if (could && was_skipped && ++context->misses > MOST_MISSES) {

@@ -1,4 +1,8 @@
 plugin_link_args = ['-Wl,-Bsymbolic', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map']
+plugin_home = get_option('libdir')
+if get_option('python')
+  plugin_home = import('python').find_installation().get_install_dir(pure: false)
+endif
 
 # It holds its own copy of the core, so that LD_PRELOAD needs one file and no search path.
 # llama.cpp's exceptions pass through the hooks.
@@ -14,6 +18,6 @@ llama_plugin = shared_library(
   gnu_symbol_visibility: 'hidden',
   dependencies: [libm, sleef, dependency('threads'), cc.find_library('dl', required: false)],
   install: true,
-  install_dir: get_option('python') ? import('python').find_installation().get_install_dir(pure: false) / 'logitkit' : get_option('libdir'),
+  install_dir: plugin_home / 'logitkit', # nothing links to it
   install_tag: get_option('python') ? 'python-runtime' : 'runtime',
 )
