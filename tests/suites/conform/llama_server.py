@@ -175,7 +175,8 @@ def test_every_architecture(env, record, tmp_path):
             if stock.returncode:  # such as an encoder
                 outcomes[path.stem] = "llama.cpp cannot generate from it"
                 continue
-            ours = shell.attempt([reader, path], env=env)
+            # Many have the same LM head, and one's index would suit another's states badly.
+            ours = shell.attempt([reader, path], env={**env, "LLAMA_CACHE": folder / path.stem})
             record(
                 path.stem, "passed" if ours.stdout == stock.stdout else "failed", ours.stderr[-999:]
             )

@@ -71,7 +71,8 @@ def test_the_shared_libraries_export_what_the_headers_declare_and_no_more(prefix
     headers = "".join(header.read_text() for header in prefix.glob("include/logitkit/*.h"))
     declared = set(re.findall(r"^LK_(?:API|CHECKED) [^(;]*\b(lk_\w+)\(", headers, re.MULTILINE))
     assert "lk_sample" in declared
-    linked = set(prefix.glob("lib/*.so")) - {prefix / "lib/liblogitkit-llama.so"}  # it is preloaded
+    assert (prefix / "lib/logitkit/liblogitkit-llama.so").exists()  # preloaded, and never linked
+    linked = prefix.glob("lib/*.so")
     assert {name for it in linked for name in engine.symbols(it, "-D")} == declared
 
 
