@@ -35,7 +35,7 @@ if __name__ == "__main__":
         speed(llm)
     cases = []
     for name, options in SETTINGS.items():
-        rounds = [[speed(llm, seed=seed, **options) for llm in both] for seed in range(11)]
+        rounds = [[speed(llm, seed=seed, **options) for llm in both] for seed in range(7)]
         stock, own = map(statistics.median, zip(*rounds, strict=True))
         ratio = statistics.median(ours / theirs for theirs, ours in rounds)
         cases.append({"settings": name, "stock": stock, "logitkit": own, "times": ratio})
