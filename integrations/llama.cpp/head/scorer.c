@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { ROWS_AHEAD = 4, BYTES_A_RUN = 16384, CACHE_LINE = 64 };
+enum { ROWS_AHEAD = 2, PAGES_AHEAD = 8, BYTES_A_RUN = 16384, CACHE_LINE = 64 };
 
 /* ---- States -------------------------------------------------------------- */
 
@@ -102,13 +102,20 @@ void lk_llama_scorer_score(const lk_llama_scorer *scorer, const void *blocks, co
 {
     /* Scattered rows are prefetched in runs, so that the CPU looks their pages up side by side. */
     const bool scattered = n > 0 && (size_t)(ids[n - 1] - ids[0]) >= 2 * n;
-    const size_t run = scattered ? BYTES_A_RUN / scorer->row_size + 1 : 1;
+    const size_t run = BYTES_A_RUN / scorer->row_size + 1;
     for (size_t i = 0, fetched = 0, next_run = 0; i < n; i++) {
-        if (i == next_run) {
+        if (scattered && i == next_run) {
             next_run += run;
-            for (; fetched < n && fetched < next_run + (scattered ? run : ROWS_AHEAD); fetched++)
+            for (; fetched < n && fetched < next_run + run; fetched++)
                 prefetch_row(row_of(scorer, (size_t)ids[fetched]), scorer->row_size);
         }
+#if defined(__GNUC__)
+        if (!scattered && i + PAGES_AHEAD < n) { /* in a stream, the first cache is quicker */
+            for (size_t at = 0; at < scorer->row_size; at += CACHE_LINE)
+                __builtin_prefetch(row_of(scorer, (size_t)ids[i + ROWS_AHEAD]) + at);
+            __builtin_prefetch(row_of(scorer, (size_t)ids[i + PAGES_AHEAD]));
+        }
+#endif
         scorer->dot((int)scorer->width, &logits[i], 0, row_of(scorer, (size_t)ids[i]), 0, blocks, 0,
                     1);
         if (scorer->bias)
