@@ -14,7 +14,7 @@ enum { BLOCK = 256 };
 static float total_as_in_llama(const float *logits, size_t n, float best)
 {
     const float ln_negligible = -17.5F;
-    float total = 0, gaps[BLOCK];
+    float total = 0, gaps[BLOCK] = {0};
     for (size_t start = 0; start < n; start += BLOCK) {
         /* Which terms count cannot be predicted, so they are gathered without a branch. */
         const float floor = total > 0 ? logf(total) + ln_negligible : -INFINITY;
