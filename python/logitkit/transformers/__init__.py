@@ -9,7 +9,6 @@ replaces those that `_processors` can read. What we do not recognise runs as tra
 
 import copy
 import inspect
-from collections.abc import Container
 from contextvars import ContextVar
 from typing import Any
 
@@ -18,9 +17,9 @@ import transformers
 from .._binding.errors import UnsupportedError
 from .._config.generation import entries
 from .._config.layers import over_presets
-from . import _compat, _keywords, _loops, _model_head
+from . import _compat, _keywords, _loops, _model_head, _pipelines
 from ._compat import KEYWORD
-from ._keywords import model_of
+from ._keywords import model_of, without
 from ._request import refuse, turned_on
 
 __all__ = ["disable", "enable", "generate", "generate_arguments"]
@@ -62,7 +61,7 @@ def generate_arguments(
     theirs, ours = _keywords.split(model, keywords)
     if obstacle := _keywords.obstacle(model):
         refuse(turned_on(ours, keywords.get("do_sample") is not False), obstacle)
-        return _without(keywords, ours)
+        return without(keywords, ours)
     return theirs | {KEYWORD: _Request(ours)}
 
 
@@ -89,7 +88,8 @@ def disable(target: Any) -> None:
 def _remove(model: Any) -> None:
     if isinstance(enabled := vars(model).get("generate"), _Enabled):
         del model.generate
-        vars(model.generation_config).update(enabled._before)
+        for key, value in enabled._before.items():
+            setattr(model.generation_config, key, value)
         if enabled._own:
             model.generate = enabled._own
 
@@ -109,15 +109,11 @@ class _Request:
         return _Request, (self.settings,)
 
 
-def _without(keywords: dict[str, Any], keys: Container[str]) -> dict[str, Any]:
-    return {key: value for key, value in keywords.items() if key not in keys}
-
-
 def _run(generate: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     """Runs a `generate`. One that never builds transformers' processors has ignored us."""
     request, config = keywords.get(KEYWORD), keywords.get("generation_config")
     if request and config is not None:  # transformers deprecates keywords beside a config
-        keywords = _without(keywords, [KEYWORD]) | {"generation_config": copy.copy(config)}
+        keywords = without(keywords, [KEYWORD]) | {"generation_config": copy.copy(config)}
         setattr(keywords["generation_config"], KEYWORD, request)
     output = generate(*arguments, **keywords)
     if request and not request.has_arrived:
@@ -126,8 +122,6 @@ def _run(generate: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     return output
 
 
-# The pipeline that is running, and the keywords that its user gave.
-_pipeline_call: ContextVar[tuple[Any, dict[str, Any]] | None] = ContextVar("call", default=None)
 _is_healing: ContextVar[bool] = ContextVar("is_healing", default=False)
 
 
@@ -157,68 +151,23 @@ class _Enabled:
         if earlier := keywords.pop(KEYWORD, None) or getattr(config, KEYWORD, None):
             earlier.has_arrived = True  # it is from generate_arguments, and joins our settings
             keywords = earlier.settings | keywords
-        given = _without_pipeline_defaults(self._model, keywords)
+        given = _pipelines.without_defaults(self._model, keywords)
         given = over_presets(given.pop("preset", None), given)
         in_config = entries(given.pop("generation_config", None) or {})
         # From the weakest: a pipeline's defaults, enable's settings, and what the call gives.
-        keywords = _without(keywords, ["preset"]) | _without(self._settings, in_config) | given
+        keywords = without(keywords, ["preset"]) | without(self._settings, in_config) | given
         if "max_length" in self._settings and "max_new_tokens" not in {*given, *in_config}:
             keywords["max_new_tokens"] = self._settings.get("max_new_tokens")  # not a default's
         return _run(run, arguments, generate_arguments(self._model, **keywords))
 
 
-def _run_pipeline(run: Any, pipeline: Any, *arguments: Any, **keywords: Any) -> Any:
-    """Notes what the user gave, before the pipeline adds its defaults."""
-    nested = keywords.get("generate_kwargs") or {}
-    given = {
-        **_compat.given_when_built(pipeline),
-        **keywords,
-        **(keywords.get("forward_params") or {}),
-        **nested,
-    }
-    if KEYWORD in given:
-        own = _in_place_of_defaults(model_of(pipeline), given)
-        keywords |= {"generate_kwargs": own | nested} if KEYWORD in nested else own
-    return _with(_pipeline_call, (pipeline, given), run, pipeline, *arguments, **keywords)
-
-
-def _in_place_of_defaults(model: Any, given: dict[str, Any]) -> dict[str, Any]:
-    """Under `generate_arguments`, a pipeline samples as its model does, and not at its own 0.7."""
-    is_enabled = isinstance(vars(model).get("generate"), _Enabled)
-    if "temperature" in _keywords.own_parameters(model):  # Whisper, where it turns sampling on
-        return {}
-    own = entries(model.generation_config) | (model.generate._settings if is_enabled else {})
-    unset = {"do_sample": False, "temperature": None, "num_beams": 1}
-    taken = {*given, *entries(given.get("generation_config") or {})}
-    return _without({key: own.get(key, value) for key, value in unset.items()}, taken)
-
-
-def _without_pipeline_defaults(model: Any, keywords: dict[str, Any]) -> dict[str, Any]:
-    """A pipeline passes its defaults as keywords or, before transformers 5.20, as a config."""
-    pipeline, given = _pipeline_call.get() or (None, {})
-    if pipeline is None or not any(each is model for each in pipeline.model.modules()):
-        return dict(keywords)
-    defaults = _without(_compat.defaults_of(pipeline), given)
-    own = {
-        key: value
-        for key, value in keywords.items()
-        if key not in defaults or value != defaults[key]
-    }
-    if "generation_config" in given or own.get("generation_config") is vars(pipeline).get(
-        "generation_config"
-    ):
-        own["generation_config"] = given.get("generation_config")
-    return own
-
-
-def _with(
-    variable: ContextVar[Any], value: Any, run: Any, /, *arguments: Any, **keywords: Any
-) -> Any:
-    before = variable.set(value)
+def _heal_tokens(run: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Token healing calls `generate` to mend the prompt, which is no output of the caller's."""
+    before = _is_healing.set(True)
     try:
         return run(*arguments, **keywords)
     finally:
-        variable.reset(before)
+        _is_healing.reset(before)
 
 
 def _batch_continuously(
@@ -239,8 +188,7 @@ _wrapping = _compat.Wrapping(
     sample=_loops.sample,
     search_beams=_loops.search_beams,
     verify_drafts=_loops.verify_drafts,
-    # Token healing calls `generate` to mend the prompt, which is no output of the caller's.
-    heal_tokens=lambda *arguments, **keywords: _with(_is_healing, True, *arguments, **keywords),
+    heal_tokens=_heal_tokens,
     batch_continuously=_batch_continuously,
-    run_pipeline=_run_pipeline,
+    run_pipeline=_pipelines.run_pipeline,
 )

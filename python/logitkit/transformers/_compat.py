@@ -106,13 +106,14 @@ def has_own_loop(model: Any) -> bool:
     return type(model)._sample is not GenerationMixin._sample
 
 
-def given_when_built(pipeline: Any) -> Mapping[str, Any]:
+def given_when_built(pipeline: Any) -> dict[str, Any]:
     """The settings that `pipeline(...)` was given. Before 5.20 it does not keep them apart."""
     return dict(getattr(pipeline, "_generate_kwargs", {}))
 
 
 def defaults_of(pipeline: Any) -> dict[str, Any]:
-    return dict(vars(getattr(pipeline, "_default_generation_config", None) or GenerationConfig()))
+    """Those that it passes as keywords. Before 5.20 it passes a config of its own instead."""
+    return dict(getattr(pipeline, "_generation_defaults", {}))
 
 
 def with_draft_processors(running: Any, model: Any, processors: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import inspect
 import numbers
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from transformers import GenerationMixin, Pipeline
@@ -19,6 +19,10 @@ from ._request import OUR_KEYS, THEIR_KEYS
 
 # None turns any setting off, but transformers computes with these.
 _OFF = {"do_sample": False, "num_beams": 1, "num_return_sequences": 1, "min_length": 0}
+
+
+def without(keywords: dict[str, Any], keys: Container[str]) -> dict[str, Any]:
+    return {key: value for key, value in keywords.items() if key not in keys}
 
 
 def model_of(target: Any) -> Any:
@@ -112,7 +116,7 @@ def check(model: Any, settings: Mapping[str, Any]) -> None:
         *OUR_KEYS,
         *THEIR_KEYS,
         *own_parameters(model),
-        *vars(model.generation_config or object),
+        *getattr(getattr(model, "generation_config", None), "__dict__", ()),
     }
     for key in settings.keys() - known:
         raise TypeError(unknown("setting", key, OUR_KEYS | THEIR_KEYS))
