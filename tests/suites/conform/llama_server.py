@@ -119,6 +119,12 @@ def test_a_repacked_lm_head(head, tied, env, tmp_path):
     assert "(repacked " in log and _shown(log) > 0.6
 
 
+@pytest.mark.parametrize("head", ["q4_0", "q4_1", "q5_k", "iq4_xs", "f16", "bf16"])
+def test_another_type_of_lm_head(head, env, tmp_path):
+    reader = program(tmp_path, [llama.prefix() / "include"], llama.prefix() / "lib")
+    assert _shown(run_both([reader, tiny_model(head=head)], env)) > 0.6
+
+
 @pytest.mark.parametrize("shared", ["ON", "OFF"])
 def test_a_source_build(shared, tmp_path):
     options = f"-DBUILD_SHARED_LIBS={shared}", llama.WITH_LOGITKIT

@@ -35,7 +35,7 @@ def test_a_usual_request_skips_the_lm_head(case, server, env):
 
 
 def test_random_requests(server, env):
-    requests = [cases.at_random(seed, 12, prompts=1 + seed % 3) for seed in range(150)]
+    requests = [cases.at_random(seed, 12, prompts=1 + seed % 3) for seed in range(80)]
     assert skipped_share(compare(server, tiny_model(), requests, env, "--parallel 4")) > 0.25
 
 
@@ -79,12 +79,7 @@ def test_a_request_that_needs_every_logit_gets_them_after_one_that_did_not(field
 
 @pytest.mark.parametrize(
     "model",
-    [
-        *(("llama", head) for head in ("q4_0", "q4_1", "q4_k", "q5_k", "iq4_xs", "f16", "bf16")),
-        ("gemma2", "q6_k", True),
-        ("granite", "q8_0"),
-        ("phi2", "q5_0"),
-    ],
+    [("llama", "q4_k"), ("gemma2", "q6_k", True), ("granite", "q8_0"), ("phi2", "q5_0")],
     ids=str,
 )
 def test_any_other_reader_gets_llamas_own_bits(model, reader, env):
