@@ -96,13 +96,13 @@ class Draw:
         if self._staying:
             scores = self._staying(input_ids, scores).float()
         rows = scores.numpy(force=not scores.is_cpu or scores.requires_grad)  # forcing is slow
+        self.samplers = self.samplers or self._make_samplers(rows.shape[1])
         if self.scores is not None:
-            self.samplers = self.samplers or self._make_samplers(rows.shape[1])
             shown = torch.from_numpy(rows.copy())
             for index in set(range(len(rows))) - self.padded:
                 shown[index] = torch.from_numpy(_processed(self.samplers[index], rows[index]))
             self.scores += ((shown.log_softmax(1) if self._normalize else shown).to(scores),)
-        return self._draw(rows)
+        return self._draw(lambda index, sampler: sampler.sample(rows[index], accept=True))
 
     def _draw_screened(
         self, input_ids: torch.Tensor, rows: list[Any], scores: torch.Tensor, skipper: Skipper
@@ -124,16 +124,11 @@ class Draw:
             row = row if masks[index] is None else np.where(masks[index], row, np.float32(-np.inf))
             return sampler.sample(row, accept=True)
 
+        return self._draw(draw)
+
+    def _draw(self, draw: Callable[[int, Sampler], int]) -> list[int]:
         self.latest = [
             0 if index in self.padded else draw(index, sampler)
-            for index, sampler in enumerate(self.samplers)
-        ]
-        return self.latest
-
-    def _draw(self, rows: Any) -> list[int]:
-        self.samplers = self.samplers or self._make_samplers(len(rows[0]))
-        self.latest = [
-            0 if index in self.padded else sampler.sample(rows[index], accept=True)
             for index, sampler in enumerate(self.samplers)
         ]
         return self.latest

@@ -94,8 +94,9 @@ class Skipper:
 
     def prepare(self, samplers: list[Sampler], is_masked: bool) -> None:
         """Builds no index for a call that could not use it."""
-        greedy = Sampler(self.vocab, seed=0, temperature=0)  # a mask may make any settings pay
-        if not all(Head.pays(greedy if is_masked else each, len(samplers)) for each in samplers):
+        # A mask may make any settings pay, so then only the size of the batch can rule it out.
+        judged = [Sampler(self.vocab, seed=0, temperature=0)] if is_masked else samplers
+        if not all(Head.pays(each, len(samplers)) for each in judged):
             raise NoGainError(
                 f"for these settings and {len(samplers)} rows, whole rows are quicker"
             )
