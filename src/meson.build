@@ -34,7 +34,7 @@ if get_option('simde')
       native_sources += source
     endif
   endforeach
-  simde_args = float_args + ['-I' + meson.project_source_root() / 'tests/simde', '-Wno-psabi']
+  simde_args = float_args + ['-I' + meson.project_source_root() / 'tests/builds/simde', '-Wno-psabi']
   simde_args += ['-mavx2', '-mfma', '-mf16c', '-mpopcnt']
   simde_args += '-O1' # gcc takes minutes over the unrolled emulation at -O3
   parts = {'core': [native_sources, float_args], 'emulated': [emulated_sources, simde_args]}

@@ -58,7 +58,7 @@ static inline vf64 cut_to_float(vf64 x)
  * A step of the polynomial rounds to a float by adding half its last place and cutting. That half
  * is part of the coefficient, except in C2's step, whose result lies on both sides of 1/4. One
  * tie must round down, so C1's half is a hair less. The steps depend only on f, and
- * tests/kernels/table.c can try every f: do so after any change here or to the coefficients. */
+ * tests/c/kernels/table.c can try every f: do so after any change here or to the coefficients. */
 SPECIALIZED void exps_in_double(vf32 factor, vf32 *v, size_t vectors)
 {
     const vf64 wide_factor = vf64_low(factor);

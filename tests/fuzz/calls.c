@@ -1,6 +1,6 @@
 /* Any sequence of calls on a sampler, with any bits for logits, ids and parameters,
  * against the oracle and against a sampler rebuilt from scratch. */
-#include "oracle/calls.h"
+#include "support/oracle/calls.h"
 #include "fuzz/target.h"
 #include "support/runner.h"
 

@@ -1,5 +1,5 @@
 /* Any sequence of calls that control a long generation, against the oracle. */
-#include "oracle/control.h"
+#include "support/oracle/control.h"
 #include "fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "c/head/toy.h"
 #include "fuzz/target.h"
-#include "head/toy.h"
 
 enum { VOCAB = 70, WIDTH = 20, AT_SIZE = 16, AT_CHECKSUM = 24, HEADER = 128 };
 

@@ -1,6 +1,6 @@
 /* Every public kernel on a row of any bits: each backend against float64, and against the others.
  */
-#include "oracle/kernels.h"
+#include "support/oracle/kernels.h"
 #include "fuzz/target.h"
 #include "support/digest.h"
 #include "support/runner.h"

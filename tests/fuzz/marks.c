@@ -1,5 +1,5 @@
 /* Any sequence of calls on a sampler with a watermark, against the oracle. */
-#include "oracle/marks.h"
+#include "support/oracle/marks.h"
 #include "fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -1,8 +1,8 @@
 /* Every several-row method on rows, vectors and numbers of any bits: each backend against the
  * others, and against what the methods promise of any result. */
-#include "faults/tour.h"
 #include "fuzz/target.h"
 #include "support/runner.h"
+#include "support/tour.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {

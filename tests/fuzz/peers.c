@@ -2,8 +2,8 @@
  * get, each call ends with a token of the vocabulary or with its sampler as it was. */
 #include <string.h>
 
+#include "c/shard/ranks.h"
 #include "fuzz/target.h"
-#include "shard/ranks.h"
 #include "support/runner.h"
 
 typedef struct {

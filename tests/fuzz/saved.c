@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "fuzz/target.h"
-#include "oracle/control.h"
 #include "sampler/saved.h"
+#include "support/oracle/control.h"
 #include "support/runner.h"
 
 enum { VOCAB = 9 };

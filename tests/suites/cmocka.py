@@ -23,8 +23,8 @@ only_when_long = pytest.mark.skipif(
 
 # These hold every kernel against the scalar backend, and the steps against the oracle.
 _CORE = re.compile(
-    r"kernels/.*|\w+/(table|digest)|faults/flags|head/calls|conform/replay"
-    r"|api/(step|same_bits|kernels|exact_cuts|stages|edits|rows|corners)"
+    r"(kernels|cpu)/.*|\w+/(table|digest)|library/flags|head/calls|conformance/replay"
+    r"|library/same_bits|select/exact_cuts|step/(seeded|stages|edits|rows|corners)"
     r"|methods/(contrast|diversity|mmr|beam_step|score)"
 )
 

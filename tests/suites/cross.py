@@ -40,7 +40,7 @@ class Target:
             if not path.exists() or path.read_text() != text:
                 self._unpack_libraries(sysroot)
                 path.write_text(text)
-        return path, ROOT / "tests/cross/qemu.ini"
+        return path, ROOT / "tests/builds/cross/qemu.ini"
 
     def _unpack_libraries(self, sysroot):
         """Installing foreign packages could upgrade libc, so apt gets a state of its own."""

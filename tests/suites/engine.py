@@ -1,4 +1,4 @@
-"""Builds the stand-in engines of tests/package/ outside the checkout, as a user would."""
+"""Builds the stand-in engines of tests/builds/engines/ outside the checkout, as a user would."""
 
 import re
 import shutil
@@ -9,13 +9,13 @@ from tools.dev.paths import ROOT
 
 PACKAGES = (*apt.LIBRARY, "libhwloc-dev", "binutils", "g++", "clang", "libomp-dev", "cmake", "git")
 
-# The programs of tests/package/engine/, and what each prints.
+# The programs of tests/builds/engines/engine/, and what each prints.
 PROGRAMS = {"ten_lines": "token 2\n", "everything": "tokens 7 11, exp 1\n"}
 COMPILERS = {"gcc": {"CC": "gcc", "CXX": "g++"}, "clang": {"CC": "clang", "CXX": "clang++"}}
 
 
 def copy_to(folder, name="engine"):
-    return Path(shutil.copytree(ROOT / "tests/package" / name, folder / name))
+    return Path(shutil.copytree(ROOT / "tests/builds/engines" / name, folder / name))
 
 
 def works(folder, *steps, env=None, programs=PROGRAMS):

@@ -7,7 +7,7 @@ from tools.dev import shell
 
 X86_64 = platform.machine() in ("x86_64", "amd64")
 ARM64 = platform.machine() in ("aarch64", "arm64")
-PROBE = "tests/kernels/probe"  # prints the chosen backend, all backends, and the CPU's features
+PROBE = "tests/c/cpu/probe"  # prints the chosen backend, all backends, and the CPU's features
 
 # Linux's opinion, which is independent of the library's own.
 _CPUINFO = Path("/proc/cpuinfo")

@@ -15,7 +15,7 @@ def run(meson_test, *names, optimization):
     if not host.X86_64:
         pytest.skip("Wine runs x86-64 programs only on x86-64")
     options = {"sleef": "disabled", "examples": "false", "optimization": optimization}
-    cross_file = ROOT / "tests/cross/windows.ini"
+    cross_file = ROOT / "tests/builds/cross/windows.ini"
     build = meson.NATIVE.but(f"windows-O{optimization}", cross_file, env=_ENV, **options)
     with shell.locked(CACHE / "wine"):
         (CACHE / "wine").mkdir(exist_ok=True)

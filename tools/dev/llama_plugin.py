@@ -6,7 +6,7 @@ from pathlib import Path
 from . import llama, meson, shell, venvs
 from .paths import CACHE, ROOT
 
-TESTS = ROOT / "tests" / "llama_plugin"
+TESTS = ROOT / "tests/integrations/llama_cpp/plugin"
 TARGET = "integrations/llama.cpp/plugin/liblogitkit-llama.so"
 
 
@@ -39,7 +39,7 @@ def quantize(source: Path, target: Path, head: str) -> None:
 
 
 def program(folder: Path, headers: list[Path], libraries: Path, compiler: str = "cc") -> Path:
-    """tests/llama_plugin/program.c, linked with the libllama in `libraries`."""
+    """tests/integrations/llama_cpp/plugin/program.c, linked with the libllama in `libraries`."""
     made = folder / "program"
     flags = [flag for path in headers for flag in ("-idirafter", str(path))]
     flags += [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lllama", "-lggml", "-lggml-base"]

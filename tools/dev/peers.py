@@ -1,4 +1,4 @@
-"""Installs and runs the comparisons of tests/conform/."""
+"""Installs and runs the comparisons of tests/conformance/."""
 
 from pathlib import Path
 
@@ -31,6 +31,6 @@ def library() -> Path:
 
 
 def compare(peer: str, module: str, *arguments: str) -> None:
-    """Runs tests/conform/<module>.py, which must succeed, and prints its report."""
-    command: shell.Command = [python_for(peer), "-m", f"tests.conform.{module}", *arguments]
+    """Runs tests/conformance/<module>.py, which must succeed, and prints its report."""
+    command: shell.Command = [python_for(peer), "-m", f"tests.conformance.{module}", *arguments]
     print(shell.output([*command, library()], env={"OMP_NUM_THREADS": "1"}))

@@ -1,4 +1,4 @@
-"""Rewrite the peers' results in tests/conform/recorded/, which ./dev test replays."""
+"""Rewrite the peers' results in tests/conformance/recorded/, which ./dev test replays."""
 
 import argparse
 
@@ -8,5 +8,5 @@ from . import peers, shell
 def main(argv: list[str]) -> int:
     argparse.ArgumentParser(prog="./dev record-peers", description=__doc__).parse_args(argv)
     for peer in peers.SAMPLERS:
-        shell.run([peers.python_for(peer), "-m", "tests.conform.record", peer, peers.library()])
+        shell.run([peers.python_for(peer), "-m", "tests.conformance.record", peer, peers.library()])
     return 0

@@ -10,7 +10,7 @@ def main(argv: list[str]) -> int:
     epilog = "LOGITKIT_BACKEND chooses the backend."
     argparse.ArgumentParser(prog="./dev sweep", description=__doc__, epilog=epilog).parse_args(argv)
     apt.install(*meson.TEST_PACKAGES)
-    program = meson.NATIVE.make("tests/kernels/sweep")
+    program = meson.NATIVE.make("tests/c/kernels/sweep")
 
     def sweep(share: int) -> list[list[str]]:
         printed = shell.output([program, str(share), str(shell.CORES)])

@@ -10,7 +10,7 @@ VERSION = "0.35.0"  # pinned, because the differences that the docs list are tho
 _FOLDER = CACHE / "vllm"
 SOURCE = _FOLDER / f"vllm-{VERSION}"
 KERNELS = SOURCE / "sampling_kernels.so"
-_BINDINGS = ROOT / "tests/conform/vllm_kernels.cpp"
+_BINDINGS = ROOT / "tests/conformance/vllm_kernels.cpp"
 
 # What its setup.py and its sampler import, of the hundreds of packages that the engine needs.
 _IMPORTS = (

@@ -14,13 +14,13 @@ PACKAGES = wheel.PACKAGES
 @pytest.mark.parametrize("version", versions.OLDER)
 def test_every_case_under_an_older_version(version, inner_pytest, tmp_path):
     python, under = versions.install(tmp_path / "site")
-    inner_pytest(python, "tests/python_transformers", under(version))
+    inner_pytest(python, "tests/integrations/transformers", under(version))
 
 
 def test_each_architecture(inner_pytest, tmp_path):
     python = venvs.peers("numpy", "torch", "transformers", "cffi", "pytest", "timm", "diffusers")
     env = wheel.install(wheel.build(), python, tmp_path / "site") | {"OMP_NUM_THREADS": "1"}
-    report = inner_pytest(python, "tests/python_transformers", env, "sweep_architectures.py")
+    report = inner_pytest(python, "tests/integrations/transformers", env, "sweep_architectures.py")
     names = defaultdict(list)
     for case in ElementTree.parse(report).iter("testcase"):
         for each in case.iter("property"):

@@ -12,7 +12,7 @@ _STEPS_BY_WEIGHTS = 13 * 10**11
 
 
 def test_steps_give_the_whole_rows_token(subtests):
-    program = meson.NATIVE.make("tests/head/real")
+    program = meson.NATIVE.make("tests/c/head/real")
     for folder in heads.fetch():
         with subtests.test(folder.name):
             vocab, width = np.load(folder / "weights.npy", mmap_mode="r").shape

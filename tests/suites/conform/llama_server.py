@@ -7,8 +7,8 @@ from collections import Counter
 
 import pytest
 
-from tests.llama_plugin import cases, speed
-from tests.llama_plugin.servers import compare, skipped_share
+from tests.integrations.llama_cpp.plugin import cases, speed
+from tests.integrations.llama_cpp.plugin.servers import compare, skipped_share
 from tools.dev import llama, meson, shell
 from tools.dev.llama_generator import model
 from tools.dev.llama_plugin import preloaded, program, run_both, tiny_model

@@ -22,7 +22,7 @@ def installed(tmp_path_factory):
 
 def test_the_package(installed, inner_pytest):
     python, _, env = installed
-    inner_pytest(python, "tests/python_torch", env)
+    inner_pytest(python, "tests/integrations/pytorch", env)
 
 
 @pytest.mark.parametrize("snippet", snippets.for_python(with_model=True), ids=str)

@@ -18,13 +18,15 @@ def compare(tmp_path_factory):
     env |= wheel.install(wheel.build(), python, tmp_path_factory.mktemp("site"))
 
     def run(*arguments):
-        print(shell.output([python, "-m", "tests.conform.request_parsers", *arguments], env=env))
+        print(
+            shell.output([python, "-m", "tests.conformance.request_parsers", *arguments], env=env)
+        )
 
     return run
 
 
 def test_llama_server(compare):
-    program = llama.with_request_parser(ROOT / "tests/conform/llama_requests.cpp")
+    program = llama.with_request_parser(ROOT / "tests/conformance/llama_requests.cpp")
     compare("llama.cpp", llama.sources() / "gguf-py", f"--program={program}")
 
 

@@ -10,8 +10,10 @@ _FOREIGN = (cross.ARM32, cross.S390X, *(() if host.ARM64 else (cross.ARM64,)))
 PACKAGES = (*meson.TEST_PACKAGES, "clang", "lld", "llvm")
 PACKAGES += tuple(package for target in _FOREIGN for package in target.packages)
 
-_DIGESTS = "tests/faults/digests"  # prints the core's, SLEEF's and a name for each backend and mode
-_TESTS = ("api/digest", "faults/flags", "faults/hosts")
+_DIGESTS = (
+    "tests/c/library/digests"  # prints the core's, SLEEF's and a name for each backend and mode
+)
+_TESTS = ("library/digest", "library/flags", "library/hosts")
 _COMPILERS = {"gcc": {"CC": "gcc"}, "clang": {"CC": "clang", "CC_LD": "lld", "AR": "llvm-ar"}}
 _LEVELS = {"O3": {"optimization": "3"}, "O0": {"optimization": "0"}, "lto": {"b_lto": "true"}}
 
@@ -43,6 +45,6 @@ def test_an_architecture(target, meson_test):
     options = {"batch": "disabled", "sleef": "enabled" if has_sleef else "disabled"}
     build = meson.NATIVE.but(f"harden-{target.name}", *target.cross_files(), **options)
     # Byte order and the width of size_t matter well beyond the digests.
-    more = "api/arguments", "api/step", "faults/allocation", "kernels/table"
+    more = "library/arguments", "step/seeded", "library/allocation", "kernels/table"
     meson_test(build, *_TESTS, *more, scale=0.1)
     has_the_native_digests(build, target.emulator, columns=1 + has_sleef)

@@ -5,6 +5,6 @@ from tools.dev import meson, shell
 
 
 def test_the_limits(record):
-    done = shell.attempt([meson.NATIVE.make("tests/faults/limits")], merge=True, timeout=600)
+    done = shell.attempt([meson.NATIVE.make("tests/c/library/limits")], merge=True, timeout=600)
     for result in cmocka.results("limits", done.returncode, done.stdout):
         record(*result)

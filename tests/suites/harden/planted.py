@@ -1,4 +1,4 @@
-"""Plants each fault of tests/faults/planted.txt in a copy of the tree: a test must catch it."""
+"""Plants each fault of tests/c/planted.txt in a copy of the tree: a test must catch it."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ from tools.dev.paths import ROOT
 _COPIED = ("docs", "include", "packaging", "src", "tests", "meson.build", "meson_options.txt")
 _OPTIONS = ("-Dtests=true", "-Dsleef=enabled", "-Dbatch=disabled", "-Doptimization=1")
 _ENTRY = re.compile(r"(?P<what>.+)\n(?P<file>\S+) (?P<test>\S+)\n- (?P<old>.+)\n\+ ?(?P<new>.*)")
-_LIST = (ROOT / "tests/faults/planted.txt").read_text().strip().split("\n\n")[1:]
+_LIST = (ROOT / "tests/c/planted.txt").read_text().strip().split("\n\n")[1:]
 _FAULTS = [_ENTRY.fullmatch(entry).groupdict() for entry in _LIST]
 
 

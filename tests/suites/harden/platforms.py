@@ -10,7 +10,7 @@ PACKAGES = wine.PACKAGES
 
 _STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Wvla", "-Werror")
 _MUSL = "aarch64-linux-musl" if host.ARM64 else "x86_64-linux-musl"
-_DIGEST = ("api/digest.c", "api/example.c", "api/outputs.c", "oracle/*.c", "support/*.c")
+_DIGEST = ("c/library/digest.c", "support/oracle/*.c", "support/[!h]*.c")
 
 
 @pytest.mark.parametrize("target", [_MUSL, "aarch64-macos", "x86_64-macos", "aarch64-windows-gnu"])
@@ -20,7 +20,7 @@ def test_zig_links_the_digest_and_musl_runs_it(target, tmp_path):
     single_file.write(tmp_path)
     shell.output([*cc, "-O2", *_STRICT, "-c", tmp_path / "logitkit.c", "-o", library])
     tests = [file for pattern in _DIGEST for file in (ROOT / "tests").glob(pattern)]
-    flags = ["-O1", "-ffp-contract=off", "-Iinclude", "-Isrc", "-Itests", "-Itests/cross"]
+    flags = ["-O1", "-ffp-contract=off", "-Iinclude", "-Isrc", "-Itests", "-Itests/builds/cross"]
     shell.output([*cc, *flags, *tests, library, "-o", program])
     if target == _MUSL:
         shell.output([program])

@@ -16,7 +16,9 @@ _OLDER = {
     "Haswell,-xsave": (_SSE, "sse4.2 popcnt"),  # where XGETBV faults
 }
 # Together these run all parts of the library.
-_TOUR = "api/step api/kernels api/stages api/edits faults/flags kernels/accuracy kernels/cpu"
+_TOUR = (
+    "step/seeded kernels/float64 step/stages step/edits library/flags kernels/accuracy cpu/choice"
+)
 
 on_x86 = pytest.mark.skipif(not host.X86_64, reason="this build is for another architecture")
 

@@ -4,8 +4,8 @@ import base64
 
 import pytest
 
-from tests.llama_plugin import cases
-from tests.llama_plugin.servers import compare, serve, skipped_share
+from tests.integrations.llama_cpp.plugin import cases
+from tests.integrations.llama_cpp.plugin.servers import compare, serve, skipped_share
 from tools.dev import llama, shell, venvs, wheel
 from tools.dev.llama_plugin import preloaded, program, run_both, tiny_model
 

@@ -5,9 +5,9 @@ from tools.dev import meson, shell
 PACKAGES = (*meson.TEST_PACKAGES, "libopenmpi-dev", "openmpi-bin")
 
 _ARCHIVES = (
-    "tests/shard/libshard_support.a",
-    "tests/oracle/liboracle.a",
-    "tests/libtest_support.a",
+    "tests/c/shard/libshard_support.a",
+    "tests/support/oracle/liboracle.a",
+    "tests/support/libtest_support.a",
     "src/liblogitkit.a",
 )
 # The ranks talk through shared memory, and may outnumber the cores.
@@ -30,4 +30,4 @@ def test_the_example_prints_the_same_on_1_and_3_ranks(tmp_path):
 
 
 def test_4_ranks_get_what_one_machine_does(tmp_path):
-    assert printed("tests/shard/over_mpi.c", 4, tmp_path).count(" cases\n") == 4
+    assert printed("tests/c/shard/over_mpi.c", 4, tmp_path).count(" cases\n") == 4

@@ -18,4 +18,4 @@ def test_the_package(version, installed, inner_pytest):
     """./dev conform architectures runs the other files under the older versions too."""
     python, under = installed
     files = [] if version == versions.NEWEST else ["test_settings.py", "test_seeds.py"]
-    inner_pytest(python, "tests/python_transformers", under(version), *files)
+    inner_pytest(python, "tests/integrations/transformers", under(version), *files)

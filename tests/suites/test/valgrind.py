@@ -6,4 +6,4 @@ PACKAGES = (*meson.TEST_PACKAGES, "valgrind")
 
 
 def test_every_call(meson_test):
-    meson_test(meson.NATIVE, "faults/flags", scale=0.05, wrapper="valgrind -q --error-exitcode=99")
+    meson_test(meson.NATIVE, "library/flags", scale=0.05, wrapper="valgrind -q --error-exitcode=99")

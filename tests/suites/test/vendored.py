@@ -31,7 +31,7 @@ def test_a_makefile(folder, meson_test):
     make = ["make", "CC=clang", f"CFLAGS=-O2 -march=native {_STRICT}"]
     engine.works(folder, make, programs=_ON_THE_BEST_BACKEND)
     meson_test(
-        meson.NATIVE, "api/digest", wrapper=f"env LD_PRELOAD={shared(folder / 'logitkit.o')}"
+        meson.NATIVE, "library/digest", wrapper=f"env LD_PRELOAD={shared(folder / 'logitkit.o')}"
     )
 
 
@@ -43,7 +43,7 @@ def test_fetch_content(folder, meson_test):
     entries = json.loads((folder / "compile_commands.json").read_text())
     assert [Path(it["file"]).name for it in entries if " -O3 " not in it["command"]] == ["engine.c"]
     library = shared(folder / "_deps/logitkit-build/liblogitkit.a")
-    meson_test(meson.NATIVE, "api/digest", wrapper=f"env LD_PRELOAD={library}")
+    meson_test(meson.NATIVE, "library/digest", wrapper=f"env LD_PRELOAD={library}")
 
 
 def test_symbols_take_a_prefix_and_hide(folder):

@@ -8,9 +8,9 @@ from tools.dev.paths import ROOT
 
 PACKAGES = ("clang", "lld", "llvm", "wasi-libc", "libclang-rt-dev-wasm32", "nodejs")
 
-_NODE = ("node", "--no-warnings", str(ROOT / "tests/cross/wasi.mjs"))
+_NODE = ("node", "--no-warnings", str(ROOT / "tests/builds/cross/wasi.mjs"))
 _OPTIONS = {"sleef": "disabled", "examples": "false", "bench": "true", "optimization": "1"}
-_BUILD = meson.NATIVE.but("wasm", ROOT / "tests/cross/wasm.ini", **_OPTIONS)
+_BUILD = meson.NATIVE.but("wasm", ROOT / "tests/builds/cross/wasm.ini", **_OPTIONS)
 
 
 def test_the_choice():
@@ -18,6 +18,6 @@ def test_the_choice():
 
 
 def test_the_digests_and_kernels(meson_test):
-    digests = "api/digest", "methods/digest"
+    digests = "library/digest", "methods/digest"
     kernels = "kernels/accuracy", "kernels/table", "methods/table", "head/table", "bench/portable"
     meson_test(_BUILD, *digests, *kernels, scale=0.05, wrapper=shlex.join(_NODE))

@@ -20,11 +20,11 @@ _MSVC_MODES = {
 @pytest.mark.parametrize("mode", _MSVC_MODES)
 def test_clangs_msvc_mode_takes_the_paths(mode, tmp_path):
     single_file.write(tmp_path)
-    clang = ["clang", "-ffreestanding", "-isystem", "tests/cross/msvc", "-DLK_BUILD_DLL"]
+    clang = ["clang", "-ffreestanding", "-isystem", "tests/builds/cross/msvc", "-DLK_BUILD_DLL"]
     clang += ["-std=c11", "-Wall", "-Wpedantic", "-Wvla", "-Werror", "-fsyntax-only"]
     shell.output([*clang, *_MSVC_MODES[mode].split(), tmp_path / "logitkit.c"])
 
 
 def test_under_wine(meson_test):
-    digests = "api/digest", "api/digest_static", "methods/digest"
+    digests = "library/digest", "library/digest_static", "methods/digest"
     wine.run(meson_test, *digests, "cache/setup", optimization="1")

@@ -1,0 +1,7 @@
+foreach name : ['control', 'draws', 'parameters', 'reasoning', 'save']
+  program = executable(name, name + '.c', dependencies: [tour_dep, logitkit_dep])
+  test('sampler/' + name, program, timeout: 600)
+endforeach
+
+philox = executable('philox', 'philox.c', dependencies: [oracle_dep, logitkit_internal_dep])
+test('sampler/philox', philox, timeout: 600)

@@ -1,8 +1,0 @@
-server_loop = executable(
-  'loop',
-  'loop.c',
-  files('../../examples/server/server.c', '../../examples/server/toy.c'),
-  include_directories: include_directories('../../examples'),
-  dependencies: [test_support_dep, logitkit_batch_dep],
-)
-test('server/loop', server_loop, timeout: 600)
