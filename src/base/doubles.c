@@ -31,10 +31,10 @@ double lk_double_exp(double x)
     if (x > 709)
         return INFINITY;
     double octaves = floor(x * LK_LOG2E + 0.5);
-    double rest = (x - octaves * LN2_HIGH) - octaves * LN2_LOW;
+    double reduced = (x - octaves * LN2_HIGH) - octaves * LN2_LOW;
     double series = 1;
     for (int term = 13; term > 0; term--)
-        series = 1 + series * (rest / term);
+        series = 1 + series * (reduced / term);
     return ldexp(series, (int)octaves);
 }
 

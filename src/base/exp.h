@@ -24,7 +24,7 @@
 typedef struct {
     float gain;   /* 1, unless 1 / T is too great for one float */
     float shift;  /* -best * gain */
-    float floor;  /* keeps -inf and deep tails out of the exponent's way */
+    float clamp;  /* keeps -inf and deep tails out of the exponent's way */
     float factor; /* log2(e) / T / gain */
 } lk_scale;
 
@@ -47,7 +47,7 @@ static inline lk_scale lk_scale_of(float best, double temperature, float depth)
 static inline float lk_scaled_gap(const lk_scale *scale, float logit)
 {
     float gap = scale->gain == 1 ? logit + scale->shift : lk_fma(logit, scale->gain, scale->shift);
-    return lk_max(gap, scale->floor);
+    return lk_max(gap, scale->clamp);
 }
 
 /* At most 1, and exactly 1 for the best logit. */
@@ -109,9 +109,9 @@ static inline bool lk_rough_holds(const lk_scale *scale)
     return scale->gain == 1 && fabsf(scale->shift * scale->factor) <= 1024;
 }
 
-static inline float lk_rough_floor(const lk_scale *scale)
+static inline float lk_rough_clamp(const lk_scale *scale)
 {
-    return scale->floor - scale->shift;
+    return scale->clamp - scale->shift;
 }
 
 static inline float lk_rough_bias(const lk_scale *scale)
@@ -122,7 +122,7 @@ static inline float lk_rough_bias(const lk_scale *scale)
 static inline float lk_add_rough_exp(float sum, const lk_scale *scale, lk_roughness roughness,
                                      float logit)
 {
-    float power = lk_fma(lk_max(logit, lk_rough_floor(scale)), scale->factor, lk_rough_bias(scale));
+    float power = lk_fma(lk_max(logit, lk_rough_clamp(scale)), scale->factor, lk_rough_bias(scale));
     uint32_t line = lk_bits(power) << LK_ROUGH_SHIFT;
     if (roughness == LK_STRAIGHT)
         return sum + lk_from_bits(line);

@@ -121,7 +121,7 @@ static inline float lk_saturate(float x)
 }
 
 /* Rounds to a finite float. */
-static inline float lk_narrow(double x)
+static inline float lk_to_float(double x)
 {
     return x > FLT_MAX ? FLT_MAX : x < -FLT_MAX ? -FLT_MAX : (float)x;
 }

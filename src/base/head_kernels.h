@@ -52,7 +52,7 @@ static inline size_t lk_record_size(const lk_index_shape *shape)
 /* Turns a sum of rounded values into an upper bound on the true sum. */
 typedef struct {
     float step, base;
-} lk_unrounding;
+} lk_dequantizer;
 
 /* A hidden state, in the form that meets the index. */
 typedef struct {
@@ -63,14 +63,14 @@ typedef struct {
     float shared;      /* what all tokens have in common, and room for float arithmetic */
 
     uint8_t *tables; /* for each code of a plane, what its 16 values add to the sum */
-    lk_unrounding of_tables;
+    lk_dequantizer of_tables;
 
     int8_t *rounded; /* the coordinates, each at lk_place_in_word */
-    lk_unrounding of_rounded;
+    lk_dequantizer of_rounded;
 
     /* What the kernels write for each token: its bound, and the planes' sum for `tighten`. */
     float *bounds, *sums;
-} lk_probe;
+} lk_prepared_state;
 
 /* Transposes each 8 x 8 square: a shift of 64 bits then puts one bit of each byte in its place. */
 static inline size_t lk_place_in_word(size_t coordinate)
@@ -80,11 +80,12 @@ static inline size_t lk_place_in_word(size_t coordinate)
 
 typedef struct {
     /* Bounds the logits of the panels from `first` to before `end`, for each of some states. */
-    void (*screen)(const lk_probe *const *probes, size_t states, const uint8_t *panels,
+    void (*screen)(const lk_prepared_state *const *prepared, size_t states, const uint8_t *panels,
                    size_t first, size_t end);
 
     /* Replaces the bound of each listed token by its lk_tightened. */
-    void (*tighten)(const lk_probe *probe, const uint8_t *records, const int32_t *ids, size_t n);
+    void (*tighten)(const lk_prepared_state *prepared, const uint8_t *records, const int32_t *ids,
+                    size_t n);
 
     /* Adds factors[i] times row i to `sums`, row by row. `columns` is a multiple of 16. */
     void (*add_rows)(const float *matrix, size_t rows, size_t columns, const double *factors,
@@ -109,14 +110,14 @@ SPECIALIZED void lk_prefetch(const void *bytes, size_t size)
 }
 
 /* The lesser of a token's two bounds. `picked` sums the rounded coordinates whose bits are 1. */
-static inline float lk_tightened(const lk_probe *probe, const uint8_t *record, int32_t picked,
-                                 size_t id)
+static inline float lk_tightened(const lk_prepared_state *prepared, const uint8_t *record,
+                                 int32_t picked, size_t id)
 {
-    float last = (float)picked * probe->of_rounded.step + probe->of_rounded.base;
-    float change = lk_get_f32(record + LK_RECORD_GAIN) * probe->sums[id] +
+    float last = (float)picked * prepared->of_rounded.step + prepared->of_rounded.base;
+    float change = lk_get_f32(record + LK_RECORD_GAIN) * prepared->sums[id] +
                    lk_get_f32(record + LK_RECORD_FACTOR) * last +
-                   lk_get_f32(record + LK_RECORD_ERROR) * probe->margin;
-    return probe->bounds[id] + (change < 0 ? change : 0);
+                   lk_get_f32(record + LK_RECORD_ERROR) * prepared->margin;
+    return prepared->bounds[id] + (change < 0 ? change : 0);
 }
 
 #endif

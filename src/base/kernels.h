@@ -154,7 +154,7 @@ static inline float lk_logprob(float logit, float best, double inverse_temperatu
 {
     if (logit == -INFINITY)
         return logit;
-    return lk_narrow(((double)logit - best) * inverse_temperature - log_total);
+    return lk_to_float(((double)logit - best) * inverse_temperature - log_total);
 }
 
 /* The one order in which lanes are added up. */

@@ -10,7 +10,7 @@
 
 /* Turns a logit into max((z * gain + shift) * slope + offset, floor), and then weights it. */
 typedef struct {
-    float gain, shift, slope, offset, floor;
+    float gain, shift, slope, offset, clamp;
     float weight;
 } lk_term;
 
@@ -43,7 +43,7 @@ extern const lk_method_kernels lk_scalar_methods, lk_portable_methods, lk_avx2_m
 static inline float lk_term_of(const lk_term *term, float logit)
 {
     float gap = lk_fma(logit, term->gain, term->shift);
-    return lk_max(lk_fma(gap, term->slope, term->offset), term->floor);
+    return lk_max(lk_fma(gap, term->slope, term->offset), term->clamp);
 }
 
 /* The weighted sum of two tokens' terms: -inf if the first is, and otherwise finite. */

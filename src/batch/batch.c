@@ -1,9 +1,9 @@
 /* Shares a batch's rows among threads. */
 #include "base/distinct.h"
 #include "base/floats.h"
+#include "base/lazy_row.h"
 #include "base/scores.h"
 #include "base/sizes.h"
-#include "base/source.h"
 #include "batch/pool.h"
 #include "batch/system.h"
 
@@ -29,8 +29,7 @@ static bool sources_distinct(const lk_batch *batch)
         if (is_idle(batch, i) || batch->each[i].dtype != LK_SOURCE)
             continue;
         for (size_t before = 0; before < i; before++)
-            if (!is_idle(batch, before) &&
-                lk_rows_share_source(&batch->each[before], &batch->each[i]))
+            if (!is_idle(batch, before) && lk_same_lazy_row(&batch->each[before], &batch->each[i]))
                 return false;
     }
     return true;

@@ -12,15 +12,15 @@
 
 /* Drafts have these few names in each folder, whatever their targets. So a save finds those of
  * killed writers without listing the folder, and this many can write in it at once. */
-enum { DRAFTS = 128, LONGEST_NAME = 64 };
+enum { TEMP_NAMES = 128, LONGEST_NAME = 64 };
 
 char *lk_joined(const char *start, size_t n, const char *end)
 {
-    const size_t rest = strlen(end) + 1;
-    char *both = malloc(n + rest);
+    const size_t end_size = strlen(end) + 1;
+    char *both = malloc(n + end_size);
     if (both) {
         memcpy(both, start, n);
-        memcpy(both + n, end, rest);
+        memcpy(both + n, end, end_size);
     }
     return both;
 }
@@ -61,32 +61,32 @@ lk_status lk_read_whole(const char *path, lk_contents *contents)
 }
 
 /* Writes the number over the last three characters. */
-static const char *numbered(char *draft, int number)
+static const char *numbered(char *temp, int number)
 {
-    (void)snprintf(draft + strlen(draft) - 3, 4, "%03u", (unsigned)number % 1000);
-    return draft;
+    (void)snprintf(temp + strlen(temp) - 3, 4, "%03u", (unsigned)number % 1000);
+    return temp;
 }
 
 lk_status lk_write_whole(const char *path, const void *bytes, size_t size)
 {
-    char *draft = beside(path, ".logitkit-draft-000");
-    if (!draft)
+    char *temp = beside(path, ".logitkit-draft-000");
+    if (!temp)
         return LK_ERR_MEMORY;
-    for (int i = 0; i < DRAFTS; i++)
-        lk_draft_remove_abandoned(numbered(draft, i));
+    for (int i = 0; i < TEMP_NAMES; i++)
+        lk_temp_remove_abandoned(numbered(temp, i));
     lk_file file = 0;
     int error = EEXIST;
-    for (int i = 0; i < DRAFTS && error; i++)
-        error = lk_draft_create(numbered(draft, i), path, &file);
+    for (int i = 0; i < TEMP_NAMES && error; i++)
+        error = lk_temp_create(numbered(temp, i), path, &file);
     if (!error) {
         error = lk_file_write(file, bytes, size);
         if (!error)
-            error = lk_draft_publish(file, draft, path);
+            error = lk_temp_publish(file, temp, path);
         if (error)
-            lk_file_remove(draft); /* before the lock ends, while the name is still ours */
+            lk_file_remove(temp); /* before the lock ends, while the name is still ours */
         lk_file_close(file);
     }
-    free(draft);
+    free(temp);
     return status_of(error);
 }
 

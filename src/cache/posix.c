@@ -77,7 +77,7 @@ static bool is_still_at(int file, const char *path)
            held.st_ino == named.st_ino;
 }
 
-int lk_draft_create(const char *path, const char *target, lk_file *file)
+int lk_temp_create(const char *path, const char *target, lk_file *file)
 {
     struct stat old;
     const bool replaces = stat(target, &old) == 0;
@@ -96,7 +96,7 @@ int lk_draft_create(const char *path, const char *target, lk_file *file)
     return 0;
 }
 
-int lk_draft_publish(lk_file file, const char *path, const char *target)
+int lk_temp_publish(lk_file file, const char *path, const char *target)
 {
     if (fsync((int)file) != 0)
         return errno;
@@ -106,7 +106,7 @@ int lk_draft_publish(lk_file file, const char *path, const char *target)
     return rename(path, target) == 0 ? 0 : errno;
 }
 
-void lk_draft_remove_abandoned(const char *path)
+void lk_temp_remove_abandoned(const char *path)
 {
     /* NFS locks only a file that is open for writing. */
     const int file = open(path, O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);

@@ -17,8 +17,8 @@ typedef struct {
 /* Tokens from all over the vocabulary lead the texts to varied languages and subjects. */
 static int32_t opening_token(size_t vocab, size_t text, size_t position)
 {
-    return (int32_t)(vocab * (text * LK_OPENING + position + 1) /
-                     (LK_HEAD_MAX_TEXTS * LK_OPENING + 2));
+    return (int32_t)(vocab * (text * LK_SKIPPED_POSITIONS + position + 1) /
+                     (LK_HEAD_MAX_TEXTS * LK_SKIPPED_POSITIONS + 2));
 }
 
 static lk_status draw(const writing *w, const float *logits, size_t text, size_t position,
@@ -35,16 +35,18 @@ static lk_status write_texts(const writing *w, size_t first, size_t n, float *st
     for (size_t position = 0; position < LK_HEAD_TEXT_LENGTH; position++) {
         for (size_t i = 0; i < n; i++) {
             tokens[i] = opening_token(w->vocab, first + i, position);
-            lk_status status = position < LK_OPENING ? LK_OK
-                                                     : draw(w, w->logits + i * w->vocab, first + i,
-                                                            position, &tokens[i]);
+            lk_status status =
+                position < LK_SKIPPED_POSITIONS
+                    ? LK_OK
+                    : draw(w, w->logits + i * w->vocab, first + i, position, &tokens[i]);
             if (status != LK_OK)
                 return status;
         }
         if (!w->setup->decode(w->setup->context, tokens, n, position, w->hidden, w->logits))
             return LK_ERR_CALLBACK;
-        if (position >= LK_OPENING)
-            memcpy(states + ((position - LK_OPENING) * LK_HEAD_MAX_TEXTS + first) * w->width,
+        if (position >= LK_SKIPPED_POSITIONS)
+            memcpy(states +
+                       ((position - LK_SKIPPED_POSITIONS) * LK_HEAD_MAX_TEXTS + first) * w->width,
                    w->hidden, n * w->width * sizeof *states);
     }
     return LK_OK;

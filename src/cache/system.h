@@ -32,13 +32,13 @@ void lk_file_remove(const char *path);
 
 /* A draft is a new file that will replace `target`. Its writer has it locked, and the system lifts
  * that lock when the writer ends, however it does. */
-int lk_draft_create(const char *path, const char *target, lk_file *file);
+int lk_temp_create(const char *path, const char *target, lk_file *file);
 
 /* Puts it on the disk, and then in its target's place. It stays open. */
-int lk_draft_publish(lk_file file, const char *path, const char *target);
+int lk_temp_publish(lk_file file, const char *path, const char *target);
 
 /* Removes the draft of that name, if there is one and its writer has ended. */
-void lk_draft_remove_abandoned(const char *path);
+void lk_temp_remove_abandoned(const char *path);
 
 /* Its parent must exist. A failure shows when a file is made in it. */
 void lk_folder_make(const char *path);

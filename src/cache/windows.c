@@ -69,14 +69,14 @@ static wchar_t *system_path(const char *path)
     const DWORD room = given ? GetFullPathNameW(given, 0, NULL, NULL) : 0;
     wchar_t *full = room > 0 ? calloc(PREFIX_ROOM + (size_t)room, sizeof *full) : NULL;
     if (full) {
-        const wchar_t *rest = full + PREFIX_ROOM, *prefix = L"\\\\?\\";
+        const wchar_t *absolute = full + PREFIX_ROOM, *prefix = L"\\\\?\\";
         GetFullPathNameW(given, room, full + PREFIX_ROOM, NULL);
-        if (rest[0] == '\\' && rest[1] == '\\') {
-            const bool has_prefix = rest[2] == '?' || rest[2] == '.';
+        if (absolute[0] == '\\' && absolute[1] == '\\') {
+            const bool has_prefix = absolute[2] == '?' || absolute[2] == '.';
             prefix = has_prefix ? L"" : L"\\\\?\\UNC";
-            rest += !has_prefix;
+            absolute += !has_prefix;
         }
-        memmove(full + wcslen(prefix), rest, (wcslen(rest) + 1) * sizeof *full);
+        memmove(full + wcslen(prefix), absolute, (wcslen(absolute) + 1) * sizeof *full);
         memcpy(full, prefix, wcslen(prefix) * sizeof *full);
     }
     free(given);
@@ -157,13 +157,13 @@ void lk_file_remove(const char *path)
 }
 
 /* The open handle is the lock: while it lasts, nobody can open the draft without sharing it. */
-int lk_draft_create(const char *path, const char *target, lk_file *file)
+int lk_temp_create(const char *path, const char *target, lk_file *file)
 {
     return is_folder(target) ? LK_NO_REGULAR_FILE
                              : open_file(path, GENERIC_WRITE, SHARE_ALL, CREATE_NEW, 0, file);
 }
 
-int lk_draft_publish(lk_file file, const char *path, const char *target)
+int lk_temp_publish(lk_file file, const char *path, const char *target)
 {
     if (!FlushFileBuffers((HANDLE)file))
         return last_errno();
@@ -178,7 +178,7 @@ int lk_draft_publish(lk_file file, const char *path, const char *target)
     return error;
 }
 
-void lk_draft_remove_abandoned(const char *path)
+void lk_temp_remove_abandoned(const char *path)
 {
     lk_file file;
     if (open_file(path, DELETE, 0, OPEN_EXISTING, FILE_FLAG_DELETE_ON_CLOSE, &file) == 0)

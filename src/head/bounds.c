@@ -11,7 +11,7 @@
 
 typedef struct {
     lk_head_query *queries[LK_STATES_A_PASS];
-    const lk_probe *probes[LK_STATES_A_PASS];
+    const lk_prepared_state *prepared[LK_STATES_A_PASS];
     size_t count;
 } screening;
 
@@ -19,7 +19,7 @@ void lk_query_allow(lk_head_query *q, double risk, size_t deciding)
 {
     /* Each token has two bounds that could fail. */
     q->request.allowance =
-        lk_allowance_for(risk / (2 * (double)deciding), q->probe.shape.coordinates);
+        lk_allowance_for(risk / (2 * (double)deciding), q->prepared.shape.coordinates);
     q->screened_for = deciding;
 }
 
@@ -28,8 +28,8 @@ static lk_status prepare_part(void *job, size_t part, size_t first, size_t end)
     (void)part;
     for (size_t i = first; i < end; i++) {
         lk_head_query *q = ((lk_head_query *const *)job)[i];
-        memset(q->tightened, 0, lk_words(q->source.count) * sizeof *q->tightened);
-        q->bounded = lk_probe_prepare(q->head, &q->request, &q->probe);
+        memset(q->tightened, 0, lk_words(q->lazy.count) * sizeof *q->tightened);
+        q->bounded = lk_prepare_state(q->head, &q->request, &q->prepared);
     }
     return LK_OK;
 }
@@ -41,12 +41,12 @@ static lk_status screen_part(void *job, size_t part, size_t first, size_t end)
     const lk_head *head = s->queries[0]->head;
     for (; first < end; first += PANELS_AT_ONCE) {
         const size_t stop = lk_least(first + PANELS_AT_ONCE, end);
-        lk_active_head()->screen(s->probes, s->count, head->bytes + head->layout.panels, first,
+        lk_active_head()->screen(s->prepared, s->count, head->bytes + head->layout.panels, first,
                                  stop);
         for (size_t i = 0; i < s->count; i++) {
             const lk_head_query *q = s->queries[i];
             for (size_t id = first * LK_PANEL; q->bound_table && id < stop * LK_PANEL; id++)
-                q->bounds[id] = lk_transform_bound(q->bound_table, q->probe.bounds[id]);
+                q->bounds[id] = lk_transform_bound(q->bound_table, q->prepared.bounds[id]);
         }
     }
     return LK_OK;
@@ -60,14 +60,14 @@ void lk_query_screen(lk_head_query *const *queries, size_t count, const lk_head_
         queries[i]->bounded = false;
     }
     /* A part that fails leaves its states with no bounds. */
-    (void)lk_share_out(threads, count, 1, prepare_part, s.queries);
+    (void)lk_parallel_for(threads, count, 1, prepare_part, s.queries);
     for (size_t i = 0; i < count; i++)
         if (queries[i]->bounded) {
             s.queries[s.count] = queries[i];
-            s.probes[s.count++] = &queries[i]->probe;
+            s.prepared[s.count++] = &queries[i]->prepared;
         }
-    const size_t panels = s.count ? lk_div_up(queries[0]->source.count, LK_PANEL) : 0;
-    if (lk_share_out(threads, panels, PANEL_GRAIN, screen_part, &s) != LK_OK)
+    const size_t panels = s.count ? lk_div_up(queries[0]->lazy.count, LK_PANEL) : 0;
+    if (lk_parallel_for(threads, panels, PANEL_GRAIN, screen_part, &s) != LK_OK)
         for (size_t i = 0; i < count; i++)
             queries[i]->bounded = false;
 }
@@ -77,16 +77,16 @@ static lk_status tighten_part(void *job, size_t part, size_t first, size_t end)
     (void)part;
     const lk_head_query *q = job;
     const int32_t *ids = q->pending;
-    lk_active_head()->tighten(&q->probe, q->head->bytes + q->head->layout.records, ids + first,
+    lk_active_head()->tighten(&q->prepared, q->head->bytes + q->head->layout.records, ids + first,
                               end - first);
     for (size_t i = first; q->bound_table && i < end; i++)
-        q->bounds[ids[i]] = lk_transform_bound(q->bound_table, q->probe.bounds[ids[i]]);
+        q->bounds[ids[i]] = lk_transform_bound(q->bound_table, q->prepared.bounds[ids[i]]);
     return LK_OK;
 }
 
 void lk_query_tighten(lk_head_query *q, const int32_t *ids, size_t n)
 {
     /* A part that fails leaves looser bounds, which still hold. */
-    (void)lk_share_out(&q->options.threads, lk_query_claim(q, ids, n, q->tightened), RECORD_GRAIN,
-                       tighten_part, q);
+    (void)lk_parallel_for(&q->options.threads, lk_query_claim(q, ids, n, q->tightened),
+                          RECORD_GRAIN, tighten_part, q);
 }

@@ -55,7 +55,7 @@ static lk_encoder *carve_encoders(lk_arena *arena, size_t count, const lk_index_
     for (size_t i = 0; i < count; i++) {
         lk_encoder encoder = {.code = code};
         encoder.row = lk_carve(arena, coordinates, sizeof(float));
-        encoder.rest = lk_carve(arena, coordinates, sizeof(double));
+        encoder.remainder = lk_carve(arena, coordinates, sizeof(double));
         encoder.coarse = lk_carve(arena, coordinates, sizeof(double));
         encoder.fine = lk_carve(arena, coordinates, sizeof(double));
         if (encoders)
@@ -70,7 +70,7 @@ static lk_status encode_in_turns(building *b, const lk_head_build_options *optio
     const size_t panels = lk_div_up(b->header.vocab, LK_PANEL);
     while (b->first_panel < panels) {
         const size_t count = lk_least(panels - b->first_panel, parts * PANELS_A_TURN);
-        lk_status status = lk_share_out(&options->threads, count, 1, encode_panels, b);
+        lk_status status = lk_parallel_for(&options->threads, count, 1, encode_panels, b);
         if (status != LK_OK)
             return status;
         b->first_panel += count;

@@ -18,33 +18,33 @@ static const float depths[] = {3, 3, 7};
 
 typedef struct {
     float logits[STATES];
-    double rest; /* its length */
+    double remainder; /* its length */
 } sampled_row;
 
 typedef struct {
     const void *states[STATES];
-    double rests[STATES]; /* their lengths */
+    double remainders[STATES]; /* their lengths */
     float best[STATES];
     sampled_row *rows;
     size_t row_count;
     float *vector; /* scratch, as are these: */
-    double *rest, *spare;
+    double *remainder, *spare;
 } survey;
 
 static void carve_survey(survey *s, lk_arena *arena, size_t coordinates)
 {
     s->rows = lk_carve(arena, SAMPLED_ROWS, sizeof *s->rows);
     s->vector = lk_carve(arena, coordinates, sizeof(float));
-    s->rest = lk_carve(arena, coordinates, sizeof(double));
+    s->remainder = lk_carve(arena, coordinates, sizeof(double));
     s->spare = lk_carve(arena, coordinates, sizeof(double));
 }
 
-static double length_of_rest(const survey *s, const lk_frame *frame)
+static double length_of_remainder(const survey *s, const lk_frame *frame)
 {
     double leading[LK_MAX_DIRECTIONS];
-    lk_frame_split(frame, s->vector, leading, s->rest);
-    lk_frame_rotate(frame, s->rest, s->spare);
-    return sqrt(lk_dot(s->rest, s->rest, frame->shape.coordinates));
+    lk_frame_split(frame, s->vector, leading, s->remainder);
+    lk_frame_rotate(frame, s->remainder, s->spare);
+    return sqrt(lk_dot(s->remainder, s->remainder, frame->shape.coordinates));
 }
 
 static lk_status survey_rows(survey *s, const lk_frame *frame, const lk_head_weights *weights,
@@ -66,7 +66,7 @@ static lk_status survey_rows(survey *s, const lk_frame *frame, const lk_head_wei
             s->best[i] = lk_max(s->best[i], row.logits[i]);
         }
         if (token % gap == 0) {
-            row.rest = length_of_rest(s, frame);
+            row.remainder = length_of_remainder(s, frame);
             s->rows[s->row_count++] = row;
         }
     }
@@ -91,7 +91,7 @@ static double cost_of(const survey *s, const lk_index_header *header, const lk_c
         for (size_t i = 0; i < STATES * steps; i++) {
             const size_t state = i / steps;
             const double gap = (double)s->best[state] - depths[i % steps] - row->logits[state];
-            const double margin = cosine * row->rest * s->rests[state];
+            const double margin = cosine * row->remainder * s->remainders[state];
             tightened += margin * code->error >= gap;
             scored += margin * code->tightened_error >= gap;
         }
@@ -117,9 +117,9 @@ lk_status lk_choose_code(lk_index_header *header, const lk_head_weights *weights
     lk_status status = arena.memory && of_states && of_rows ? LK_OK : LK_ERR_MEMORY;
 
     for (size_t i = 0; i < STATES && status == LK_OK; i++) {
-        s.states[i] = states + lk_spread(i, STATES, state_count) * header->width;
+        s.states[i] = states + lk_evenly_spaced(i, STATES, state_count) * header->width;
         memcpy(s.vector, s.states[i], header->width * sizeof *states);
-        s.rests[i] = length_of_rest(&s, of_states);
+        s.remainders[i] = length_of_remainder(&s, of_states);
         s.best[i] = -FLT_MAX;
     }
     if (status == LK_OK)

@@ -46,13 +46,13 @@ static void put_tile(lk_encoder *e, size_t first, size_t count, double per_unit,
                      uint8_t *lines)
 {
     const size_t group = e->code->group;
-    const double *rest = e->rest + first * group, per_weight = 1 / weight;
+    const double *remainder = e->remainder + first * group, per_weight = 1 / weight;
     double *coarse = e->coarse + first * group;
     float left[LK_MAX_GROUP][TILE] = {{0}}, nearest[TILE];
     for (size_t j = 0; j < group; j++)
         for (size_t i = 0; i < count; i++)
             left[j][i] =
-                (float)((rest[i * group + j] * per_unit - coarse[i * group + j]) * per_weight);
+                (float)((remainder[i * group + j] * per_unit - coarse[i * group + j]) * per_weight);
     find_nearest(e->code, left, nearest);
     for (size_t j = 0; j < group; j++)
         for (size_t i = 0; i < count; i++)
@@ -80,7 +80,7 @@ static void put_signs(lk_encoder *e, size_t n, double per_unit, uint8_t *bits)
     for (size_t byte = 0; byte < n / 8; byte++) {
         unsigned eight = 0;
         for (size_t bit = 0, j = 8 * byte; bit < 8; bit++, j++) {
-            const bool above = e->rest[j] * per_unit > e->coarse[j];
+            const bool above = e->remainder[j] * per_unit > e->coarse[j];
             eight |= (unsigned)above << bit;
             e->fine[j] = e->coarse[j] + signs[above];
         }
@@ -95,7 +95,7 @@ typedef struct {
 /* The multiple of `rounded` whose error is at right angles to the rest, and that error's norm. */
 static estimate estimate_by(const lk_encoder *e, const double *rounded, double square, size_t n)
 {
-    const double along = lk_dot(rounded, e->rest, n);
+    const double along = lk_dot(rounded, e->remainder, n);
     const double factor = square > 0 ? square / along : 0;
     const double excess = factor * factor * lk_dot(rounded, rounded, n) - square;
     const double error = sqrt(fmax(excess, 0) + 1e-10 * square); /* room for the cancellation */
@@ -114,14 +114,14 @@ void lk_encode(lk_encoder *e, const lk_frame *frame, float bias, uint8_t *panel,
     const double norm = sqrt(lk_dot(e->fine, e->fine, n));
     const double offset = lk_dot(e->coarse, frame->other_mean, n) + bias;
     lk_put_f32(panel + LK_PANEL_OFFSETS + 4 * slot,
-               bias == -INFINITY ? bias : lk_narrow(offset + LK_FLOAT_ROOM * fabsf(bias)));
+               bias == -INFINITY ? bias : lk_to_float(offset + LK_FLOAT_ROOM * fabsf(bias)));
 
     double leading[LK_MAX_DIRECTIONS];
-    lk_frame_split(frame, e->row, leading, e->rest);
+    lk_frame_split(frame, e->row, leading, e->remainder);
     const float unit = put_leading(leading, shape->directions, panel, slot);
 
-    lk_frame_rotate(frame, e->rest, e->fine);
-    const double square = lk_dot(e->rest, e->rest, n);
+    lk_frame_rotate(frame, e->remainder, e->fine);
+    const double square = lk_dot(e->remainder, e->remainder, n);
     uint8_t *lines = panel + LK_PANEL_LINES + shape->directions * LK_PANEL;
     const double per_unit = square > 0 ? 1 / (e->code->unit * sqrt(square / (double)n)) : 0;
     put_planes(e, shape, per_unit, lines + lk_place_in_line(slot));
@@ -130,10 +130,10 @@ void lk_encode(lk_encoder *e, const lk_frame *frame, float bias, uint8_t *panel,
     const estimate fine = estimate_by(e, e->fine, square, n);
 
     const float error = put_bf16_up(panel + LK_PANEL_ERRORS + 2 * slot, coarse.error);
-    lk_put_f32(panel + LK_PANEL_FACTORS + 4 * slot, lk_narrow(coarse.factor));
-    lk_put_f32(record + LK_RECORD_GAIN, lk_narrow(fine.factor - coarse.factor));
+    lk_put_f32(panel + LK_PANEL_FACTORS + 4 * slot, lk_to_float(coarse.factor));
+    lk_put_f32(record + LK_RECORD_GAIN, lk_to_float(fine.factor - coarse.factor));
     lk_put_f32(record + LK_RECORD_ERROR, lk_round_up(fine.error - error));
-    lk_put_f32(record + LK_RECORD_FACTOR, lk_narrow(fine.factor * e->code->sign));
+    lk_put_f32(record + LK_RECORD_FACTOR, lk_to_float(fine.factor * e->code->sign));
 
     lk_extremes *most = &e->extremes;
     most->row = lk_max(most->row, lk_round_up(norm));

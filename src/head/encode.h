@@ -11,7 +11,7 @@
 typedef struct {
     const lk_code *code;
     float *row;
-    double *rest, *coarse, *fine;
+    double *remainder, *coarse, *fine;
     lk_extremes extremes;
     uint64_t fingerprint;
 } lk_encoder;
@@ -27,7 +27,7 @@ static inline float lk_round_up(double x)
         return INFINITY;
     if (fabs(x) < FLT_MIN)
         return x > 0 ? FLT_MIN : 0;
-    const float nearest = lk_narrow(x);
+    const float nearest = lk_to_float(x);
     return nearest < x ? lk_above(nearest) : nearest;
 }
 

@@ -18,7 +18,7 @@ static lk_frame *carve_frame(lk_arena *arena, const lk_index_shape *shape)
     carved.scales = lk_carve(arena, n, sizeof(double));
     carved.measure = lk_carve(arena, n * shape->directions, sizeof(float));
     carved.rebuild = lk_carve(arena, n * shape->directions, sizeof(float));
-    carved.sources = lk_carve(arena, ROUNDS * n, sizeof(uint32_t));
+    carved.shuffle = lk_carve(arena, ROUNDS * n, sizeof(uint32_t));
     carved.signs = lk_carve(arena, ROUNDS * n, sizeof(double));
     if (frame)
         *frame = carved;
@@ -30,13 +30,13 @@ static void draw_rotation(lk_frame *frame, uint64_t seed)
     const size_t n = frame->shape.coordinates;
     seed = lk_mix(seed); /* or seeds that differ by the generator's step would share numbers */
     for (size_t round = 0; round < ROUNDS; round++) {
-        uint32_t *sources = frame->sources + round * n;
+        uint32_t *shuffle = frame->shuffle + round * n;
         for (size_t i = 0; i < n; i++) {
             const uint64_t random = lk_next_random(&seed);
             const size_t other = (size_t)((random >> 1) % (i + 1));
-            sources[i] = (uint32_t)i;
-            sources[i] = sources[other];
-            sources[other] = (uint32_t)i;
+            shuffle[i] = (uint32_t)i;
+            shuffle[i] = shuffle[other];
+            shuffle[other] = (uint32_t)i;
             /* An eighth makes the Hadamard transform of 64 keep lengths. */
             frame->signs[round * n + i] = random & 1 ? -0.125 : 0.125;
         }
@@ -72,19 +72,19 @@ lk_frame *lk_frame_load(const lk_index_header *header, const uint8_t *bytes, lk_
     return frame;
 }
 
-void lk_frame_split(const lk_frame *frame, const float *vector, double *leading, double *rest)
+void lk_frame_split(const lk_frame *frame, const float *vector, double *leading, double *remainder)
 {
     const lk_head_kernels *kernels = lk_active_head();
     const size_t n = frame->shape.coordinates, directions = frame->shape.directions;
     for (size_t j = 0; j < n; j++)
-        rest[j] = vector[j] - frame->mean[j];
+        remainder[j] = vector[j] - frame->mean[j];
     memset(leading, 0, directions * sizeof *leading);
-    kernels->add_rows(frame->measure, n, directions, rest, leading);
+    kernels->add_rows(frame->measure, n, directions, remainder, leading);
 
     double negated[LK_MAX_DIRECTIONS];
     for (size_t k = 0; k < directions; k++)
         negated[k] = -leading[k];
-    kernels->add_rows(frame->rebuild, directions, n, negated, rest);
+    kernels->add_rows(frame->rebuild, directions, n, negated, remainder);
 }
 
 /* Two of a Hadamard transform's six steps, into four elements that are `gap` apart. */
@@ -96,12 +96,12 @@ static inline void butterfly(double w, double x, double y, double z, double *out
     out[3 * gap] = (w - x) - (y - z);
 }
 
-static void rotate_once(const double *restrict from, const uint32_t *sources, const double *signs,
+static void rotate_once(const double *restrict from, const uint32_t *shuffle, const double *signs,
                         size_t n, double *restrict to)
 {
     for (size_t j = 0; j < n; j += 4)
-        butterfly(from[sources[j]] * signs[j], from[sources[j + 1]] * signs[j + 1],
-                  from[sources[j + 2]] * signs[j + 2], from[sources[j + 3]] * signs[j + 3], to + j,
+        butterfly(from[shuffle[j]] * signs[j], from[shuffle[j + 1]] * signs[j + 1],
+                  from[shuffle[j + 2]] * signs[j + 2], from[shuffle[j + 3]] * signs[j + 3], to + j,
                   1);
     for (double *x = to; x < to + n; x += 16)
         for (size_t i = 0; i < 4; i++)
@@ -111,14 +111,14 @@ static void rotate_once(const double *restrict from, const uint32_t *sources, co
             butterfly(x[i], x[i + 16], x[i + 32], x[i + 48], x + i, 16);
 }
 
-void lk_frame_rotate(const lk_frame *frame, double *rest, double *spare)
+void lk_frame_rotate(const lk_frame *frame, double *remainder, double *spare)
 {
     const size_t n = frame->shape.coordinates;
     for (size_t j = 0; j < n; j++)
-        rest[j] *= frame->scales[j];
+        remainder[j] *= frame->scales[j];
     for (size_t round = 0; round < ROUNDS; round++)
-        rotate_once(round % 2 ? spare : rest, frame->sources + round * n, frame->signs + round * n,
-                    n, round % 2 ? rest : spare);
+        rotate_once(round % 2 ? spare : remainder, frame->shuffle + round * n,
+                    frame->signs + round * n, n, round % 2 ? remainder : spare);
 }
 
 double lk_dot(const double *x, const double *y, size_t n)

@@ -14,7 +14,7 @@ typedef struct {
     float *rebuild; /* directions x coordinates: gives the vector that those stand for */
 
     /* For each round of the rotation, a signed shuffle. */
-    uint32_t *sources;
+    uint32_t *shuffle;
     double *signs;
 } lk_frame;
 
@@ -25,10 +25,10 @@ typedef enum { LK_FRAME_OF_STATES, LK_FRAME_OF_ROWS } lk_frame_kind;
 lk_frame *lk_frame_load(const lk_index_header *header, const uint8_t *bytes, lk_frame_kind kind);
 
 /* Gives a vector's leading coordinates, and what they and the mean leave of it. */
-void lk_frame_split(const lk_frame *frame, const float *vector, double *leading, double *rest);
+void lk_frame_split(const lk_frame *frame, const float *vector, double *leading, double *remainder);
 
 /* Scales and rotates a rest in place. `spare` is as long. */
-void lk_frame_rotate(const lk_frame *frame, double *rest, double *spare);
+void lk_frame_rotate(const lk_frame *frame, double *remainder, double *spare);
 
 /* For n a multiple of 8, in an order that is the same everywhere. */
 double lk_dot(const double *x, const double *y, size_t n);

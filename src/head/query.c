@@ -13,11 +13,11 @@
 /* ---- The source ---------------------------------------------------------- */
 
 /* Bounds serve later steps too, unless one has more deciding tokens and so needs wider margins. */
-static const float *bounds_of(lk_source *source, size_t deciding)
+static const float *bounds_of(lk_lazy_row *lazy, size_t deciding)
 {
-    lk_head_query *q = (lk_head_query *)source;
+    lk_head_query *q = (lk_head_query *)lazy;
     const double risk = q->head->header.risk;
-    deciding = deciding && risk > 0 ? deciding : source->count;
+    deciding = deciding && risk > 0 ? deciding : lazy->count;
     q->asked_for = lk_greatest(q->asked_for, deciding);
     if (q->report.whole_row || q->report.breached || q->report.mismatch)
         return NULL;
@@ -28,14 +28,14 @@ static const float *bounds_of(lk_source *source, size_t deciding)
     return q->bounded && lk_query_trusts_bounds(q) ? q->bounds : NULL;
 }
 
-static void tighten(lk_source *source, const int32_t *ids, size_t n)
+static void tighten(lk_lazy_row *lazy, const int32_t *ids, size_t n)
 {
-    lk_query_tighten((lk_head_query *)source, ids, n);
+    lk_query_tighten((lk_head_query *)lazy, ids, n);
 }
 
-static bool score(lk_source *source, const int32_t *ids, size_t n, float *logits)
+static bool score(lk_lazy_row *lazy, const int32_t *ids, size_t n, float *logits)
 {
-    lk_head_query *q = (lk_head_query *)source;
+    lk_head_query *q = (lk_head_query *)lazy;
     if (lk_query_score(q, ids, n) != LK_OK || q->report.breached)
         return false;
     for (size_t i = 0; i < n; i++)
@@ -43,9 +43,9 @@ static bool score(lk_source *source, const int32_t *ids, size_t n, float *logits
     return lk_transform(&q->options, logits, n);
 }
 
-static lk_status whole(lk_source *source, const float **logits)
+static lk_status whole(lk_lazy_row *lazy, const float **logits)
 {
-    lk_head_query *q = (lk_head_query *)source;
+    lk_head_query *q = (lk_head_query *)lazy;
     if (!q->report.whole_row) {
         lk_status status = lk_query_score_all(q);
         if (status != LK_OK)
@@ -53,8 +53,8 @@ static lk_status whole(lk_source *source, const float **logits)
         if (q->report.breached)
             lk_query_explain_breach(q);
         if (q->logits != q->products)
-            memcpy(q->logits, q->products, source->count * sizeof *q->logits);
-        if (!lk_transform(&q->options, q->logits, source->count))
+            memcpy(q->logits, q->products, lazy->count * sizeof *q->logits);
+        if (!lk_transform(&q->options, q->logits, lazy->count))
             return LK_ERR_CALLBACK;
         q->report.whole_row = true;
     }
@@ -66,22 +66,22 @@ static lk_status whole(lk_source *source, const float **logits)
 
 static void carve_query(lk_head_query *q, lk_arena *arena)
 {
-    const lk_index_shape *shape = &q->probe.shape;
-    const size_t tokens = lk_div_up(q->source.count, LK_PANEL) * LK_PANEL;
+    const lk_index_shape *shape = &q->prepared.shape;
+    const size_t tokens = lk_div_up(q->lazy.count, LK_PANEL) * LK_PANEL;
     q->request.state = q->state = lk_carve(arena, shape->coordinates, sizeof(float));
-    q->request.rest = lk_carve(arena, shape->coordinates + LK_CODE_PADDING, sizeof(double));
+    q->request.remainder = lk_carve(arena, shape->coordinates + LK_CODE_PADDING, sizeof(double));
     q->request.spare = lk_carve(arena, shape->coordinates, sizeof(double));
     q->request.entries = lk_carve(arena, 32 * shape->lines, sizeof(float));
-    q->probe.along = lk_carve(arena, shape->directions, sizeof(float));
-    q->probe.tables = lk_carve(arena, 32 * shape->lines, 1);
-    q->probe.rounded = lk_carve(arena, shape->coordinates, 1);
-    q->probe.sums = lk_carve(arena, tokens, sizeof(float));
-    q->bounds = q->probe.bounds = lk_carve(arena, tokens, sizeof(float));
+    q->prepared.along = lk_carve(arena, shape->directions, sizeof(float));
+    q->prepared.tables = lk_carve(arena, 32 * shape->lines, 1);
+    q->prepared.rounded = lk_carve(arena, shape->coordinates, 1);
+    q->prepared.sums = lk_carve(arena, tokens, sizeof(float));
+    q->bounds = q->prepared.bounds = lk_carve(arena, tokens, sizeof(float));
     q->logits = q->products = lk_carve(arena, tokens, sizeof(float));
     q->tightened = lk_carve(arena, lk_words(tokens), sizeof(uint32_t));
     q->scored = lk_carve(arena, lk_words(tokens), sizeof(uint32_t));
     q->pending = lk_carve(arena, tokens + 1, sizeof(int32_t));
-    q->handles = lk_carve(arena, HANDLES, sizeof(lk_source *));
+    q->handles = lk_carve(arena, HANDLES, sizeof(lk_lazy_row *));
     if (lk_transform_needed(&q->options)) {
         q->bounds = lk_carve(arena, tokens, sizeof(float));
         q->logits = lk_carve(arena, tokens, sizeof(float));
@@ -117,17 +117,17 @@ lk_status lk_head_query_create(const lk_head *head, const lk_head_query_options 
         return LK_ERR_MEMORY;
 
     const lk_index_header *header = &head->header;
-    *q = (lk_head_query){.source = {.count = header->vocab,
-                                    .bounds = bounds_of,
-                                    .score = score,
-                                    .whole = whole,
-                                    .tighten = tighten},
+    *q = (lk_head_query){.lazy = {.count = header->vocab,
+                                  .bounds = bounds_of,
+                                  .score = score,
+                                  .whole = whole,
+                                  .tighten = tighten},
                          .head = head,
                          .options = *options,
                          .expected = header->vocab,
                          .next_check = SIZE_MAX,
                          .request.score_error = score_error_of(options, header->width),
-                         .probe.shape = header->shape};
+                         .prepared.shape = header->shape};
     lk_arena arena = {0};
     carve_query(q, &arena);
     q->memory = calloc(arena.used + LK_CACHE_LINE - 1, 1);
@@ -170,12 +170,12 @@ static lk_row take_state(lk_head_query *q, const float *hidden)
     if (q->asked_for || q->report.scored)
         q->expected = q->asked_for;
     memcpy(q->state, hidden, q->head->header.width * sizeof *hidden);
-    memset(q->scored, 0, lk_words(q->source.count) * sizeof *q->scored);
+    memset(q->scored, 0, lk_words(q->lazy.count) * sizeof *q->scored);
     q->asked_for = q->screened_for = 0;
     q->bounded = q->checked = false;
     q->report = (lk_head_report){.breaches = q->report.breaches, .mismatch = q->report.mismatch};
     q->next_handle = (q->next_handle + 1) % HANDLES;
-    return lk_source_row(&q->source, &q->handles[q->next_handle]);
+    return lk_lazy_row_publish(&q->lazy, &q->handles[q->next_handle]);
 }
 
 lk_status lk_head_row(lk_head_query *query, const float *hidden, lk_row *row)
@@ -227,7 +227,7 @@ lk_status lk_head_logits(lk_head_query *query, const float *hidden, float *logit
     const float *all = NULL;
     lk_status status = logits ? lk_head_row(query, hidden, &row) : LK_ERR_ARGUMENT;
     if (status == LK_OK)
-        status = whole(&query->source, &all);
+        status = whole(&query->lazy, &all);
     if (status == LK_OK)
         memcpy(logits, all, row.count * sizeof *logits);
     return status;

@@ -3,23 +3,23 @@
  *
  *   bounds.c   bounds from the index, for one state or several
  *   scores.c   exact logits, held against those bounds
- *   trust.c    whether the weights and the scorer are still the index's
+ *   mismatch.c    whether the weights and the scorer are still the index's
  *   query.c    the source that a step sees, and the public calls */
 #ifndef LK_HEAD_QUERY_H
 #define LK_HEAD_QUERY_H
 
-#include "base/source.h"
-#include "head/probe.h"
+#include "base/lazy_row.h"
+#include "head/prepare.h"
 #include "head/transform.h"
 
 struct lk_head_query {
-    lk_source source; /* first, so that its functions can find the query */
+    lk_lazy_row lazy; /* first, so that its functions can find the query */
     const lk_head *head;
     lk_head_query_options options;
     void *memory;
 
     /* What lasts from state to state. */
-    lk_source **handles;
+    lk_lazy_row **handles;
     size_t next_handle;
     size_t expected;    /* the deciding tokens that lk_head_rows screens for; 0 not to screen */
     bool scorer_proven; /* an engine's scorer has been held against every bound of a state */
@@ -27,8 +27,8 @@ struct lk_head_query {
 
     /* The present state. */
     float *state;
-    lk_probe_request request;
-    lk_probe probe;
+    lk_prepare_request request;
+    lk_prepared_state prepared;
     size_t asked_for;    /* the most deciding tokens of a step that wanted bounds, or 0 */
     size_t screened_for; /* the deciding tokens that the margins allow for; 0 before a screen */
     bool bounded, checked;
@@ -93,7 +93,7 @@ void lk_query_tighten(lk_head_query *q, const int32_t *ids, size_t n);
 lk_status lk_query_score(lk_head_query *q, const int32_t *ids, size_t n);
 lk_status lk_query_score_all(lk_head_query *q);
 
-/* ---- trust.c ---- */
+/* ---- mismatch.c ---- */
 
 /* Looks for a mismatch before a state's bounds are used. False if they must not be. */
 bool lk_query_trusts_bounds(lk_head_query *q);

@@ -36,7 +36,7 @@ static lk_status score_part(void *job, size_t part, size_t first, size_t end)
 /* Scores the pending tokens, which are marked already, and holds each to its bound. */
 static lk_status score_pending(lk_head_query *q, size_t count)
 {
-    lk_status status = lk_share_out(&q->options.threads, count, SCORE_GRAIN, score_part, q);
+    lk_status status = lk_parallel_for(&q->options.threads, count, SCORE_GRAIN, score_part, q);
     if (status != LK_OK) {
         for (size_t i = 0; i < count; i++)
             lk_clear_bit(q->scored, (size_t)q->pending[i]);
@@ -45,7 +45,7 @@ static lk_status score_pending(lk_head_query *q, size_t count)
     q->report.scored += count;
     bool breached = false;
     for (size_t i = 0; i < count && q->bounded; i++)
-        breached |= !(q->products[q->pending[i]] <= q->probe.bounds[q->pending[i]]);
+        breached |= !(q->products[q->pending[i]] <= q->prepared.bounds[q->pending[i]]);
     if (breached)
         lk_query_note_breach(q);
     return LK_OK;
@@ -73,10 +73,10 @@ static lk_status score_range(void *job, size_t part, size_t first, size_t end)
 
 lk_status lk_query_score_all(lk_head_query *q)
 {
-    const size_t vocab = q->source.count;
+    const size_t vocab = q->lazy.count;
     const size_t bitmap_size = lk_words(vocab) * sizeof *q->scored;
     if (q->report.scored == 0 && !q->bounded) {
-        lk_status status = lk_share_out(&q->options.threads, vocab, SCORE_GRAIN, score_range, q);
+        lk_status status = lk_parallel_for(&q->options.threads, vocab, SCORE_GRAIN, score_range, q);
         if (status == LK_OK) {
             memset(q->scored, 0xff, bitmap_size);
             q->report.scored = vocab;

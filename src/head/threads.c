@@ -29,8 +29,8 @@ static void run_part(void *argument, size_t part)
     s->statuses[part] = (uint8_t)s->work(s->job, part, first, first + each + (part < spare));
 }
 
-lk_status lk_share_out(const lk_head_threads *threads, size_t items, size_t grain,
-                       lk_part_work *work, void *job)
+lk_status lk_parallel_for(const lk_head_threads *threads, size_t items, size_t grain,
+                          lk_part_work *work, void *job)
 {
     const size_t parts = lk_least(threads->count, items / grain);
     if (parts <= 1)

@@ -178,7 +178,7 @@ static bool find_directions(tuner *t, size_t width, const lk_head_build_options 
 
 /* Replaces a sample's variances by those of what the directions leave of it, relative to their
  * mean. A floor keeps the scales moderate where a coordinate happens not to vary. */
-static void measure_rest(tuner *t, sample *s, const sample *other, size_t width)
+static void measure_remainder(tuner *t, sample *s, const sample *other, size_t width)
 {
     const size_t n = t->shape.coordinates;
     transpose(t, other->directions);
@@ -201,7 +201,7 @@ static void measure_rest(tuner *t, sample *s, const sample *other, size_t width)
 static void save(const double *values, size_t n, uint8_t *bytes)
 {
     for (size_t i = 0; i < n; i++)
-        lk_put_f32(bytes + 4 * i, lk_narrow(values[i]));
+        lk_put_f32(bytes + 4 * i, lk_to_float(values[i]));
 }
 
 static lk_status fit(tuner *t, const lk_index_header *header, const lk_head_build_options *options,
@@ -215,8 +215,8 @@ static lk_status fit(tuner *t, const lk_index_header *header, const lk_head_buil
         return LK_ERR_CALLBACK;
 
     /* These scales make the product of the two rests' norms least. */
-    measure_rest(t, &t->states, &t->rows, header->width);
-    measure_rest(t, &t->rows, &t->states, header->width);
+    measure_remainder(t, &t->states, &t->rows, header->width);
+    measure_remainder(t, &t->rows, &t->states, header->width);
     for (size_t j = 0; j < n; j++)
         t->spare[j] = sqrt(sqrt(t->states.variances[j] / t->rows.variances[j]));
 
@@ -246,11 +246,12 @@ lk_status lk_tune(const lk_index_header *header, const lk_head_weights *weights,
 
     const size_t n = t.shape.coordinates, width = header->width;
     for (size_t i = 0; i < t.states.count; i++)
-        memcpy(t.states.vectors + i * n, states + lk_spread(i, t.states.count, state_count) * width,
+        memcpy(t.states.vectors + i * n,
+               states + lk_evenly_spaced(i, t.states.count, state_count) * width,
                width * sizeof *states);
     lk_status status = LK_OK;
     for (size_t i = 0; i < t.rows.count && status == LK_OK; i++)
-        status = lk_weights_read(weights, lk_spread(i, t.rows.count, header->vocab),
+        status = lk_weights_read(weights, lk_evenly_spaced(i, t.rows.count, header->vocab),
                                  t.rows.vectors + i * n);
     if (status == LK_OK)
         status = fit(&t, header, options, bytes);

@@ -15,7 +15,7 @@ lk_status lk_tune(const lk_index_header *header, const lk_head_weights *weights,
                   uint8_t *bytes);
 
 /* The i-th of `count` places that are spread evenly over `total`. */
-static inline size_t lk_spread(size_t i, size_t count, size_t total)
+static inline size_t lk_evenly_spaced(size_t i, size_t count, size_t total)
 {
     return i * (total / count) + i * (total % count) / count;
 }

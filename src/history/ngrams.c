@@ -19,7 +19,7 @@ void lk_ngrams_carve(lk_ngrams *ngrams, lk_arena *arena, size_t slots)
     *ngrams = (lk_ngrams){0};
     lk_chains_carve(&ngrams->by_context, arena, slots);
     lk_chains_carve(&ngrams->by_gram, arena, slots);
-    ngrams->kin = lk_carve(arena, slots, sizeof *ngrams->kin);
+    ngrams->copies = lk_carve(arena, slots, sizeof *ngrams->copies);
 }
 
 void lk_ngrams_build(lk_ngrams *ngrams, size_t n, const int32_t *tokens, size_t count)
@@ -30,8 +30,8 @@ void lk_ngrams_build(lk_ngrams *ngrams, size_t n, const int32_t *tokens, size_t 
     lk_chains_clear(&ngrams->by_context);
     lk_chains_clear(&ngrams->by_gram);
     ngrams->context = 0;
-    ngrams->echo = 0;
-    ngrams->base = lk_hash_base(ngrams->kin);
+    ngrams->last_copy = 0;
+    ngrams->base = lk_hash_base(ngrams->copies);
     ngrams->base_inverse = power(ngrams->base, LK_HASH_PRIME - 2); /* Fermat's little theorem */
     ngrams->oldest_factor = power(ngrams->base, n - 1);
     for (size_t slot = 0; slot < count; slot++)
@@ -51,26 +51,26 @@ static bool same_ngram(const lk_ngrams *ngrams, const int32_t *tokens, size_t a,
  * cycle, as in "aaab aaaaaa", and the repeat would then start anew at every token. */
 static size_t find_copy(const lk_ngrams *ngrams, const int32_t *tokens, size_t slot, uint32_t hash)
 {
-    if (ngrams->echo && tokens[ngrams->echo] == tokens[slot])
-        return ngrams->echo + 1;
+    if (ngrams->last_copy && tokens[ngrams->last_copy] == tokens[slot])
+        return ngrams->last_copy + 1;
     uint32_t link = *lk_chains_first(&ngrams->by_gram, hash);
     while (link && !same_ngram(ngrams, tokens, link - 1, slot))
         link = ngrams->by_gram.next[link - 1];
-    return link ? ngrams->kin[link - 1] + 1 : 0;
+    return link ? ngrams->copies[link - 1] + 1 : 0;
 }
 
 static void add_ngram(lk_ngrams *ngrams, const int32_t *tokens, size_t slot, uint32_t hash)
 {
-    uint32_t *kin = ngrams->kin;
-    ngrams->echo = find_copy(ngrams, tokens, slot, hash);
-    if (ngrams->echo) {
-        size_t first = lk_least(kin[ngrams->echo - 1], ngrams->echo - 1);
-        ngrams->by_gram.next[slot] = kin[first];
-        kin[first] = (uint32_t)slot;
-        kin[slot] = (uint32_t)first;
+    uint32_t *copies = ngrams->copies;
+    ngrams->last_copy = find_copy(ngrams, tokens, slot, hash);
+    if (ngrams->last_copy) {
+        size_t first = lk_least(copies[ngrams->last_copy - 1], ngrams->last_copy - 1);
+        ngrams->by_gram.next[slot] = copies[first];
+        copies[first] = (uint32_t)slot;
+        copies[slot] = (uint32_t)first;
         return;
     }
-    kin[slot] = (uint32_t)slot;
+    copies[slot] = (uint32_t)slot;
     if (tokens[slot] >= 0) {
         lk_chains_link(&ngrams->by_context, ngrams->context, slot);
         lk_chains_link(&ngrams->by_gram, hash, slot);
@@ -98,11 +98,11 @@ void lk_ngrams_pop(lk_ngrams *ngrams, const int32_t *tokens, size_t slot)
         lk_hash_mul_add(oldest_digit(ngrams, tokens, slot), ngrams->oldest_factor, ngrams->context);
     ngrams->context = lk_hash_mul_add(lk_hash_mul_add(digit(tokens[slot]), LK_HASH_PRIME - 1, hash),
                                       ngrams->base_inverse, 0);
-    ngrams->echo = 0;
+    ngrams->last_copy = 0;
     if (slot + 1 < ngrams->n)
         return;
-    if (ngrams->kin[slot] < slot) {
-        ngrams->kin[ngrams->kin[slot]] = ngrams->by_gram.next[slot];
+    if (ngrams->copies[slot] < slot) {
+        ngrams->copies[ngrams->copies[slot]] = ngrams->by_gram.next[slot];
     } else {
         lk_chains_unlink(&ngrams->by_context, ngrams->context, slot);
         lk_chains_unlink(&ngrams->by_gram, hash, slot);
@@ -113,7 +113,7 @@ void lk_ngrams_pop(lk_ngrams *ngrams, const int32_t *tokens, size_t slot)
 static bool is_left(const lk_ngrams *ngrams, const lk_text *indexed, size_t first_copy)
 {
     return indexed->gap == 0 || first_copy < indexed->seam ||
-           ngrams->kin[first_copy] + 1 - ngrams->n >= indexed->seam + indexed->gap;
+           ngrams->copies[first_copy] + 1 - ngrams->n >= indexed->seam + indexed->gap;
 }
 
 void lk_ngrams_complete(const lk_ngrams *ngrams, const lk_text *indexed, const lk_text *text,

@@ -15,12 +15,12 @@ typedef struct {
 
     /* By slot. A first copy has the slot of its latest copy, which may be its own. Any other copy
      * has the slot of the first, and in `by_gram.next` that of the copy before it. */
-    uint32_t *kin;
+    uint32_t *copies;
 
     /* The rolling hash of the last n - 1 tokens, and what rolls it forwards and backwards. */
     uint32_t context, base, base_inverse, oldest_factor;
 
-    size_t echo; /* an earlier copy of the last n-gram, as a slot plus 1; or 0 */
+    size_t last_copy; /* an earlier copy of the last n-gram, as a slot plus 1; or 0 */
 } lk_ngrams;
 
 /* 16 bytes a slot. */

@@ -18,7 +18,7 @@ typedef struct {
 static lk_status find_normaliser(lk_step *step, normaliser *found)
 {
     *found = (normaliser){0};
-    lk_status status = lk_step_go_raw(step);
+    lk_status status = lk_step_switch_to_raw(step);
     if (status != LK_OK)
         return status == LK_ERR_EMPTY ? LK_OK : status;
     *found = (normaliser){.best = step->run.best, .forced = step->run.forced};
@@ -46,9 +46,9 @@ static lk_status make_offer(offer *o, lk_sampler *s, const lk_row *row, lk_works
     step.options.as_row = true;
     if (status == LK_OK)
         status = find_normaliser(&step, &o->normaliser);
-    step.options.origin = lk_narrow(o->normaliser.best + o->normaliser.log_total);
+    step.options.origin = lk_to_float(o->normaliser.best + o->normaliser.log_total);
     if (status == LK_OK)
-        status = lk_step_open(&step);
+        status = lk_step_run_edits(&step);
     if (status != LK_OK)
         return status;
     lk_scratch scratch = ws->scratch;
@@ -61,7 +61,8 @@ static lk_status make_offer(offer *o, lk_sampler *s, const lk_row *row, lk_works
     if (status != LK_OK)
         return status;
     o->tokens = lk_run_ranked(&step.run, n, &scratch);
-    return lk_rest_leaves_ranked(&step.rest, &step.run, &o->tokens, n) ? LK_OK : LK_ERR_INCOMPLETE;
+    return lk_rest_confirms_ranked(&step.rest, &step.run, &o->tokens, n) ? LK_OK
+                                                                         : LK_ERR_INCOMPLETE;
 }
 
 /* In place: counts what stays of each side, then merges from the back. Ties keep the older. */
@@ -98,7 +99,7 @@ lk_status lk_continue_beams(lk_sampler *const *samplers, const lk_row *rows, con
         if (scores[beam] == -INFINITY)
             continue;
         for (size_t before = 0; rows[beam].dtype == LK_SOURCE && before < beam; before++)
-            if (scores[before] != -INFINITY && lk_rows_share_source(&rows[before], &rows[beam]))
+            if (scores[before] != -INFINITY && lk_same_lazy_row(&rows[before], &rows[beam]))
                 return LK_ERR_ARGUMENT;
         offer o = {.beam = (int32_t)beam, .score = scores[beam]};
         lk_status status = make_offer(&o, samplers[beam], &rows[beam], ws, best->capacity);

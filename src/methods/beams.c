@@ -22,7 +22,7 @@ struct lk_beams {
     size_t live, finished;
 
     /* `width` of each. Samplers past the live ones are spare. */
-    lk_sampler **samplers, **heirs;
+    lk_sampler **samplers, **next_samplers;
     double *logprobs;
     hypothesis *hypotheses; /* from the best */
 
@@ -34,7 +34,7 @@ static void lay_out(lk_beams *b, lk_arena *arena)
     size_t width = b->settings.width;
     lk_carve(arena, 1, sizeof *b);
     b->samplers = lk_carve(arena, width, sizeof(lk_sampler *));
-    b->heirs = lk_carve(arena, width, sizeof(lk_sampler *));
+    b->next_samplers = lk_carve(arena, width, sizeof(lk_sampler *));
     b->logprobs = lk_carve(arena, width, sizeof *b->logprobs);
     b->hypotheses = lk_carve(arena, width, sizeof *b->hypotheses);
 }
@@ -159,27 +159,27 @@ static bool worth_going_on(const lk_beams *b, double best_logprob)
  * which have the room already and re-index only where the two histories differ. */
 static void hand_down(lk_beams *b, const lk_continuation *children, size_t n)
 {
-    lk_sampler **old = b->samplers, **heirs = b->heirs;
+    lk_sampler **old = b->samplers, **next_samplers = b->next_samplers;
     for (size_t i = 0; i < b->settings.width; i++) {
-        heirs[i] = i < n ? old[children[i].beam] : NULL;
+        next_samplers[i] = i < n ? old[children[i].beam] : NULL;
         if (i < n)
             old[children[i].beam] = NULL;
     }
     for (size_t i = 0, spare = 0; i < b->settings.width; i++) {
-        if (heirs[i])
+        if (next_samplers[i])
             continue;
         while (!old[spare])
             spare++;
-        heirs[i] = old[spare++];
+        next_samplers[i] = old[spare++];
         if (i >= n)
             continue;
         size_t eldest = 0;
         while (children[eldest].beam != children[i].beam)
             eldest++;
-        LK_CANNOT_FAIL(lk_sampler_copy(heirs[i], heirs[eldest]));
+        LK_CANNOT_FAIL(lk_sampler_copy(next_samplers[i], next_samplers[eldest]));
     }
-    b->samplers = heirs;
-    b->heirs = old;
+    b->samplers = next_samplers;
+    b->next_samplers = old;
 }
 
 lk_status lk_beams_advance(lk_beams *beams, const lk_row *rows, size_t n, lk_workspace *ws,

@@ -20,19 +20,19 @@ static lk_status scan(scanned *s, const lk_row *row, lk_workspace *ws, bool vali
     return lk_open_run(&s->run, &s->view, row, ws, valid);
 }
 
-static lk_term logprob_term(lk_run *run, double floor, double weight, lk_scratch scratch)
+static lk_term logprob_term(lk_run *run, double clamp, double weight, lk_scratch scratch)
 {
     return (lk_term){.gain = run->scale.gain,
                      .shift = run->scale.shift,
                      .slope = (float)(run->scale.factor * LK_LN2),
                      .offset = (float)-lk_log_total(lk_run_total(run, scratch)),
-                     .floor = (float)floor,
+                     .clamp = (float)clamp,
                      .weight = (float)weight};
 }
 
-static lk_term logit_term(double floor, double weight)
+static lk_term logit_term(double clamp, double weight)
 {
-    return (lk_term){.gain = 1, .slope = 1, .floor = lk_narrow(floor), .weight = (float)weight};
+    return (lk_term){.gain = 1, .slope = 1, .clamp = lk_to_float(clamp), .weight = (float)weight};
 }
 
 /* Every score is known before `out` is touched, since it may be one of the rows. */
@@ -115,14 +115,14 @@ lk_status lk_guidance(const lk_row *conditional, const lk_row *unconditional, lk
                              (const double[]){scale, 1 - scale}, out);
 }
 
-/* True only if the other row reaches `floor` at every survivor. */
-static bool all_reach(const lk_run *run, const lk_view *other, float floor, lk_scratch scratch)
+/* True only if the other row reaches `clamp` at every survivor. */
+static bool all_reach(const lk_run *run, const lk_view *other, float clamp, lk_scratch scratch)
 {
     float *buffer = lk_take_chunk(&scratch, run), *other_buffer = lk_take_chunk(&scratch, run);
     for (size_t chunk = 0; chunk < lk_run_chunks(run); chunk++) {
         lk_span span = lk_run_read(run, chunk, -FLT_MAX, buffer);
         const float *others = lk_read_beside(other, &span, other_buffer);
-        if (run->kernels->count(others, span.n, floor) < span.n)
+        if (run->kernels->count(others, span.n, clamp) < span.n)
             return false;
     }
     return true;
@@ -148,15 +148,15 @@ lk_status lk_contrast_logits(const lk_row *expert, const lk_row *amateur, lk_wor
         return status;
 
     /* The floor on ln Q is the only use for the amateur's normaliser, and is seldom near. */
-    double floor = q.run.best + LOG_FLT_MIN;
-    if (!all_reach(&p.run, &q.view, lk_narrow(floor + LOG_MAX_VOCAB + 1), ws->scratch)) {
+    double clamp = q.run.best + LOG_FLT_MIN;
+    if (!all_reach(&p.run, &q.view, lk_to_float(clamp + LOG_MAX_VOCAB + 1), ws->scratch)) {
         if ((status = scan(&q, amateur, ws, true)) != LK_OK)
             return status;
-        floor += lk_log_total(lk_run_total(&q.run, ws->scratch));
+        clamp += lk_log_total(lk_run_total(&q.run, ws->scratch));
         if ((status = scan_plausible(&p, expert, ws, alpha)) != LK_OK)
             return status;
     }
-    const lk_term terms[2] = {logit_term(-FLT_MAX, 1 + beta), logit_term(floor, -beta)};
+    const lk_term terms[2] = {logit_term(-FLT_MAX, 1 + beta), logit_term(clamp, -beta)};
     write_row(&p.run, &q.view, terms, out, ws->scratch);
     return LK_OK;
 }

@@ -101,15 +101,15 @@ lk_status lk_dola(const lk_row *final_layer, const lk_row *early_layers, size_t 
                            : LK_ERR_ARGUMENT;
     if (status != LK_OK || !ws)
         return ws ? status : LK_ERR_ARGUMENT;
-    lk_workspace rest = *ws;
-    status = read_final(&p, final_layer, &rest);
+    lk_workspace inner = *ws;
+    status = read_final(&p, final_layer, &inner);
     if (status != LK_OK)
         return status;
 
     size_t furthest = 0;
     double greatest = 0;
     for (size_t i = 0; i < n && (n > 1 || divergences); i++) {
-        double divergence = divergence_of(&p, &early_layers[i], &rest);
+        double divergence = divergence_of(&p, &early_layers[i], &inner);
         if (divergences)
             divergences[i] = divergence;
         if (divergence > greatest) {

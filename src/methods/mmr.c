@@ -53,7 +53,7 @@ static float score_of(const selection *s, size_t place)
     if (s->relevance[place] == -INFINITY)
         return -INFINITY;
     double cosine = s->cosines[place] == -INFINITY ? 0 : s->cosines[place];
-    return lk_narrow((1 - s->alpha) * s->relevance[place] - s->alpha * cosine);
+    return lk_to_float((1 - s->alpha) * s->relevance[place] - s->alpha * cosine);
 }
 
 static size_t best_place(const selection *s)

@@ -17,7 +17,7 @@ static bool in_doubt(const lk_run *run, const lk_rest *rest, const lk_scores *sc
 {
     const lk_rank place = place_of(run, id);
     if (place.logit == -INFINITY)
-        return lk_rest_is_open(rest, run);
+        return lk_rest_may_matter(rest, run);
     return !lk_rest_is_after(rest, place) && (scores->ranks || scores->mode != LK_LOGPROBS_RAW);
 }
 
@@ -95,7 +95,7 @@ static lk_status write_best(lk_run *run, const lk_rest *rest, const lk_scores *s
                             size_t *count, lk_scratch scratch)
 {
     const lk_list best = lk_run_ranked(run, scores->top_n, &scratch);
-    if (!lk_rest_leaves_ranked(rest, run, &best, scores->top_n))
+    if (!lk_rest_confirms_ranked(rest, run, &best, scores->top_n))
         return LK_ERR_INCOMPLETE;
     for (size_t i = 0; i < best.n; i++) {
         scores->top_ids[i] = best.ids[i];
@@ -159,11 +159,11 @@ static lk_status score_alone(const lk_row *row, lk_workspace *ws, const lk_score
     return score_run(&run, &(lk_rest){0}, scores, top_count, ws->scratch);
 }
 
-/* Unlike lk_step_go_raw, this has no step before it to have refused a NaN. */
-static lk_status judge_raw(lk_step *step)
+/* Unlike lk_step_switch_to_raw, this has no step before it to have refused a NaN. */
+static lk_status scan_raw(lk_step *step)
 {
     lk_status status = lk_step_load_raw(step);
-    return status == LK_OK ? lk_step_judge(step, lk_param_of(step->s, LK_SKIP_NAN) != 0) : status;
+    return status == LK_OK ? lk_step_scan(step, lk_param_of(step->s, LK_SKIP_NAN) != 0) : status;
 }
 
 static lk_status score_by_sampler(lk_sampler *s, const lk_row *row, lk_workspace *ws,
@@ -174,13 +174,13 @@ static lk_status score_by_sampler(lk_sampler *s, const lk_row *row, lk_workspace
                            ? lk_step_begin(&step, s, row, ws)
                            : LK_ERR_ARGUMENT;
     if (status == LK_OK)
-        status = scores->mode == LK_LOGPROBS_RAW ? judge_raw(&step) : lk_step_settle(&step);
+        status = scores->mode == LK_LOGPROBS_RAW ? scan_raw(&step) : lk_step_settle(&step);
     if (status == LK_OK)
         status = score_run(&step.run, &step.rest, scores, top_count, step.ws->scratch);
     /* Mirostat and adaptive-p must follow a scored text as they followed it when it was drawn. */
     if (status == LK_OK && scores->mode == LK_LOGPROBS_PROCESSED && scores->n > 0 &&
         scores->logprobs[0] > -INFINITY)
-        s->state.learnt.scored = lk_lesson_of(s, &step.run, scores->ids[0], step.ws->scratch);
+        s->state.learnt.scored = lk_feedback_of(s, &step.run, scores->ids[0], step.ws->scratch);
     return status;
 }
 
@@ -210,7 +210,7 @@ lk_status lk_score_chosen(lk_step *step, int32_t token, lk_logprobs *logprobs)
                               .top_ids = logprobs->top_ids,
                               .top_logprobs = logprobs->top_logprobs};
     const lk_scratch scratch = step->ws->scratch;
-    lk_status status = scores.mode == LK_LOGPROBS_RAW ? lk_step_go_raw(step) : LK_OK;
+    lk_status status = scores.mode == LK_LOGPROBS_RAW ? lk_step_switch_to_raw(step) : LK_OK;
     if (status == LK_OK)
         status = score_run(&step->run, &step->rest, &scores, &logprobs->top_count, scratch);
     /* A raw +inf that a ban hides leaves the chosen token no probability: it follows them all. */

@@ -33,7 +33,7 @@ static lk_status test_token(const verifier *v, lk_step *p, size_t i, int32_t *to
     if (!*accepted && draft->rows) {
         lk_sampler *drafter = draft->sampler ? draft->sampler : v->target;
         lk_status status = lk_step_begin(&q, drafter, &draft->rows[i], draft->ws);
-        q.options.aside = true;
+        q.options.is_draft = true;
         if (status == LK_OK)
             status = lk_step_settle(&q);
         if (status != LK_OK)
@@ -47,7 +47,7 @@ static lk_status test_token(const verifier *v, lk_step *p, size_t i, int32_t *to
 }
 
 /* Finds the token for the place of row i, and whether the walk goes on after it. */
-static lk_status judge(const verifier *v, size_t i, int32_t *token, bool *accepted)
+static lk_status verify_position(const verifier *v, size_t i, int32_t *token, bool *accepted)
 {
     lk_logprobs *logprobs = v->draft->logprobs ? v->draft->logprobs[i] : NULL;
     lk_step p;
@@ -103,7 +103,7 @@ static lk_status walk(const verifier *v, size_t *accepted, int32_t *token)
     int32_t next = -1;
     bool passed;
     lk_status status;
-    for (; (status = judge(v, i, &next, &passed)) == LK_OK && passed; i++) {
+    for (; (status = verify_position(v, i, &next, &passed)) == LK_OK && passed; i++) {
         LK_CANNOT_FAIL(lk_sampler_accept(v->target, next));
         replay(&mark, next);
     }
@@ -131,7 +131,7 @@ static bool rows_valid(const lk_row *rows, size_t n, size_t vocab)
         if (!rows || lk_row_check(&rows[i], vocab) != LK_OK)
             return false;
         for (size_t before = 0; rows[i].dtype == LK_SOURCE && before < i; before++)
-            if (lk_rows_share_source(&rows[before], &rows[i]))
+            if (lk_same_lazy_row(&rows[before], &rows[i]))
                 return false;
     }
     return true;

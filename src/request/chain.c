@@ -85,8 +85,8 @@ static size_t complete(const lk_sampler *s, lk_stage *order, size_t n)
     return n;
 }
 
-lk_status lk_chain_follow(lk_sampler *s, const lk_field *samplers, lk_param_set kept,
-                          const char **rule)
+lk_status lk_chain_apply(lk_sampler *s, const lk_field *samplers, lk_param_set kept,
+                         const char **rule)
 {
     *rule = "a list of names or a string of letters, of penalties (e), dry (d), top_n_sigma (s), "
             "top_k (k), typ_p (y), top_p (p), min_p (m), xtc (x), temperature (t), adaptive_p (a)";

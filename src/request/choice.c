@@ -19,7 +19,7 @@ static void consider(const char *engine, const lk_field *field, bool is_default,
     const size_t standing = (is_default ? 0 : 2) + (size_t)own;
     const lk_choice choice = {field, info, own, (standing + 1) * (LK_MAX_FIELDS + 1) - row};
     lk_choice *rival = &chosen[is_parameter ? (size_t)param : LK_PARAMS + row];
-    if (choice.rank >= rival->rank)
+    if (choice.precedence >= rival->precedence)
         *rival = choice;
 }
 

@@ -11,7 +11,7 @@ typedef struct {
     const lk_field *field;     /* NULL if none was sent */
     const lk_field_info *info; /* NULL for a parameter under its own name */
     bool own;                  /* the engine has this field; any other is "foreign" */
-    size_t rank;               /* the higher of two counts */
+    size_t precedence;         /* the higher of two counts */
 } lk_choice;
 
 /* One for each parameter, and then one for each row of the table that is no number. */

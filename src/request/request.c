@@ -31,7 +31,7 @@ static const struct {
 };
 
 typedef struct {
-    lk_sampler *draft;
+    lk_sampler *staged;
     uint32_t engine;
     lk_choice chosen[LK_CHOICES];
     double unasked[LK_PARAMS]; /* what the engine uses for an empty request */
@@ -51,9 +51,9 @@ static bool has_form(const lk_field_info *info, const char *form)
 
 static lk_status read_engine(reading *r)
 {
-    lk_status status = lk_sampler_preset(r->draft, r->engine & LK_LLAMAS  ? "llama.cpp"
-                                                   : r->engine == LK_VLLM ? "vllm"
-                                                                          : "transformers");
+    lk_status status = lk_sampler_preset(r->staged, r->engine & LK_LLAMAS  ? "llama.cpp"
+                                                    : r->engine == LK_VLLM ? "vllm"
+                                                                           : "transformers");
     r->of_any = LK_ONLY(LK_REPETITION_COUNTS_PROMPT) | LK_ONLY(LK_FREQUENCY_COUNTS_PROMPT);
     const lk_field_info *info;
     for (size_t i = 0; status == LK_OK && (info = lk_field_describe(i)); i++) {
@@ -63,10 +63,10 @@ static lk_status read_engine(reading *r)
         r->of_any |= LK_ONLY(param);
         if (info->engines & r->engine) {
             r->of_engine |= LK_ONLY(param);
-            status = lk_sampler_set(r->draft, param, info->initial);
+            status = lk_sampler_set(r->staged, param, info->initial);
         }
     }
-    memcpy(r->unasked, r->draft->state.params, sizeof r->unasked);
+    memcpy(r->unasked, r->staged->state.params, sizeof r->unasked);
     return status;
 }
 
@@ -87,7 +87,7 @@ static lk_status read_number(reading *r, lk_param param)
     r->named |= LK_ONLY(param);
     r->rule = lk_param_describe(param)->range;
     lk_status status =
-        lk_sampler_set(r->draft, param, info ? as_read(r, info, param, value) : value);
+        lk_sampler_set(r->staged, param, info ? as_read(r, info, param, value) : value);
     for (size_t i = 0; i < COUNT(tunings) && isfinite(value) && status == LK_ERR_ARGUMENT; i++) {
         if (tunings[i].param == param) {
             r->doubted |= LK_ONLY(param);
@@ -102,7 +102,7 @@ static lk_status refuse_doubted(reading *r)
 {
     for (size_t i = 0; i < COUNT(tunings); i++) {
         const lk_param param = tunings[i].param;
-        if (r->doubted & LK_ONLY(param) && lk_param_of(r->draft, tunings[i].stage_switch) != 0) {
+        if (r->doubted & LK_ONLY(param) && lk_param_of(r->staged, tunings[i].stage_switch) != 0) {
             r->refused = r->chosen[param].field->name;
             r->rule = lk_param_describe(param)->range;
             return LK_ERR_ARGUMENT;
@@ -118,7 +118,7 @@ static lk_status read_seed(reading *r, const lk_field_info *info, double value)
         return LK_ERR_ARGUMENT;
     r->seeded = value != info->initial && value != info->off;
     /* The greatest seeds round up to 2^64 as doubles. */
-    r->draft->state.seed = value < 0 ? 0 - (uint64_t)-value : value < 0x1p64 ? (uint64_t)value : 0;
+    r->staged->state.seed = value < 0 ? 0 - (uint64_t)-value : value < 0x1p64 ? (uint64_t)value : 0;
     return LK_OK;
 }
 
@@ -137,8 +137,8 @@ static lk_status read_other(reading *r, const lk_choice *choice)
 static lk_status read_chain(reading *r)
 {
     static const lk_field usual = {"samplers", .text = "edskypmxt"};
-    if (r->chosen[LK_MIROSTAT].own && lk_param_of(r->draft, LK_MIROSTAT) != 0) {
-        lk_chain_for_mirostat(r->draft);
+    if (r->chosen[LK_MIROSTAT].own && lk_param_of(r->staged, LK_MIROSTAT) != 0) {
+        lk_chain_for_mirostat(r->staged);
         return LK_OK;
     }
     const bool own = r->engine == LK_LLAMA_CPP;
@@ -146,21 +146,21 @@ static lk_status read_chain(reading *r)
     if (!samplers)
         return LK_OK;
     r->refused = samplers->name;
-    return lk_chain_follow(r->draft, samplers, own ? 0 : r->of_engine, &r->rule);
+    return lk_chain_apply(r->staged, samplers, own ? 0 : r->of_engine, &r->rule);
 }
 
 /* The engine would have ignored a foreign field, so one that turns off what the request has asked
  * of the engine is ignored here too. */
 static void drop_foreign_overriders(reading *r)
 {
-    double *params = r->draft->state.params;
+    double *params = r->staged->state.params;
     for (size_t i = 0; i < COUNT(overriders); i++) {
         const lk_param param = overriders[i].param;
         if (r->chosen[param].own || (params[param] == 0) != overriders[i].at_zero)
             continue;
         for (int other = 0; other < LK_PARAMS; other++)
             if (overriders[i].others & LK_ONLY(other) && r->chosen[other].own &&
-                r->chosen[other].rank > r->chosen[param].rank &&
+                r->chosen[other].precedence > r->chosen[param].precedence &&
                 params[other] != lk_param_describe((lk_param)other)->initial)
                 params[param] = r->unasked[param];
     }
@@ -180,7 +180,7 @@ static lk_status read_request(reading *r)
     /* vLLM looks for no loop without a max_pattern_size. */
     const lk_field *period = r->chosen[LK_LOOP_MAX_PERIOD].field;
     if (r->chosen[LK_LOOP_COUNT].info && (!period || period->number == 0))
-        r->draft->state.params[LK_LOOP_COUNT] = 0;
+        r->staged->state.params[LK_LOOP_COUNT] = 0;
     status = read_chain(r);
     drop_foreign_overriders(r);
     return status == LK_OK ? refuse_doubted(r) : status;
@@ -190,7 +190,7 @@ static lk_status read_request(reading *r)
  * named must not reach this one. */
 static lk_status adopt(lk_sampler *s, const reading *r)
 {
-    const lk_sampler_state before = s->state, *read = &r->draft->state;
+    const lk_sampler_state before = s->state, *read = &r->staged->state;
     for (int param = 0; param < LK_PARAMS; param++)
         if ((r->of_any | r->named | before.requested) & LK_ONLY(param))
             s->state.params[param] = read->params[param];
@@ -220,12 +220,12 @@ lk_status lk_sampler_set_request(lk_sampler *s, lk_request *request)
         !all_named(request->defaults, request->default_count))
         return LK_ERR_ARGUMENT;
     lk_choose_fields(request, r.chosen);
-    lk_status status = lk_sampler_create(1, 0, &r.draft);
+    lk_status status = lk_sampler_create(1, 0, &r.staged);
     if (status == LK_OK)
         status = read_request(&r);
     if (status == LK_OK)
         status = adopt(s, &r);
-    lk_sampler_destroy(r.draft);
+    lk_sampler_destroy(r.staged);
     if (status != LK_OK && status != LK_ERR_MEMORY) {
         request->refused = r.refused;
         request->rule = r.rule;

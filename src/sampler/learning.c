@@ -1,18 +1,18 @@
 #include "sampler/sampler.h"
 
-lk_lesson lk_lesson_of(const lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch)
+lk_feedback lk_feedback_of(const lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch)
 {
     if (lk_param_of(s, LK_MIROSTAT) != 0)
-        return (lk_lesson){token, LK_MU, lk_mirostat_surprise(run, token, scratch)};
+        return (lk_feedback){token, LK_MU, lk_mirostat_surprise(run, token, scratch)};
     if (lk_adaptive_is_on(s))
-        return (lk_lesson){token, LK_MEAN_PROBABILITY,
-                           ((const float *)s->probabilities.data)[token]};
-    return (lk_lesson){.token = -1};
+        return (lk_feedback){token, LK_MEAN_PROBABILITY,
+                             ((const float *)s->probabilities.data)[token]};
+    return (lk_feedback){.token = -1};
 }
 
 void lk_learning_note(lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch)
 {
-    s->state.learnt.drawn = lk_lesson_of(s, run, token, scratch);
+    s->state.learnt.drawn = lk_feedback_of(s, run, token, scratch);
 }
 
 static void learn(lk_sampler *s, int log, size_t position, double value)
@@ -22,17 +22,17 @@ static void learn(lk_sampler *s, int log, size_t position, double value)
     *learnt = value;
 }
 
-void lk_learning_follow(lk_sampler *s, size_t n, bool as_prompt)
+void lk_learning_append(lk_sampler *s, size_t n, bool as_prompt)
 {
     const lk_text *text = &s->history.text;
     const lk_learnt *learnt = &s->state.learnt;
     const size_t first = text->length - n;
     const int32_t token = as_prompt ? -1 : lk_token_at(text, first);
-    const lk_lesson *lesson = token == learnt->drawn.token ? &learnt->drawn : &learnt->scored;
-    if (token >= 0 && token == lesson->token && s->history.settings.logged[lesson->teaches])
-        learn(s, lesson->teaches, first,
-              lesson->teaches == LK_MU ? lk_mirostat_next_mu(s, lesson->outcome)
-                                       : lk_adaptive_next_mean(s, lesson->outcome));
+    const lk_feedback *feedback = token == learnt->drawn.token ? &learnt->drawn : &learnt->scored;
+    if (token >= 0 && token == feedback->token && s->history.settings.logged[feedback->teaches])
+        learn(s, feedback->teaches, first,
+              feedback->teaches == LK_MU ? lk_mirostat_next_mu(s, feedback->outcome)
+                                         : lk_adaptive_next_mean(s, feedback->outcome));
     for (size_t position = first; lk_tracks_reasoning(s) && position < text->length; position++)
         learn(s, LK_REASONED, position,
               lk_reasoning_next(s, learnt->values[LK_REASONED], position));

@@ -11,7 +11,7 @@ typedef struct {
     int32_t token;   /* or -1 */
     int32_t teaches; /* the value that it changes */
     double outcome;  /* its surprise for mirostat, or its probability for adaptive-p */
-} lk_lesson;
+} lk_feedback;
 
 typedef struct {
     /* LK_MU and LK_MEAN_PROBABILITY are infinite until they are first learnt, and follow their
@@ -19,7 +19,7 @@ typedef struct {
     double values[LK_LOGS];
 
     /* The last token that was drawn, and that was scored, since the history changed. */
-    lk_lesson drawn, scored;
+    lk_feedback drawn, scored;
 } lk_learnt;
 
 #define LK_NOTHING_LEARNT \
@@ -62,13 +62,13 @@ void lk_reasoning_reread(lk_sampler *s);
 /* ---- learning.c ---- */
 
 /* Of one of a step's survivors. */
-lk_lesson lk_lesson_of(const lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch);
+lk_feedback lk_feedback_of(const lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch);
 
 /* A survivor was chosen. */
 void lk_learning_note(lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch);
 
 /* The history has grown by n tokens. */
-void lk_learning_follow(lk_sampler *s, size_t n, bool as_prompt);
+void lk_learning_append(lk_sampler *s, size_t n, bool as_prompt);
 
 /* The last n tokens are about to be taken back. */
 void lk_learning_rewind(lk_sampler *s, size_t n);

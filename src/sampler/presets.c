@@ -38,7 +38,7 @@ const char *lk_preset_name(size_t index)
     return index - COUNT(engines) < COUNT(tasks) ? tasks[index - COUNT(engines)].name : NULL;
 }
 
-static void follow_engine(lk_sampler *s, size_t engine)
+static void apply_engine_preset(lk_sampler *s, size_t engine)
 {
     LK_CANNOT_FAIL(lk_sampler_set_order(s, engines[engine].stages, engines[engine].stage_count));
     s->state.params[LK_PENALTY_WINDOW] = engines[engine].window;
@@ -46,7 +46,7 @@ static void follow_engine(lk_sampler *s, size_t engine)
     s->state.params[LK_FREQUENCY_COUNTS_PROMPT] = engines[engine].frequency_counts_prompt;
 }
 
-static void suit_task(lk_sampler *s, size_t task)
+static void apply_task_preset(lk_sampler *s, size_t task)
 {
     s->state.params[LK_TEMPERATURE] = tasks[task].temperature;
     s->state.params[LK_TOP_P] = tasks[task].top_p;
@@ -61,9 +61,9 @@ lk_status lk_sampler_preset(lk_sampler *s, const char *name)
         if (strcmp(name, lk_preset_name(index)) != 0)
             continue;
         if (index < COUNT(engines))
-            follow_engine(s, index);
+            apply_engine_preset(s, index);
         else
-            suit_task(s, index - COUNT(engines));
+            apply_task_preset(s, index - COUNT(engines));
         return lk_settings_apply(s);
     }
     return LK_ERR_ARGUMENT;

@@ -14,8 +14,8 @@ lk_status lk_sampler_seed(lk_sampler *s, uint64_t seed, uint32_t stream)
     s->state.stream = stream;
     s->state.draws = 0;
     s->state.backtracks = 0;
-    s->state.marking.used_until = 0;
-    s->state.marking.diverges = stream != 0;
+    s->state.watermark.used_until = 0;
+    s->state.watermark.diverges = stream != 0;
     return LK_OK;
 }
 

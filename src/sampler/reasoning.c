@@ -165,18 +165,18 @@ lk_forcing lk_reasoning_forcing(const lk_sampler *s)
                         next_to_say(s, with_message ? done : words + done)};
 }
 
-lk_nudge lk_reasoning_nudge(const lk_sampler *s)
+lk_token_bias lk_reasoning_bias(const lk_sampler *s)
 {
     const double soft = lk_param_of(s, LK_REASONING_SOFT_BUDGET),
                  hard = lk_param_of(s, LK_REASONING_BUDGET);
     const thought t = soft < 0 ? NO_THOUGHT : present_thought(s);
     if (!has_spent(s, LK_REASONING_SOFT_BUDGET, t))
-        return (lk_nudge){0};
+        return (lk_token_bias){0};
     const size_t done = end_so_far(s, t);
     if (!may_close(s, done))
-        return (lk_nudge){0};
+        return (lk_token_bias){0};
     const double ramp = fmax(hard < 0 ? soft : hard - soft, 1);
-    return (lk_nudge){
+    return (lk_token_bias){
         lk_tokens_in(&s->lists[LK_LIST_REASONING_END])[done],
         (float)(lk_param_of(s, LK_REASONING_SOFT_BIAS) * (t.length - soft + 1) / ramp)};
 }

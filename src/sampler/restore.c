@@ -75,12 +75,12 @@ static saved_bits match_outside(reader *r, const lk_sampler *s)
 {
     const uint32_t flags = get32(r);
     require(r, (flags & ~LK_SAVED_RANDOM_SEED) == (s->state.dense_bias != NULL), LK_ERR_MISMATCH);
-    const uint64_t marking = get64(r);
-    require(r, (marking & ~LK_SAVED_DIVERGES) == lk_marking_of(s), LK_ERR_MISMATCH);
+    const uint64_t watermark = get64(r);
+    require(r, (watermark & ~LK_SAVED_DIVERGES) == lk_watermark_bits(s), LK_ERR_MISMATCH);
     require(r, get32(r) == s->custom_count, LK_ERR_MISMATCH);
     for (size_t i = 0; i < s->custom_count; i++)
         require(r, get64(r) == lk_fingerprint_of(&s->custom[i]), LK_ERR_MISMATCH);
-    return (saved_bits){(flags & LK_SAVED_RANDOM_SEED) != 0, (marking & LK_SAVED_DIVERGES) != 0};
+    return (saved_bits){(flags & LK_SAVED_RANDOM_SEED) != 0, (watermark & LK_SAVED_DIVERGES) != 0};
 }
 
 static void get_order(reader *r, lk_sampler *s)
@@ -146,7 +146,7 @@ static void get_log(reader *r, lk_sampler *s, int log)
 
 static void get_last_draw(reader *r, lk_sampler *s)
 {
-    lk_lesson *drawn = &s->state.learnt.drawn;
+    lk_feedback *drawn = &s->state.learnt.drawn;
     drawn->token = (int32_t)get32(r);
     drawn->teaches = (int32_t)get32(r);
     drawn->outcome = get_double(r);
@@ -185,7 +185,7 @@ static void get_sampler(reader *r, lk_sampler *s)
     s->state.stream = get32(r);
     const uint32_t draws = get32(r);
     s->state.backtracks = get64(r);
-    s->state.marking.used_until = get64(r);
+    s->state.watermark.used_until = get64(r);
     for (size_t param = 0, count = get_count(r, LK_PARAMS); param < count; param++)
         must(r, lk_sampler_set(s, (lk_param)param, get_double(r)));
     get_order(r, s);
@@ -230,10 +230,10 @@ lk_status lk_sampler_restore(lk_sampler *s, const void *bytes, size_t size)
     if (r.status == LK_OK && must(&r, lk_sampler_create(vocab, 0, &restored)))
         get_sampler(&r, restored);
     if (restored && r.status == LK_OK) {
-        const uint64_t used_until = restored->state.marking.used_until;
-        restored->state.marking = s->state.marking;
-        restored->state.marking.used_until = used_until;
-        restored->state.marking.diverges = bits.diverges;
+        const uint64_t used_until = restored->state.watermark.used_until;
+        restored->state.watermark = s->state.watermark;
+        restored->state.watermark.used_until = used_until;
+        restored->state.watermark.diverges = bits.diverges;
         restored->state.seed_is_random = bits.seed_is_random;
         restored->state.dense_bias = s->state.dense_bias;
         restored->custom_count = s->custom_count;

@@ -37,7 +37,7 @@ typedef struct {
      * in a sampler that release 0.2.0 saved. */
     bool diverges;
     uint64_t used_until; /* a backtrack has taken back draws at the positions before this */
-} lk_marking;
+} lk_watermark_state;
 
 /* What a copy can take by assignment. */
 typedef struct {
@@ -54,7 +54,7 @@ typedef struct {
     bool seed_is_random; /* only the Python package sets it, whose reset replaces such a seed */
 
     lk_learnt learnt;
-    lk_marking marking;
+    lk_watermark_state watermark;
 } lk_sampler_state;
 
 struct lk_sampler {
@@ -115,9 +115,9 @@ lk_forcing lk_reasoning_forcing(const lk_sampler *s);
 typedef struct {
     int32_t token;
     float bias; /* finite, and above 0 unless there is nothing to add */
-} lk_nudge;
+} lk_token_bias;
 
-lk_nudge lk_reasoning_nudge(const lk_sampler *s);
+lk_token_bias lk_reasoning_bias(const lk_sampler *s);
 
 /* The least period with which the output before position `end` ends in a loop, or 0. */
 size_t lk_loop_before(const lk_sampler *s, size_t end);

@@ -44,8 +44,8 @@ static void put_outside(writer *w, const lk_sampler *s)
     /* Ranks with one seed agree, wherever it came from. */
     const bool random_seed = s->state.seed_is_random && !w->digests;
     put32(w, (s->state.dense_bias != NULL) | (random_seed ? LK_SAVED_RANDOM_SEED : 0));
-    const uint64_t marking = lk_marking_of(s);
-    put64(w, marking && s->state.marking.diverges ? marking | LK_SAVED_DIVERGES : marking);
+    const uint64_t watermark = lk_watermark_bits(s);
+    put64(w, watermark && s->state.watermark.diverges ? watermark | LK_SAVED_DIVERGES : watermark);
     put32(w, s->custom_count);
     for (size_t i = 0; i < s->custom_count; i++)
         put64(w, lk_fingerprint_of(&s->custom[i]));
@@ -97,7 +97,7 @@ static void put_history(writer *w, const lk_sampler *s)
         put_double(w, learnt->values[log]);
         put_log(w, history, log);
     }
-    const lk_lesson drawn = learnt->drawn.token < 0 ? (lk_lesson){.token = -1} : learnt->drawn;
+    const lk_feedback drawn = learnt->drawn.token < 0 ? (lk_feedback){.token = -1} : learnt->drawn;
     put_token(w, drawn.token);
     put32(w, (uint32_t)drawn.teaches);
     put_double(w, drawn.outcome);
@@ -111,7 +111,7 @@ static void put_settings(writer *w, const lk_sampler *s)
     put32(w, s->state.stream);
     put32(w, s->state.draws);
     put64(w, s->state.backtracks);
-    put64(w, s->state.marking.used_until);
+    put64(w, s->state.watermark.used_until);
     put32(w, LK_PARAMS);
     for (int param = 0; param < LK_PARAMS; param++)
         put_double(w, s->state.params[param]);

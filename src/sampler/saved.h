@@ -12,11 +12,11 @@
 #define LK_SAVED_EMPTY UINT32_MAX
 
 /* Of the watermark's settings but its key, which is a secret; 0 while it is off. */
-static inline uint64_t lk_marking_of(const lk_sampler *s)
+static inline uint64_t lk_watermark_bits(const lk_sampler *s)
 {
-    const lk_marking *marking = &s->state.marking;
-    return marking->choose
-               ? (uint64_t)marking->width << 2 | (uint64_t)marking->whole_history << 1 | 1
+    const lk_watermark_state *watermark = &s->state.watermark;
+    return watermark->choose
+               ? (uint64_t)watermark->width << 2 | (uint64_t)watermark->whole_history << 1 | 1
                : 0;
 }
 

@@ -51,7 +51,7 @@ void lk_cut_joint_top_p(lk_run *run, double p, const lk_run *whole, lk_scratch s
 /* The least logit that is at least best + gap. It is above the best if the gap is above 0. */
 static float logit_at(const lk_run *run, double gap)
 {
-    float logit = lk_narrow(run->best + gap);
+    float logit = lk_to_float(run->best + gap);
     return (double)logit - run->best < gap ? lk_above(logit) : logit;
 }
 
@@ -102,9 +102,9 @@ void lk_cut_sigma(lk_run *run, double deviations, lk_scratch scratch)
 /* The entropy is that of the best tokens among themselves. */
 void lk_cut_top_h(lk_run *run, double share, lk_scratch scratch)
 {
-    lk_scratch rest = scratch;
-    const lk_list best = lk_run_ranked(run, LK_TOP_H_TOKENS, &rest);
-    float *e = lk_take(&rest, best.n);
+    lk_scratch inner = scratch;
+    const lk_list best = lk_run_ranked(run, LK_TOP_H_TOKENS, &inner);
+    float *e = lk_take(&inner, best.n);
     const uint64_t total = lk_weigh(run->kernels, best.logits, best.n, &run->scale, e);
     const double inverse = lk_inverse_temperature(run->temperature),
                  log_total = lk_log_total(total);

@@ -1,5 +1,5 @@
 /* Guessing at a long row from its leaders and a few probes. */
-#include "select/ways.h"
+#include "select/strategies.h"
 
 /* With m probes, a bracket holds some V / sqrt(m) tokens, and a probe costs about as much as two
  * of those. The sum is least near m = (V / 2)^(2/3): 1,600 for 128,000 tokens. The least is flat,

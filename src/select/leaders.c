@@ -26,9 +26,9 @@ lk_leaders lk_find_leaders(const lk_run *run, lk_list list, lk_scratch *scratch)
     size_t k = lk_least(LEADING_BLOCKS, lk_view_blocks(run->view) / 4);
     lk_leaders leaders = {.list = list, .floor = lk_floor_by_maxima(run, k, *scratch)};
     leaders.blocks = lk_run_blocks(run, lk_above(leaders.floor), scratch);
-    lk_scratch rest = *scratch;
-    lk_run_gather_in(run, &leaders.blocks, lk_above(leaders.floor), SIZE_MAX, &leaders.list, rest);
+    lk_scratch inner = *scratch;
+    lk_run_gather_in(run, &leaders.blocks, lk_above(leaders.floor), SIZE_MAX, &leaders.list, inner);
     leaders.mass = lk_weigh(run->kernels, leaders.list.logits, leaders.list.n, &run->scale,
-                            lk_take(&rest, leaders.list.n));
+                            lk_take(&inner, leaders.list.n));
     return leaders;
 }

@@ -10,8 +10,8 @@ void lk_list_between(const lk_kernels *kernels, const lk_list *from, lk_rank fir
     lk_list_append(kernels, to, trimmed, &items, -FLT_MAX, FLT_MAX);
 }
 
-lk_status lk_list_judge(const lk_kernels *kernels, lk_list *list, bool skip_nan, float *best,
-                        bool *forced)
+lk_status lk_list_scan(const lk_kernels *kernels, lk_list *list, bool skip_nan, float *best,
+                       bool *forced)
 {
     const lk_items all = lk_list_items(list);
     *best = kernels->maximum(all.values, all.n);

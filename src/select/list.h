@@ -63,8 +63,8 @@ void lk_list_between(const lk_kernels *kernels, const lk_list *from, lk_rank fir
 
 /* Does for a list of any logits what a scan does for a row. It takes out the tokens that are
  * banned, or that a +inf displaces, and writes 0 for +inf. */
-lk_status lk_list_judge(const lk_kernels *kernels, lk_list *list, bool skip_nan, float *best,
-                        bool *forced);
+lk_status lk_list_scan(const lk_kernels *kernels, lk_list *list, bool skip_nan, float *best,
+                       bool *forced);
 
 /* Writes `vocab` floats: a list's logits, and `others` for every other token. */
 void lk_list_write(const lk_kernels *kernels, const lk_list *list, size_t vocab, float others,

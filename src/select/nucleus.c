@@ -2,7 +2,7 @@
  * and a light tail need not be known well. It is bounded ever more tightly, until every total that
  * is still possible gives the same cut: by the maxima, then by one of two rough exps, then exactly.
  */
-#include "select/ways.h"
+#include "select/strategies.h"
 
 /* A crossing among the leaders, and the goals that would all give its token. */
 typedef struct {

@@ -3,7 +3,7 @@
  * 2. a narrow nucleus: list the leaders, and bound the weight of the rest ever more tightly
  * 3. anything else: guess a bracket, then sum what is above it and list what is in it, in one sweep
  */
-#include "select/ways.h"
+#include "select/strategies.h"
 
 static bool is_small_count(const lk_run *run, const lk_walk *walk)
 {

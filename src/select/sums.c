@@ -24,7 +24,7 @@ uint64_t lk_mass(const lk_kernels *kernels, const float *keys, const float *e, s
 /* At 33 temperatures down, even e * -log2(e) is under half a unit of weight. */
 float lk_run_weightless(const lk_run *run)
 {
-    return lk_max(lk_below(lk_narrow(run->best - 33 * run->temperature)), -FLT_MAX);
+    return lk_max(lk_below(lk_to_float(run->best - 33 * run->temperature)), -FLT_MAX);
 }
 
 size_t lk_run_count_from(const lk_run *run, float floor, lk_scratch scratch)

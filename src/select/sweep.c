@@ -1,6 +1,6 @@
 /* Any crossing in a long row: guess a bracket of keys around it, then in one pass sum what is above
  * the bracket and list what is in it. */
-#include "select/ways.h"
+#include "select/strategies.h"
 
 /* Tokens in a bracket cost more than the rest of the row, so the first is tight, and misses about
  * one time in twenty. The second is all but sure. The third is all that is left on the side missed.

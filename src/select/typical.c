@@ -18,8 +18,8 @@ void lk_cut_typical(lk_run *run, double p, size_t min_keep, lk_scratch scratch)
     float wide_enough = min_keep > 1 ? closeness_of_nth(run, offset, min_keep, scratch) : FLT_MAX;
     lk_walk walk = {
         .weighed = true, .by_closeness = true, .offset = offset, .share = p * LK_LENIENCY};
-    lk_scratch rest = scratch;
-    lk_search search = lk_search_run(run, &walk, &rest);
+    lk_scratch inner = scratch;
+    lk_search search = lk_search_run(run, &walk, &inner);
     if (wide_enough == -INFINITY || !lk_reached(search.crossing))
         return;
     bool widened = wide_enough < search.crossing.key;
@@ -31,11 +31,11 @@ void lk_cut_typical(lk_run *run, double p, size_t min_keep, lk_scratch scratch)
         return;
     }
 
-    float inside = lk_crossing_token(run, &walk, &search.nearby, search.crossing, rest).logit;
+    float inside = lk_crossing_token(run, &walk, &search.nearby, search.crossing, inner).logit;
     const float best = run->best;
     const lk_bracket kept = lk_logits_as_close(run, offset, key, inside);
     lk_run_narrow(run, kept.high < best ? (lk_rank){kept.high, 0} : run->first,
-                  lk_rank_through(kept.low), widened ? NULL : lk_holder_of(&search), rest);
+                  lk_rank_through(kept.low), widened ? NULL : lk_holder_of(&search), inner);
     if (!widened && run->best == best)
-        lk_reuse_sweep(run, &search, rest);
+        lk_reuse_sweep(run, &search, inner);
 }

@@ -18,7 +18,7 @@ static size_t offer_size(size_t tokens)
 bool lk_best_fit(const lk_shard *row, size_t n)
 {
     const size_t vocab = row->s->vocab;
-    return n <= lk_listed_limit(vocab) && offer_size(n) <= lk_answer_limit(vocab, row->ranks);
+    return n <= lk_listed_limit(vocab) && offer_size(n) <= lk_answer_limit(vocab, row->processes);
 }
 
 static size_t best_size(const lk_shard *row)
@@ -30,48 +30,48 @@ static void write_best(lk_shard *row, uint8_t *answer)
 {
     best_offer offer = {.scanned = row->scanned == LK_ERR_NAN ? LK_ERR_NAN : LK_ERR_EMPTY,
                         .drawn = -INFINITY};
-    if (!row->silent) {
+    if (!row->has_no_tokens) {
         lk_scratch scratch = row->step.ws->scratch;
         lk_run run =
             lk_run_of_view(&row->view, (lk_run_room){.list = lk_take_list(&scratch, LK_SHORT_ROW)});
         lk_run_list_if_short(&run, scratch);
         const lk_list best = lk_run_top(&run, (size_t)row->question.number, &scratch);
         for (size_t i = 0; i < best.n; i++)
-            best.ids[i] += (int32_t)row->origin;
+            best.ids[i] += (int32_t)row->first_id;
         memcpy(answer + sizeof offer, best.logits, best.n * sizeof(float));
         memcpy(answer + sizeof offer + best.n * sizeof(float), best.ids, best.n * sizeof(int32_t));
         offer = (best_offer){LK_OK, row->view.forced, (uint32_t)best.n, -INFINITY};
-        if (row->is_raw && lk_peer_has(&row->room.peers[row->rank], row->drawn.id))
-            offer.drawn = lk_view_at(&row->view, (size_t)row->drawn.id - row->origin);
+        if (row->is_raw && lk_peer_has(&row->room.peers[row->process], row->drawn.id))
+            offer.drawn = lk_view_at(&row->view, (size_t)row->drawn.id - row->first_id);
     }
     memcpy(answer, &offer, sizeof offer);
 }
 
-static best_offer offer_of(lk_answers answers, size_t rank)
+static best_offer offer_of(lk_answers answers, size_t process)
 {
     best_offer offer;
-    memcpy(&offer, lk_answer_of(answers, rank), sizeof offer);
+    memcpy(&offer, lk_answer_of(answers, process), sizeof offer);
     return offer;
 }
 
 /* A NaN anywhere is the row's. A +inf anywhere silences the slices that have none. */
-static bool judge_offers(lk_shard *row, lk_answers answers)
+static bool combine_scans(lk_shard *row, lk_answers answers)
 {
-    row->judged = LK_ERR_EMPTY;
+    row->row_status = LK_ERR_EMPTY;
     row->forced = false;
-    for (size_t rank = 0; rank < row->ranks; rank++) {
-        const best_offer offer = offer_of(answers, rank);
+    for (size_t process = 0; process < row->processes; process++) {
+        const best_offer offer = offer_of(answers, process);
         const bool failed = offer.scanned == LK_ERR_NAN || offer.scanned == LK_ERR_EMPTY;
         if (failed ? offer.n || offer.forced : offer.scanned != LK_OK || !offer.n)
             return false;
-        if (offer.n > row->question.number || offer.n > lk_peer_length(&row->room.peers[rank]) ||
+        if (offer.n > row->question.number || offer.n > lk_peer_length(&row->room.peers[process]) ||
             offer.forced > 1 || !(offer.drawn < INFINITY))
             return false;
-        if (row->judged != LK_ERR_NAN && offer.scanned != LK_ERR_EMPTY)
-            row->judged = (lk_status)offer.scanned;
+        if (row->row_status != LK_ERR_NAN && offer.scanned != LK_ERR_EMPTY)
+            row->row_status = (lk_status)offer.scanned;
         row->forced |= offer.forced != 0;
     }
-    row->silent |= row->forced && !row->view.forced;
+    row->has_no_tokens |= row->forced && !row->view.forced;
     return true;
 }
 
@@ -109,22 +109,22 @@ static void hold_offered(lk_shard *row, lk_list *offered, lk_scratch scratch)
 
 static bool read_best(lk_shard *row, lk_answers answers)
 {
-    if (!judge_offers(row, answers))
+    if (!combine_scans(row, answers))
         return false;
     const size_t asked = (size_t)row->question.number;
     lk_scratch scratch = row->step.ws->scratch;
     lk_list offered = lk_take_list(&scratch, row->s->vocab);
     row->sure = LK_RANK_BOTTOM;
-    for (size_t rank = 0; rank < row->ranks; rank++) {
-        const lk_peer *peer = &row->room.peers[rank];
-        const best_offer offer = offer_of(answers, rank);
+    for (size_t process = 0; process < row->processes; process++) {
+        const lk_peer *peer = &row->room.peers[process];
+        const best_offer offer = offer_of(answers, process);
         const bool counts = offer.n && (offer.forced != 0) == row->forced;
         if (row->is_raw && lk_peer_has(peer, row->drawn.id))
             row->drawn.logit = counts ? offer.drawn : -INFINITY;
         if (!counts)
             continue;
         lk_rank last;
-        if (!take_offer(peer, lk_answer_of(answers, rank), offer.n, &offered, &last))
+        if (!take_offer(peer, lk_answer_of(answers, process), offer.n, &offered, &last))
             return false;
         /* A rank that filled its offer may have more, just behind its last. */
         if (offer.n == asked && offer.n < lk_peer_length(peer))
@@ -185,10 +185,10 @@ static void write_opening(lk_shard *row, uint8_t *answer)
     memcpy(answer, &own, sizeof own);
 }
 
-static opening opening_of(lk_answers answers, size_t rank)
+static opening opening_of(lk_answers answers, size_t process)
 {
     opening theirs;
-    memcpy(&theirs, lk_answer_of(answers, rank), sizeof theirs);
+    memcpy(&theirs, lk_answer_of(answers, process), sizeof theirs);
     return theirs;
 }
 
@@ -196,14 +196,14 @@ static opening opening_of(lk_answers answers, size_t rank)
 static bool openings_agree(lk_shard *row, lk_answers answers)
 {
     uint64_t covered = 0;
-    for (size_t rank = 0; rank < row->ranks; rank++) {
-        const opening theirs = opening_of(answers, rank);
+    for (size_t process = 0; process < row->processes; process++) {
+        const opening theirs = opening_of(answers, process);
         if (theirs.digest != opening_of(answers, 0).digest ||
             theirs.start != (theirs.length ? covered : 0))
             return false;
         covered += theirs.length;
-        row->room.peers[rank] = (lk_peer){theirs.start, (size_t)theirs.start + theirs.length,
-                                          .dtype = (lk_dtype)theirs.dtype};
+        row->room.peers[process] = (lk_peer){theirs.start, (size_t)theirs.start + theirs.length,
+                                             .dtype = (lk_dtype)theirs.dtype};
     }
     return covered == row->s->vocab;
 }
@@ -212,8 +212,8 @@ static bool read_opening(lk_shard *row, lk_answers answers)
 {
     const bool is_ready = row->status == LK_OK;
     row->status = LK_OK;
-    for (size_t rank = 0; rank < row->ranks; rank++) {
-        const opening theirs = opening_of(answers, rank);
+    for (size_t process = 0; process < row->processes; process++) {
+        const opening theirs = opening_of(answers, process);
         if (!lk_status_known(theirs.status) || theirs.dtype > LK_BF16)
             return false;
         if (row->status == LK_OK)
@@ -226,7 +226,7 @@ static bool read_opening(lk_shard *row, lk_answers answers)
     row->decided = row->status != LK_OK;
     if (row->decided)
         return true;
-    const lk_peer *own = &row->room.peers[row->rank];
+    const lk_peer *own = &row->room.peers[row->process];
     return own->start == row->start && lk_peer_length(own) == row->slice.count &&
            own->dtype == row->slice.dtype &&
            read_best(row, (lk_answers){answers.first + sizeof(opening), answers.stride});

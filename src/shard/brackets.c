@@ -29,7 +29,7 @@ typedef struct {
 /* As many as keep the opening and four answers within 2% of an even slice of floats. */
 static size_t ties_allowed(const lk_shard *row)
 {
-    const size_t budget = row->s->vocab / row->ranks * sizeof(float) / 50, fixed = 800;
+    const size_t budget = row->s->vocab / row->processes * sizeof(float) / 50, fixed = 800;
     const size_t ties = (lk_greatest(budget, fixed) - fixed) / (4 * sizeof(tie));
     return lk_greatest(LEAST_TIES, lk_least(ties, MOST_TIES));
 }
@@ -45,7 +45,7 @@ void lk_nucleus_begin(lk_shard *row, double p, uint64_t total)
         .share = p * LK_LENIENCY,
         .total = total,
         .certain = certain,
-        .tried = {lk_max(lk_narrow(high - FIRST_DEPTH * run->temperature), certain.low), high}};
+        .tried = {lk_max(lk_to_float(high - FIRST_DEPTH * run->temperature), certain.low), high}};
 }
 
 /* ---- Answering ---- */
@@ -111,7 +111,7 @@ static size_t bracket_size(const lk_shard *row)
 
 static void write_bracket(lk_shard *row, uint8_t *answer)
 {
-    if (row->silent)
+    if (row->has_no_tokens)
         return;
     lk_scratch scratch = row->step.ws->scratch;
     lk_run run;
@@ -138,17 +138,17 @@ static void write_bracket(lk_shard *row, uint8_t *answer)
 
 /* ---- Reading ---- */
 
-static bracket_sums bracket_sums_of(lk_answers answers, size_t rank)
+static bracket_sums bracket_sums_of(lk_answers answers, size_t process)
 {
     bracket_sums sums;
-    memcpy(&sums, lk_answer_of(answers, rank), sizeof sums);
+    memcpy(&sums, lk_answer_of(answers, process), sizeof sums);
     return sums;
 }
 
-static tie tie_of(lk_answers answers, size_t rank, size_t index)
+static tie tie_of(lk_answers answers, size_t process, size_t index)
 {
     tie found;
-    memcpy(&found, lk_answer_of(answers, rank) + sizeof(bracket_sums) + index * sizeof found,
+    memcpy(&found, lk_answer_of(answers, process) + sizeof(bracket_sums) + index * sizeof found,
            sizeof found);
     return found;
 }
@@ -159,16 +159,16 @@ static uint64_t weight_at(const lk_shard *row, float logit)
 }
 
 /* Checks a rank's ties or bins, and adds them to the histogram. */
-static bool add_answer(const lk_shard *row, lk_answers answers, size_t rank, histogram *bins)
+static bool add_answer(const lk_shard *row, lk_answers answers, size_t process, histogram *bins)
 {
-    const bracket_sums sums = bracket_sums_of(answers, rank);
+    const bracket_sums sums = bracket_sums_of(answers, process);
     const lk_bracket tried = row->nucleus.tried;
     if (sums.above > sums.total || sums.within > sums.total - sums.above)
         return false;
     if (sums.ties == BINNED) {
         for (size_t bin = 0; bin < bins->n; bin++) {
             float e;
-            memcpy(&e, lk_answer_of(answers, rank) + sizeof sums + bin * sizeof e, sizeof e);
+            memcpy(&e, lk_answer_of(answers, process) + sizeof sums + bin * sizeof e, sizeof e);
             if (!(e >= 0 && e <= FLT_MAX))
                 return false;
             bins->e[bin] += e;
@@ -176,9 +176,9 @@ static bool add_answer(const lk_shard *row, lk_answers answers, size_t rank, his
         return true;
     }
     uint64_t within = 0;
-    size_t left = lk_peer_length(&row->room.peers[rank]);
+    size_t left = lk_peer_length(&row->room.peers[process]);
     for (size_t i = 0; i < sums.ties; i++) {
-        const tie each = i < ties_allowed(row) ? tie_of(answers, rank, i) : (tie){0};
+        const tie each = i < ties_allowed(row) ? tie_of(answers, process, i) : (tie){0};
         if (!(each.logit >= tried.low && each.logit <= tried.high) || each.count == 0 ||
             each.count > left)
             return false;
@@ -199,21 +199,21 @@ static lk_bracket crossing_bin(const histogram *bins, lk_bracket tried, uint64_t
         left -= bins->e[bin++];
     if (bins->per_logit == 0)
         return tried;
-    const float high = lk_above(lk_narrow(bins->high - (double)bin / bins->per_logit));
-    const float low = lk_below(lk_narrow(bins->high - (double)(bin + 1) / bins->per_logit));
+    const float high = lk_above(lk_to_float(bins->high - (double)bin / bins->per_logit));
+    const float low = lk_below(lk_to_float(bins->high - (double)(bin + 1) / bins->per_logit));
     return (lk_bracket){lk_max(low, tried.low), high < tried.high ? high : tried.high};
 }
 
 /* The nucleus ends with the first `taken` of one rank's ties. */
-static void end_nucleus(lk_shard *row, size_t rank, tie last, uint64_t taken, lk_scratch scratch)
+static void end_nucleus(lk_shard *row, size_t process, tie last, uint64_t taken, lk_scratch scratch)
 {
-    lk_rank end = {last.logit, (int32_t)row->room.peers[rank].end - 1}, own_end = end;
-    if (rank == row->rank && taken < last.count && !row->silent) {
+    lk_rank end = {last.logit, (int32_t)row->room.peers[process].end - 1}, own_end = end;
+    if (process == row->process && taken < last.count && !row->has_no_tokens) {
         lk_run run;
         lk_list ties;
         sweep_slice(row, (lk_bracket){last.logit, last.logit}, &run, &ties, &scratch);
         if (taken <= ties.n)
-            own_end.id = ties.ids[taken - 1] + (int32_t)row->origin;
+            own_end.id = ties.ids[taken - 1] + (int32_t)row->first_id;
     }
     row->nucleus.end = end;
     row->nucleus.own_end = own_end;
@@ -226,24 +226,24 @@ static bool cross_ties(lk_shard *row, lk_answers answers, uint64_t missing)
     lk_peer *peers = row->room.peers;
     lk_scratch scratch = row->step.ws->scratch;
     lk_list order = lk_take_list(&scratch, row->s->vocab); /* with places for ids */
-    for (size_t rank = 0; rank < row->ranks; rank++) {
-        const bracket_sums sums = bracket_sums_of(answers, rank);
-        peers[rank].weight = sums.above;
+    for (size_t process = 0; process < row->processes; process++) {
+        const bracket_sums sums = bracket_sums_of(answers, process);
+        peers[process].weight = sums.above;
         for (size_t i = 0; i < sums.ties; i++) {
-            order.logits[order.n] = tie_of(answers, rank, i).logit;
-            order.ids[order.n++] = (int32_t)(rank * MOST_TIES + i);
+            order.logits[order.n] = tie_of(answers, process, i).logit;
+            order.ids[order.n++] = (int32_t)(process * MOST_TIES + i);
         }
     }
     lk_list_sort_by_rank(&order, scratch);
     for (size_t i = 0; i < order.n; i++) {
-        const size_t rank = (size_t)order.ids[i] / MOST_TIES;
-        const tie each = tie_of(answers, rank, (size_t)order.ids[i] % MOST_TIES);
+        const size_t process = (size_t)order.ids[i] / MOST_TIES;
+        const tie each = tie_of(answers, process, (size_t)order.ids[i] % MOST_TIES);
         const uint64_t one = weight_at(row, each.logit);
         const bool crosses = each.count * one >= missing;
         const uint64_t taken = crosses ? (missing - 1) / one + 1 : each.count;
-        peers[rank].weight += taken * one;
+        peers[process].weight += taken * one;
         if (crosses) {
-            end_nucleus(row, rank, each, taken, row->step.ws->scratch);
+            end_nucleus(row, process, each, taken, row->step.ws->scratch);
             return lk_sums_record(row, row->nucleus.end) != NULL;
         }
         missing -= taken * one;
@@ -259,11 +259,11 @@ static bool read_bracket(lk_shard *row, lk_answers answers)
     begin_histogram(row, &bins);
     uint64_t above = 0, within = 0;
     bool binned = false;
-    for (size_t rank = 0; rank < row->ranks; rank++) {
-        const bracket_sums theirs = bracket_sums_of(answers, rank);
-        if (!add_answer(row, answers, rank, &bins))
+    for (size_t process = 0; process < row->processes; process++) {
+        const bracket_sums theirs = bracket_sums_of(answers, process);
+        if (!add_answer(row, answers, process, &bins))
             return false;
-        row->room.peers[rank].weight = theirs.total;
+        row->room.peers[process].weight = theirs.total;
         above += theirs.above;
         within += theirs.within;
         binned |= theirs.ties == BINNED;

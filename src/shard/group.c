@@ -17,12 +17,12 @@
 typedef struct {
     uint32_t magic;
     uint32_t digest; /* of the release, the float modes, the call's shape and the questions */
-    uint16_t rank, round;
+    uint16_t process, round;
     uint32_t status; /* of the call, before its first round */
 } round_header;
 
 struct lk_group {
-    size_t rank, ranks;
+    size_t process, processes;
     bool (*all_gather)(void *context, const void *mine, void *all, size_t size);
     void *context;
 
@@ -45,8 +45,9 @@ static lk_status reserve_messages(lk_group *group, uint64_t size)
 {
     if (size <= group->message_limit)
         return LK_OK;
-    uint8_t *bytes =
-        size <= SIZE_MAX / (group->ranks + 1) ? malloc((size_t)size * (group->ranks + 1)) : NULL;
+    uint8_t *bytes = size <= SIZE_MAX / (group->processes + 1)
+                         ? malloc((size_t)size * (group->processes + 1))
+                         : NULL;
     if (!bytes)
         return LK_ERR_MEMORY;
     free(group->bytes);
@@ -62,13 +63,13 @@ static void free_shard_room(lk_shard_room *room)
     free(room->peers);
 }
 
-static lk_status reserve_shard_room(lk_shard_room *room, size_t vocab, size_t ranks)
+static lk_status reserve_shard_room(lk_shard_room *room, size_t vocab, size_t processes)
 {
     if (vocab <= room->vocab)
         return LK_OK;
     lk_shard_room larger = {.vocab = vocab};
     larger.logits = calloc(vocab, sizeof *larger.logits);
-    larger.peers = calloc(ranks, sizeof *larger.peers);
+    larger.peers = calloc(processes, sizeof *larger.peers);
     if (!larger.logits || !larger.peers || lk_workspace_create(vocab, &larger.ws) != LK_OK) {
         free_shard_room(&larger);
         return LK_ERR_MEMORY;
@@ -95,9 +96,9 @@ static lk_status reserve_call(lk_group *group, const lk_shards *shards)
     uint64_t size = sizeof(round_header);
     for (size_t i = 0; i < shards->rows; i++) {
         const size_t vocab = lk_sampler_vocab(shards->samplers[i]);
-        if (reserve_shard_room(&group->rows[i].room, vocab, group->ranks) != LK_OK)
+        if (reserve_shard_room(&group->rows[i].room, vocab, group->processes) != LK_OK)
             return LK_ERR_MEMORY;
-        size += lk_answer_limit(vocab, group->ranks);
+        size += lk_answer_limit(vocab, group->processes);
     }
     return reserve_messages(group, size);
 }
@@ -112,7 +113,8 @@ lk_status lk_group_create(size_t rank, size_t ranks,
     lk_group *group = calloc(1, sizeof *group);
     if (!group)
         return LK_ERR_MEMORY;
-    *group = (lk_group){.rank = rank, .ranks = ranks, .all_gather = all_gather, .context = context};
+    *group = (lk_group){
+        .process = rank, .processes = ranks, .all_gather = all_gather, .context = context};
     const lk_status status = reserve_messages(group, first_round_size());
     if (status == LK_OK)
         *out = group;
@@ -166,7 +168,7 @@ static uint32_t digest_round(const shard_call *call, size_t answering)
 {
     uint64_t digest = lk_mix((uint64_t)ROUNDS_VERSION << 48 | (uint64_t)LK_VERSION_MAJOR << 32 |
                              LK_VERSION_MINOR << 16 | LK_VERSION_PATCH);
-    digest = lk_mix(lk_mix(digest + (float_modes() << 32 | call->group->ranks)) + call->rows);
+    digest = lk_mix(lk_mix(digest + (float_modes() << 32 | call->group->processes)) + call->rows);
     for (size_t i = 0; i < answering; i++) {
         const lk_shard *row = &call->group->rows[i];
         if (!row->question.kind || row->question.kind == &lk_ask_opening)
@@ -185,15 +187,15 @@ static lk_status read_headers(const shard_call *call, lk_answers messages)
     round_header first;
     memcpy(&first, messages.first, sizeof first);
     bool alike = true;
-    for (size_t rank = 0; rank < call->group->ranks; rank++) {
+    for (size_t process = 0; process < call->group->processes; process++) {
         round_header theirs;
-        memcpy(&theirs, lk_answer_of(messages, rank), sizeof theirs);
+        memcpy(&theirs, lk_answer_of(messages, process), sizeof theirs);
         if (theirs.magic != ROUND_MAGIC || theirs.round != (uint16_t)call->round ||
             !lk_status_known(theirs.status))
             return LK_ERR_DAMAGED;
         if (status == LK_OK)
             status = (lk_status)theirs.status;
-        alike &= theirs.digest == first.digest && theirs.rank == rank;
+        alike &= theirs.digest == first.digest && theirs.process == process;
     }
     if (status == LK_OK && call->status != LK_OK) /* this rank's own has changed on its way */
         return LK_ERR_DAMAGED;
@@ -206,8 +208,8 @@ static lk_status run_round(shard_call *call, size_t answering, size_t size)
     lk_group *group = call->group;
     LK_ASSERT(size <= group->message_limit && size % 4 == 0);
     uint8_t *mine = group->bytes, *all = group->bytes + size;
-    const round_header header = {ROUND_MAGIC, digest_round(call, answering), (uint16_t)group->rank,
-                                 (uint16_t)call->round, call->status};
+    const round_header header = {ROUND_MAGIC, digest_round(call, answering),
+                                 (uint16_t)group->process, (uint16_t)call->round, call->status};
     memset(mine, 0, size);
     memcpy(mine, &header, sizeof header);
     size_t at = sizeof header;
@@ -264,8 +266,8 @@ static void open_rows(lk_group *group, const lk_shards *shards)
     for (size_t i = 0; i < shards->rows; i++) {
         lk_shard *row = &group->rows[i];
         *row = (lk_shard){.room = row->room,
-                          .rank = group->rank,
-                          .ranks = group->ranks,
+                          .process = group->process,
+                          .processes = group->processes,
                           .s = shards->samplers[i],
                           .start = shards->start,
                           .logprobs = shards->logprobs ? shards->logprobs[i] : NULL,

@@ -13,7 +13,7 @@
 #ifndef LK_SHARD_SHARD_H
 #define LK_SHARD_SHARD_H
 
-#include "select/ways.h"
+#include "select/strategies.h"
 #include "step/step.h"
 
 #include <logitkit/shard.h>
@@ -31,9 +31,9 @@ typedef struct {
     size_t stride;
 } lk_answers;
 
-static inline const uint8_t *lk_answer_of(lk_answers answers, size_t rank)
+static inline const uint8_t *lk_answer_of(lk_answers answers, size_t process)
 {
-    return answers.first + rank * answers.stride;
+    return answers.first + process * answers.stride;
 }
 
 /* Answers are in the host's byte order, and their size is a multiple of 4. */
@@ -47,7 +47,7 @@ typedef struct {
 typedef struct {
     const lk_question_kind *kind; /* NULL once the row needs nothing more */
     uint64_t number;              /* of tokens; or for a draw, the weight ahead of its token */
-    size_t rank;
+    size_t process;
 
     lk_rank last; /* it concerns the tokens up to here, at this temperature */
     double temperature;
@@ -89,27 +89,27 @@ typedef struct {
 } lk_shard_room;
 
 struct lk_shard {
-    lk_rest_holder holder; /* first, so that it leads back to the row */
+    lk_rest_owner owner; /* first, so that it leads back to the row */
     lk_shard_room room;
 
     /* The call. */
-    size_t rank, ranks;
+    size_t process, processes;
     lk_sampler *s;
     lk_row slice; /* without its padding */
     size_t start;
     lk_logprobs *logprobs; /* or NULL */
     bool accept;
 
-    /* This rank's own. The view's ids start at `origin`, a block's start. */
+    /* This rank's own. The view's ids start at `first_id`, a block's start. */
     lk_view view;
-    size_t origin;
+    size_t first_id;
     lk_status scanned;
-    bool silent; /* it has no token to offer */
+    bool has_no_tokens; /* it has no token to offer */
 
     /* The same on all ranks. */
     lk_question question;
     size_t questions;
-    lk_status judged; /* as a scan of the whole row would say */
+    lk_status row_status; /* as a scan of the whole row would say */
     bool forced;
     lk_list held;  /* the ranking, down to `sure` */
     lk_rank sure;  /* LK_RANK_BOTTOM if that is all of it */
@@ -131,9 +131,9 @@ struct lk_shard {
 };
 
 /* The most bytes in an answer: enough for an even slice with a quarter to spare. */
-static inline size_t lk_answer_limit(size_t vocab, size_t ranks)
+static inline size_t lk_answer_limit(size_t vocab, size_t processes)
 {
-    return (vocab / ranks + vocab / ranks / 4 + 512) * sizeof(float);
+    return (vocab / processes + vocab / processes / 4 + 512) * sizeof(float);
 }
 
 static inline size_t lk_peer_length(const lk_peer *peer)
@@ -192,7 +192,7 @@ extern const lk_question_kind lk_ask_bracket;
 
 void lk_nucleus_begin(lk_shard *row, double p, uint64_t total);
 
-/* ---- course.c ---- */
+/* ---- next_question.c ---- */
 
 /* Each sets the row's next question. */
 void lk_shard_open(lk_shard *row, const lk_row *slice);

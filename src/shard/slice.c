@@ -14,30 +14,30 @@ lk_status lk_slice_begin(lk_shard *row, const lk_row *slice)
     row->slice = *slice;
     row->slice.count = lk_least(slice->count, vocab - lk_least(row->start, vocab));
     row->start = row->slice.count ? row->start : 0;
-    row->origin = row->start - row->start % LK_BLOCK;
+    row->first_id = row->start - row->start % LK_BLOCK;
 
     /* An edit reads its tokens wherever they are, so the slice must lie in a row's memory. */
     const lk_kernels *kernels = row->step.row.kernels;
-    kernels->fill(-INFINITY, row->start - row->origin, logits + row->origin);
+    kernels->fill(-INFINITY, row->start - row->first_id, logits + row->first_id);
     if (row->slice.count)
         kernels->decode(slice->logits, slice->dtype, NULL, row->slice.count, logits + row->start);
     return LK_OK;
 }
 
 /* The tokens of a view that is not yet scanned, from a block's start up to `end`. */
-static lk_view window_of(lk_view view, size_t origin, size_t end)
+static lk_view window_of(lk_view view, size_t first_id, size_t end)
 {
-    end = lk_greatest(lk_least(end, view.count), origin);
-    view.vocab = view.count = end - origin;
+    end = lk_greatest(lk_least(end, view.count), first_id);
+    view.vocab = view.count = end - first_id;
     if (view.count == 0)
         return view;
-    view.logits = lk_advance(view.logits, view.dtype, origin);
-    view.live = view.live ? view.live + origin / 32 : NULL;
-    view.shown = view.shown ? view.shown + origin / 32 : NULL;
-    view.patch = view.patch ? view.patch + origin : NULL;
+    view.logits = lk_advance(view.logits, view.dtype, first_id);
+    view.live = view.live ? view.live + first_id / 32 : NULL;
+    view.shown = view.shown ? view.shown + first_id / 32 : NULL;
+    view.patch = view.patch ? view.patch + first_id : NULL;
     size_t n = 0;
     for (size_t i = 0; i < view.patched_count; i++) {
-        const int32_t id = view.patched_ids[i] - (int32_t)origin;
+        const int32_t id = view.patched_ids[i] - (int32_t)first_id;
         view.patched_ids[n] = id;
         n += (uint32_t)id < view.count;
     }
@@ -54,10 +54,10 @@ void lk_slice_scan(lk_shard *row)
         step->view = lk_view_raw(&step->view);
     else
         lk_step_ban_and_edit(step, &scratch);
-    row->view = window_of(step->view, row->origin, row->start + row->slice.count);
+    row->view = window_of(step->view, row->first_id, row->start + row->slice.count);
     const bool skip_nan = row->is_raw || lk_param_of(row->s, LK_SKIP_NAN) != 0;
     row->scanned = lk_view_scan(&row->view, skip_nan, step->ws->view.maxima);
-    row->silent = row->scanned != LK_OK;
+    row->has_no_tokens = row->scanned != LK_OK;
 }
 
 lk_rank lk_slice_place(const lk_shard *row, lk_rank place)
@@ -65,7 +65,7 @@ lk_rank lk_slice_place(const lk_shard *row, lk_rank place)
     if (row->nucleus.found && lk_rank_same(place, row->nucleus.end))
         place = row->nucleus.own_end;
     if (place.id != INT32_MAX)
-        place.id = place.id < (int32_t)row->origin ? -1 : place.id - (int32_t)row->origin;
+        place.id = place.id < (int32_t)row->first_id ? -1 : place.id - (int32_t)row->first_id;
     return place;
 }
 
@@ -88,10 +88,10 @@ typedef struct {
 
 static logits_turn next_logits_turn(const lk_shard *row)
 {
-    const size_t limit = lk_answer_limit(row->s->vocab, row->ranks);
+    const size_t limit = lk_answer_limit(row->s->vocab, row->processes);
     size_t longest = 0, widest = sizeof(uint16_t);
-    for (size_t rank = 0; rank < row->ranks; rank++) {
-        const lk_peer *peer = &row->room.peers[rank];
+    for (size_t process = 0; process < row->processes; process++) {
+        const lk_peer *peer = &row->room.peers[process];
         longest = lk_greatest(longest, lk_peer_length(peer));
         if (lk_peer_length(peer))
             widest = lk_greatest(widest, lk_dtype_size(peer->dtype));
@@ -124,11 +124,11 @@ static void write_logits(lk_shard *row, uint8_t *answer)
 static bool read_logits(lk_shard *row, lk_answers answers)
 {
     const logits_turn turn = next_logits_turn(row);
-    for (size_t rank = 0; rank < row->ranks; rank++) {
-        const lk_peer *peer = &row->room.peers[rank];
+    for (size_t process = 0; process < row->processes; process++) {
+        const lk_peer *peer = &row->room.peers[process];
         const size_t n = tokens_in_turn(row, turn, lk_peer_length(peer));
         if (n)
-            row->step.row.kernels->decode(lk_answer_of(answers, rank), peer->dtype, NULL, n,
+            row->step.row.kernels->decode(lk_answer_of(answers, process), peer->dtype, NULL, n,
                                           row->room.logits + peer->start + row->gathered);
     }
     row->gathered += turn.tokens;

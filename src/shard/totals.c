@@ -9,8 +9,8 @@ lk_shared_sums *lk_sums_record(lk_shard *row, lk_rank last)
     lk_shared_sums *sums = &row->sums[row->sums_n++];
     *sums = (lk_shared_sums){.of = row->question};
     sums->of.last = last;
-    for (size_t rank = 0; rank < row->ranks; rank++) {
-        const lk_peer *peer = &row->room.peers[rank];
+    for (size_t process = 0; process < row->processes; process++) {
+        const lk_peer *peer = &row->room.peers[process];
         if (peer->weight > lk_peer_length(peer) * (uint64_t)LK_WEIGHT_ONE)
             return NULL;
         sums->weight += peer->weight;
@@ -30,7 +30,7 @@ static size_t sums_size(const lk_shard *row)
 
 static void write_sums(lk_shard *row, uint8_t *answer)
 {
-    if (row->silent)
+    if (row->has_no_tokens)
         return;
     const lk_question *asked = &row->question;
     lk_scratch scratch = row->step.ws->scratch;
@@ -43,12 +43,12 @@ static void write_sums(lk_shard *row, uint8_t *answer)
 static bool read_sums(lk_shard *row, lk_answers answers)
 {
     size_t count = 0, greatest_part = 0;
-    for (size_t rank = 0; rank < row->ranks; rank++) {
+    for (size_t process = 0; process < row->processes; process++) {
         slice_sums theirs;
-        memcpy(&theirs, lk_answer_of(answers, rank), sizeof theirs);
-        if (theirs.count > lk_peer_length(&row->room.peers[rank]))
+        memcpy(&theirs, lk_answer_of(answers, process), sizeof theirs);
+        if (theirs.count > lk_peer_length(&row->room.peers[process]))
             return false;
-        row->room.peers[rank].weight = theirs.weight;
+        row->room.peers[process].weight = theirs.weight;
         count += (size_t)theirs.count;
         greatest_part = lk_greatest(greatest_part, (size_t)theirs.count);
     }
@@ -73,23 +73,23 @@ static size_t token_size(const lk_shard *row)
 static void write_token(lk_shard *row, uint8_t *answer)
 {
     const lk_question *asked = &row->question;
-    if (row->silent || asked->rank != row->rank)
+    if (row->has_no_tokens || asked->process != row->process)
         return;
     lk_scratch scratch = row->step.ws->scratch;
     lk_run run = lk_slice_run(row, asked->last, asked->temperature, &scratch);
     const int32_t id = lk_run_draw_after(&run, asked->number, scratch);
-    const lk_rank drawn = {lk_run_at(&run, id), id + (int32_t)row->origin};
+    const lk_rank drawn = {lk_run_at(&run, id), id + (int32_t)row->first_id};
     memcpy(answer, &drawn, sizeof drawn);
 }
 
 static bool read_token(lk_shard *row, lk_answers answers)
 {
     const lk_question *asked = &row->question;
-    memcpy(&row->drawn, lk_answer_of(answers, asked->rank), sizeof row->drawn);
+    memcpy(&row->drawn, lk_answer_of(answers, asked->process), sizeof row->drawn);
     row->learnt = row->s->state.learnt;
     row->learnt.drawn.token = -1; /* a sampler that learns holds its survivors, and draws alone */
     row->decided = true;
-    return lk_peer_has(&row->room.peers[asked->rank], row->drawn.id) &&
+    return lk_peer_has(&row->room.peers[asked->process], row->drawn.id) &&
            lk_rank_within(row->drawn, (lk_rank){row->step.whole.best, 0}, asked->last);
 }
 
@@ -125,9 +125,9 @@ static bool read_result(lk_shard *row, lk_answers answers)
     bool alike = true;
     row->in_doubt = false;
     row->status = LK_OK;
-    for (size_t rank = 0; rank < row->ranks; rank++) {
+    for (size_t process = 0; process < row->processes; process++) {
         step_result theirs;
-        memcpy(&theirs, lk_answer_of(answers, rank), sizeof theirs);
+        memcpy(&theirs, lk_answer_of(answers, process), sizeof theirs);
         if (!lk_status_known(theirs.status))
             return false;
         if (row->status == LK_OK)

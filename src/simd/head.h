@@ -45,14 +45,15 @@ SPECIALIZED void fetch_ahead(const uint8_t *line)
 /* Adds each token's table entries for some lines to its total. Widening bytes costs more than
  * looking them up. So `all` adds them as they lie, with carries between them, and `odd` adds every
  * second byte alone, which is enough to take the carries out again. */
-SPECIALIZED void add_lines(const lk_probe *const *probes, size_t states, const uint8_t *plane,
-                           size_t first, size_t end, vi32 totals[][PANEL_VECTORS])
+SPECIALIZED void add_lines(const lk_prepared_state *const *prepared, size_t states,
+                           const uint8_t *plane, size_t first, size_t end,
+                           vi32 totals[][PANEL_VECTORS])
 {
     const vi32 nibble = vi32_splat(0x0f0f0f0f), half = vi32_splat(0xffff);
     vi32 all[STATES_AT_ONCE][LINE_PARTS], odd[STATES_AT_ONCE][LINE_PARTS];
     const uint8_t *tables[STATES_AT_ONCE];
     FOR_EACH (s, states) {
-        tables[s] = probes[s]->tables;
+        tables[s] = prepared[s]->tables;
         FOR_EACH (part, LINE_PARTS)
             all[s][part] = odd[s][part] = vi32_splat(0);
     }
@@ -90,21 +91,22 @@ static inline vf32 load_saved_f32(const uint8_t *array, size_t i)
 }
 
 /* Writes the part of each bound that needs no planes, for `vectors` of tokens from `t` on. */
-SPECIALIZED void start_bounds(const lk_probe *const *probes, size_t states, const uint8_t *panel,
-                              size_t t, size_t vectors, float started[][LK_PANEL])
+SPECIALIZED void start_bounds(const lk_prepared_state *const *prepared, size_t states,
+                              const uint8_t *panel, size_t t, size_t vectors,
+                              float started[][LK_PANEL])
 {
     vf32 along[STATES_AT_ONCE][PANEL_VECTORS];
     FOR_EACH (s, states)
         FOR_EACH (v, vectors)
-            along[s][v] = vf32_splat(probes[s]->along_error);
+            along[s][v] = vf32_splat(prepared[s]->along_error);
     const uint8_t *line = panel + LK_PANEL_LINES;
-    for (size_t k = 0; k < probes[0]->shape.directions; k++, line += LK_PANEL) {
+    for (size_t k = 0; k < prepared[0]->shape.directions; k++, line += LK_PANEL) {
         if (t == 0)
             fetch_ahead(line);
         FOR_EACH (v, vectors) {
             const vf32 bytes = vf32_load_i8(line + t + v * WIDTH);
             FOR_EACH (s, states)
-                along[s][v] = vf32_fma(bytes, vf32_splat(probes[s]->along[k]), along[s][v]);
+                along[s][v] = vf32_fma(bytes, vf32_splat(prepared[s]->along[k]), along[s][v]);
         }
     }
     FOR_EACH (v, vectors) {
@@ -112,18 +114,21 @@ SPECIALIZED void start_bounds(const lk_probe *const *probes, size_t states, cons
         const vf32 offset = load_saved_f32(panel + LK_PANEL_OFFSETS, at);
         const vf32 unit = vf32_load_bf16(panel + LK_PANEL_UNITS + 2 * at);
         FOR_EACH (s, states)
-            vf32_store(started[s] + at, vf32_fma(unit, along[s][v],
-                                                 vf32_add(offset, vf32_splat(probes[s]->shared))));
+            vf32_store(
+                started[s] + at,
+                vf32_fma(unit, along[s][v], vf32_add(offset, vf32_splat(prepared[s]->shared))));
     }
 }
 
-static inline void finish_bounds(const lk_probe *probe, const uint8_t *panel,
+static inline void finish_bounds(const lk_prepared_state *prepared, const uint8_t *panel,
                                  const vi32 totals[PANEL_VECTORS], const float *started,
                                  size_t first_token)
 {
-    const vf32 step = vf32_splat(probe->of_tables.step), base = vf32_splat(probe->of_tables.base);
-    const vf32 margin = vf32_splat(probe->margin);
-    float *const sums = probe->sums + first_token, *const bounds = probe->bounds + first_token;
+    const vf32 step = vf32_splat(prepared->of_tables.step),
+               base = vf32_splat(prepared->of_tables.base);
+    const vf32 margin = vf32_splat(prepared->margin);
+    float *const sums = prepared->sums + first_token, *const bounds =
+                                                          prepared->bounds + first_token;
     FOR_EACH (v, PANEL_VECTORS) {
         const size_t t = v * WIDTH;
         vf32 sum = vf32_fma(vf32_from_signed(totals[v]), step, base);
@@ -135,17 +140,17 @@ static inline void finish_bounds(const lk_probe *probe, const uint8_t *panel,
     }
 }
 
-SPECIALIZED void screen_panel(const lk_probe *const *probes, size_t states, const uint8_t *panel,
-                              size_t first_token)
+SPECIALIZED void screen_panel(const lk_prepared_state *const *prepared, size_t states,
+                              const uint8_t *panel, size_t first_token)
 {
     for (size_t at = 0; at < LK_PANEL_LINES; at += LK_PANEL)
         fetch_ahead(panel + at);
     float started[STATES_AT_ONCE][LK_PANEL];
     const size_t vectors = WIDTH == 8 ? PANEL_VECTORS / states : PANEL_VECTORS; /* 16 registers */
     for (size_t t = 0; t < LK_PANEL; t += vectors * WIDTH)
-        start_bounds(probes, states, panel, t, vectors, started);
+        start_bounds(prepared, states, panel, t, vectors, started);
 
-    const lk_index_shape *shape = &probes[0]->shape;
+    const lk_index_shape *shape = &prepared[0]->shape;
     vi32 totals[STATES_AT_ONCE][PANEL_VECTORS];
     FOR_EACH (s, states)
         FOR_EACH (v, PANEL_VECTORS)
@@ -156,10 +161,11 @@ SPECIALIZED void screen_panel(const lk_probe *const *probes, size_t states, cons
             FOR_EACH (v, PANEL_VECTORS)
                 totals[s][v] = vi32_shift_left(totals[s][v], 1);
         for (size_t i = 0; i < shape->lines; i += LINES_AT_ONCE)
-            add_lines(probes, states, plane, i, lk_least(i + LINES_AT_ONCE, shape->lines), totals);
+            add_lines(prepared, states, plane, i, lk_least(i + LINES_AT_ONCE, shape->lines),
+                      totals);
     }
     FOR_EACH (s, states)
-        finish_bounds(probes[s], panel, totals[s], started[s], first_token);
+        finish_bounds(prepared[s], panel, totals[s], started[s], first_token);
 }
 
 /* Those of the panel after the next, which may be past the array. */
@@ -171,40 +177,41 @@ SPECIALIZED void fetch_outputs(const float *outputs)
 }
 
 /* All states meet a panel while it is in the first cache. */
-static void screen(const lk_probe *const *probes, size_t states, const uint8_t *panels,
+static void screen(const lk_prepared_state *const *prepared, size_t states, const uint8_t *panels,
                    size_t first, size_t end)
 {
     for (size_t i = first; i < end; i++) {
-        const uint8_t *panel = panels + i * lk_panel_size(&probes[0]->shape);
+        const uint8_t *panel = panels + i * lk_panel_size(&prepared[0]->shape);
         for (size_t s = 0; states > 1 && s < states; s++) { /* more streams than a CPU follows */
-            fetch_outputs(probes[s]->bounds + i * LK_PANEL);
-            fetch_outputs(probes[s]->sums + i * LK_PANEL);
+            fetch_outputs(prepared[s]->bounds + i * LK_PANEL);
+            fetch_outputs(prepared[s]->sums + i * LK_PANEL);
         }
         size_t s = 0;
         for (; STATES_AT_ONCE > 1 && s + STATES_AT_ONCE <= states; s += STATES_AT_ONCE)
-            screen_panel(probes + s, STATES_AT_ONCE, panel, i * LK_PANEL);
+            screen_panel(prepared + s, STATES_AT_ONCE, panel, i * LK_PANEL);
         for (; s < states; s++)
-            screen_panel(probes + s, 1, panel, i * LK_PANEL);
+            screen_panel(prepared + s, 1, panel, i * LK_PANEL);
     }
 }
 
 /* Several records at once: one alone is a long chain of dependent steps. */
-static inline void tighten_group(const lk_probe *probe, const uint8_t *records, const int32_t *ids)
+static inline void tighten_group(const lk_prepared_state *prepared, const uint8_t *records,
+                                 const int32_t *ids)
 {
     const uint8_t *record[RECORDS_AT_ONCE];
     vi32 picked[RECORDS_AT_ONCE];
     FOR_EACH (i, RECORDS_AT_ONCE) {
-        record[i] = records + (size_t)ids[i] * lk_record_size(&probe->shape);
+        record[i] = records + (size_t)ids[i] * lk_record_size(&prepared->shape);
         picked[i] = vi32_splat(0);
     }
-    const size_t words = probe->shape.coordinates / 64;
+    const size_t words = prepared->shape.coordinates / 64;
     for (size_t first = 0; first < words; first += WORDS_AT_ONCE) {
         vi32 narrow[RECORDS_AT_ONCE];
         FOR_EACH (i, RECORDS_AT_ONCE)
             narrow[i] = vi32_splat(0);
         for (size_t word = first; word < lk_least(first + WORDS_AT_ONCE, words); word++) {
             FOR_EACH (part, LINE_PARTS) {
-                const vi32 bytes = vi32_load(probe->rounded + 64 * word + part * VECTOR_BYTES);
+                const vi32 bytes = vi32_load(prepared->rounded + 64 * word + part * VECTOR_BYTES);
                 FOR_EACH (i, RECORDS_AT_ONCE)
                     narrow[i] = vi16_add_picked(
                         narrow[i], vu8_bits(record[i] + LK_RECORD_BITS + 8 * word, part), bytes);
@@ -216,22 +223,23 @@ static inline void tighten_group(const lk_probe *probe, const uint8_t *records, 
     int32_t totals[RECORDS_AT_ONCE];
     vi32_totals(picked, totals);
     FOR_EACH (i, RECORDS_AT_ONCE)
-        probe->bounds[ids[i]] = lk_tightened(probe, record[i], totals[i], (size_t)ids[i]);
+        prepared->bounds[ids[i]] = lk_tightened(prepared, record[i], totals[i], (size_t)ids[i]);
 }
 
 /* Each record is likely on a page that the CPU must look up. A long run of nothing but prefetches
  * overlaps many look-ups: on Zen 4 it takes two thirds of the time of one prefetch for each turn.
  */
-static void tighten(const lk_probe *probe, const uint8_t *records, const int32_t *ids, size_t n)
+static void tighten(const lk_prepared_state *prepared, const uint8_t *records, const int32_t *ids,
+                    size_t n)
 {
-    const size_t size = lk_record_size(&probe->shape);
+    const size_t size = lk_record_size(&prepared->shape);
     size_t i = 0;
     for (size_t fetched = 0; i + RECORDS_AT_ONCE <= n; i += RECORDS_AT_ONCE) {
         for (; i % RECORDS_A_RUN == 0 && fetched < lk_least(i + 2 * RECORDS_A_RUN, n); fetched++)
             lk_prefetch(records + (size_t)ids[fetched] * size, size);
-        tighten_group(probe, records, ids + i);
+        tighten_group(prepared, records, ids + i);
     }
-    lk_scalar_head.tighten(probe, records, ids + i, n - i);
+    lk_scalar_head.tighten(prepared, records, ids + i, n - i);
 }
 
 #define STRIP (WIDTH == 16 ? 2 : 4)

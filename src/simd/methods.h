@@ -6,20 +6,20 @@
 #include "simd/vector.h"
 
 typedef struct {
-    vf32 gain, shift, slope, offset, floor, weight;
+    vf32 gain, shift, slope, offset, clamp, weight;
 } vterm;
 
 static inline vterm vterm_splat(const lk_term *term)
 {
     return (vterm){vf32_splat(term->gain),   vf32_splat(term->shift), vf32_splat(term->slope),
-                   vf32_splat(term->offset), vf32_splat(term->floor), vf32_splat(term->weight)};
+                   vf32_splat(term->offset), vf32_splat(term->clamp), vf32_splat(term->weight)};
 }
 
 /* Adds a weighted lk_term_of to a sum. */
 static inline vf32 add_term(const vterm *term, vf32 logit, vf32 sum)
 {
     vf32 gap = vf32_fma(logit, term->gain, term->shift);
-    vf32 value = vf32_max(vf32_fma(gap, term->slope, term->offset), term->floor);
+    vf32 value = vf32_max(vf32_fma(gap, term->slope, term->offset), term->clamp);
     return vf32_saturate(vf32_fma(value, term->weight, sum));
 }
 

@@ -5,18 +5,18 @@
 #include "simd/vector.h"
 
 typedef struct {
-    vf32 gain, shift, floor, factor;
+    vf32 gain, shift, clamp, factor;
 } vscale;
 
 static inline vscale vscale_splat(const lk_scale *scale)
 {
-    return (vscale){vf32_splat(scale->gain), vf32_splat(scale->shift), vf32_splat(scale->floor),
+    return (vscale){vf32_splat(scale->gain), vf32_splat(scale->shift), vf32_splat(scale->clamp),
                     vf32_splat(scale->factor)};
 }
 
 static inline vf32 scaled_gap(const vscale *scale, vf32 logit)
 {
-    return vf32_max(vf32_fma(logit, scale->gain, scale->shift), scale->floor);
+    return vf32_max(vf32_fma(logit, scale->gain, scale->shift), scale->clamp);
 }
 
 /* lk_scaled_exp at a gain of 1, step for step, for several vectors side by side: one exp is a chain
@@ -25,7 +25,7 @@ static inline vf32 scaled_gap(const vscale *scale, vf32 logit)
 SPECIALIZED void scaled_exps(const vscale *scale, vf32 *v, size_t vectors)
 {
 #define EACH(statement) UNROLLED for (size_t i = 0; i < vectors; i++) statement
-    EACH(v[i] = vf32_max(vf32_add(v[i], scale->shift), scale->floor));
+    EACH(v[i] = vf32_max(vf32_add(v[i], scale->shift), scale->clamp));
 #if defined(EMULATES_FMA)
     exps_in_double(scale->factor, v, vectors);
 #else
@@ -158,13 +158,13 @@ static inline vf32 bend_of(vf32 line)
 SPECIALIZED float rough_as(const float *logits, size_t n, const lk_scale *scale,
                            lk_roughness roughness)
 {
-    const vf32 floor = vf32_splat(lk_rough_floor(scale)), bias = vf32_splat(lk_rough_bias(scale));
+    const vf32 clamp = vf32_splat(lk_rough_clamp(scale)), bias = vf32_splat(lk_rough_bias(scale));
     const vf32 factor = vf32_splat(scale->factor);
     vf32 sums[LK_LANES / WIDTH];
     FOR_EACH_PART (part)
         sums[part] = vf32_splat(0);
     FOR_EACH_LANE_VECTOR(part, z, logits, n, {
-        vf32 power = vf32_fma(vf32_max(z, floor), factor, bias);
+        vf32 power = vf32_fma(vf32_max(z, clamp), factor, bias);
         vf32 line = vf32_from_bits(vi32_shift_left(vf32_bits(power), LK_ROUGH_SHIFT));
         sums[part] = roughness == LK_BENT ? vf32_fma(bend_of(line), line, sums[part])
                                           : vf32_add(sums[part], line);

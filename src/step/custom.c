@@ -3,7 +3,7 @@
 
 #include "base/sized.h"
 
-static const lk_stage_row *stage_named(const char *name)
+static const lk_stage_info *stage_named(const char *name)
 {
     FOR_EACH_STAGE (each)
         if (strcmp(name, each->name) == 0)
@@ -23,7 +23,7 @@ lk_status lk_sampler_set_stage(lk_sampler *s, const lk_custom_stage *given)
     lk_status status = LK_SIZED_CHECK(given, s && custom_valid(given));
     if (status != LK_OK)
         return status;
-    const lk_stage_row *after = given->after ? stage_named(given->after) : NULL;
+    const lk_stage_info *after = given->after ? stage_named(given->after) : NULL;
     return lk_store_custom(s, given, after ? after->id : LK_BEFORE_ALL);
 }
 
@@ -45,18 +45,18 @@ static lk_status call(const lk_step *step, lk_custom *stage, const lk_list *list
 static lk_status run_custom(lk_step *step, lk_custom *stage, lk_scratch scratch)
 {
     lk_run *run = &step->run;
-    if (stage->top_k && lk_rest_is_open(&step->rest, run))
+    if (stage->top_k && lk_rest_may_matter(&step->rest, run))
         lk_rest_cut_top_k(&step->rest, run, stage->top_k, scratch);
     else if (stage->top_k)
         lk_cut_top_k(run, stage->top_k, scratch);
-    if (lk_rest_is_open(&step->rest, run))
+    if (lk_rest_may_matter(&step->rest, run))
         return LK_ERR_INCOMPLETE;
 
     /* From here on the stage's result is the whole row, and no failure is for want of tokens. */
     step->rest = (lk_rest){0};
-    lk_scratch rest = scratch;
-    lk_list list = lk_run_listed(run, &rest);
-    lk_status status = list.n ? call(step, stage, &list, rest) : LK_ERR_EMPTY;
+    lk_scratch inner = scratch;
+    lk_list list = lk_run_listed(run, &inner);
+    lk_status status = list.n ? call(step, stage, &list, inner) : LK_ERR_EMPTY;
     if (status == LK_OK)
         status = lk_step_replace(step, &list, run->temperature);
     if (status != LK_OK)

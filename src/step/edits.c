@@ -83,13 +83,13 @@ static effect dense_bias_effect(const lk_step *step)
 
 static effect soft_budget_effect(const lk_step *step)
 {
-    return effect_if(lk_reasoning_nudge(step->s).bias != 0, true);
+    return effect_if(lk_reasoning_bias(step->s).bias != 0, true);
 }
 
 static void soft_budget(lk_editor editor)
 {
-    const lk_nudge nudge = lk_reasoning_nudge(editor.s);
-    bias_one(&editor, nudge.token, nudge.bias);
+    const lk_token_bias raised = lk_reasoning_bias(editor.s);
+    bias_one(&editor, raised.token, raised.bias);
 }
 
 /* ---- One function of the logit, for all tokens of a set ---- */
@@ -152,7 +152,7 @@ static float decay_share(const lk_sampler *s)
     const double past = (double)lk_output_length(s) - lk_param_of(s, LK_STOP_DECAY_START);
     if (factor == 1 || past <= 0 || s->lists[LK_LIST_STOP_TOKENS].n == 0)
         return 0;
-    return lk_narrow(lk_double_power(factor, (uint64_t)past) - 1);
+    return lk_to_float(lk_double_power(factor, (uint64_t)past) - 1);
 }
 
 static float decayed(float logit, float share)
@@ -275,7 +275,7 @@ static void penalize_repeats(const lk_editor *editor, const lk_targets *targets,
     const size_t allowed = lk_size_of(editor->s, LK_DRY_ALLOWED_LENGTH);
     for (size_t i = 0; i < targets->n; i++) {
         double growth = lk_double_power(lk_param_of(editor->s, LK_DRY_BASE), lengths[i] - allowed);
-        float penalty = lk_narrow(lk_param_of(editor->s, LK_DRY_MULTIPLIER) * growth);
+        float penalty = lk_to_float(lk_param_of(editor->s, LK_DRY_MULTIPLIER) * growth);
         logits[i] = isfinite(logits[i]) ? lk_saturate(logits[i] - penalty) : logits[i];
     }
 }

@@ -18,7 +18,7 @@ lk_status lk_edited(lk_sampler *s, const lk_row *row, lk_workspace *ws, float *l
     lk_status status = logits ? lk_step_begin(&step, s, row, ws) : LK_ERR_ARGUMENT;
     step.options.as_row = true;
     if (status == LK_OK)
-        status = lk_step_open(&step);
+        status = lk_step_run_edits(&step);
     if (status != LK_OK)
         return status;
     /* Under a +inf the rest has no say in the step, yet its logits are still unknown. */
@@ -68,7 +68,7 @@ lk_status lk_survivors(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32
         count && (ids || !capacity) ? lk_step_run(&step, s, row, ws) : LK_ERR_ARGUMENT;
     if (status != LK_OK)
         return status;
-    if (lk_rest_is_open(&step.rest, &step.run))
+    if (lk_rest_may_matter(&step.rest, &step.run))
         return LK_ERR_INCOMPLETE;
     lk_scratch scratch = step.ws->scratch;
     *count = lk_run_count(&step.run, scratch);
@@ -115,7 +115,7 @@ static lk_status report_logprobs(lk_step *step, double log_total, int32_t token,
     lk_scratch scratch = step->ws->scratch;
     const lk_rank drawn = {lk_run_at(run, token), token};
     lk_list best = lk_run_ranked(run, out->top_n, &scratch);
-    if (!lk_rest_leaves_ranked(&step->rest, run, &best, out->top_n) ||
+    if (!lk_rest_confirms_ranked(&step->rest, run, &best, out->top_n) ||
         !lk_rest_is_after(&step->rest, drawn))
         return LK_ERR_INCOMPLETE;
     lk_write_logprobs(&best, drawn, run->best, run->temperature, log_total, out);
@@ -131,7 +131,7 @@ lk_status lk_step_logprobs(lk_step *step, int32_t token, lk_logprobs *out)
     if (out->mode == LK_LOGPROBS_PROCESSED)
         return report_logprobs(step, lk_log_total(lk_run_total(&step->run, scratch)), token, out);
     double log_total;
-    lk_status status = lk_step_go_raw(step);
+    lk_status status = lk_step_switch_to_raw(step);
     if (status == LK_OK)
         status = lk_rest_raw_log_total(&step->rest, &step->run, &log_total, scratch);
     return status == LK_OK ? report_logprobs(step, log_total, token, out) : status;

@@ -1,11 +1,11 @@
 /* Running a plan's stages on the tokens that a step holds. */
 #include "step/state.h"
 
-static lk_status run_stage(lk_step *step, const lk_stage_row *stage, lk_scratch scratch)
+static lk_status run_stage(lk_step *step, const lk_stage_info *stage, lk_scratch scratch)
 {
-    const bool is_open = lk_rest_is_open(&step->rest, &step->run);
-    const bool has_work = step->run.list.n != 1 || stage->traits & LK_MOVES || is_open;
-    if (has_work && ((stage->traits & LK_NEEDS_ALL && is_open) ||
+    const bool in_doubt = lk_rest_may_matter(&step->rest, &step->run);
+    const bool has_work = step->run.list.n != 1 || stage->traits & LK_MOVES || in_doubt;
+    if (has_work && ((stage->traits & LK_NEEDS_ALL && in_doubt) ||
                      !stage->run(step, lk_param_of(step->s, stage->param), scratch)))
         return LK_ERR_INCOMPLETE;
     lk_step_report(step, stage->id == LK_STAGE_ADAPTIVE_P ? LK_PHASE_CUSTOM : LK_PHASE_STAGE,
@@ -26,7 +26,7 @@ lk_status lk_step_run_stages(lk_step *step, lk_scratch scratch)
     const bool skips_cuts = plan->plainly_greedy && !step->options.observer;
     lk_status status = LK_OK;
     for (size_t i = 0; i < plan->n && status == LK_OK; i++) {
-        const lk_stage_row *stage = plan->stages[i];
+        const lk_stage_info *stage = plan->stages[i];
         if (skips_cuts ? stage->id == LK_STAGE_TEMPERATURE : lk_stage_is_on(step->s, stage))
             status = run_stage(step, stage, scratch);
         if (status == LK_OK && step->s->custom_count)

@@ -10,7 +10,7 @@
 /* ---- The order ---- */
 
 /* The listed stages, and then the others in default order. */
-static size_t place_of(const lk_sampler *s, const lk_stage_row *stage)
+static size_t place_of(const lk_sampler *s, const lk_stage_info *stage)
 {
     size_t listed = stage->id >= LK_STAGES ? 0 : s->state.listed_place[stage->id];
     return listed ? listed : LK_STAGES + 1 + (size_t)(stage - lk_stage_table);
@@ -69,7 +69,7 @@ static cut cut_of_custom(const lk_sampler *s, int after)
     return (cut){LK_BY_NOTHING, 0};
 }
 
-static cut cut_of(const lk_sampler *s, const lk_stage_row *stage)
+static cut cut_of(const lk_sampler *s, const lk_stage_info *stage)
 {
     const double value = lk_param_of(s, stage->param);
     if (!lk_stage_is_on(s, stage) || (stage->id == LK_STAGE_TOP_K && value >= (double)s->vocab))
@@ -92,7 +92,7 @@ static cut cut_at(const lk_sampler *s, const lk_plan *plan, size_t i)
         return (cut){LK_BY_COUNT, 1};
     if (lk_param_of(s, LK_TOP_P_JOINT) != 0 && lk_param_of(s, LK_TOP_P) < 1)
         return (cut){LK_BY_ALL, 0};
-    const lk_stage_row *stage = plan->stages[(i - 1) / 2];
+    const lk_stage_info *stage = plan->stages[(i - 1) / 2];
     return i % 2 ? cut_of(s, stage) : cut_of_custom(s, stage->id);
 }
 

@@ -31,17 +31,17 @@ typedef struct {
     int off; /* it is off while its parameter is this, or less than 0 */
     lk_cut_basis basis;
     unsigned traits;
-} lk_stage_row;
+} lk_stage_info;
 
 /* These come last, and no order can list them. Their numbers are in saved samplers. */
 enum { LK_STAGE_MIROSTAT = 100, LK_STAGE_ADAPTIVE_P };
-#define LK_STAGE_ROWS (LK_STAGES + 2)
+#define LK_ALL_STAGES (LK_STAGES + 2)
 
-extern const lk_stage_row lk_stage_table[LK_STAGE_ROWS];
+extern const lk_stage_info lk_stage_table[LK_ALL_STAGES];
 
-#define LK_STAGES_END (lk_stage_table + LK_STAGE_ROWS)
+#define LK_STAGES_END (lk_stage_table + LK_ALL_STAGES)
 #define FOR_EACH_STAGE(each) \
-    for (const lk_stage_row *each = lk_stage_table; each < LK_STAGES_END; each++) /* NOLINT */
+    for (const lk_stage_info *each = lk_stage_table; each < LK_STAGES_END; each++) /* NOLINT */
 
 static inline bool lk_temperature_is_dynamic(const lk_sampler *s)
 {
@@ -53,7 +53,7 @@ static inline size_t lk_top_h_tokens(const lk_sampler *s)
     return lk_greatest(lk_size_of(s, LK_MIN_KEEP), LK_TOP_H_TOKENS);
 }
 
-static inline bool lk_stage_is_on(const lk_sampler *s, const lk_stage_row *stage)
+static inline bool lk_stage_is_on(const lk_sampler *s, const lk_stage_info *stage)
 {
     double value = lk_param_of(s, stage->param);
     if (value == stage->off || value < 0)
@@ -64,7 +64,7 @@ static inline bool lk_stage_is_on(const lk_sampler *s, const lk_stage_row *stage
 typedef struct {
     /* In the order that they run. Those that are off are left out, unless the caller has stages,
      * which may follow any. */
-    const lk_stage_row *stages[LK_STAGE_ROWS];
+    const lk_stage_info *stages[LK_ALL_STAGES];
     size_t n;
     bool plainly_greedy; /* no stage can change that the best token is drawn */
 
@@ -77,7 +77,7 @@ void lk_plan_make(const lk_sampler *s, lk_plan *plan);
 /* A watermark and mirostat need more of the survivors than the token that was drawn. */
 static inline bool lk_draw_reads_survivors(const lk_sampler *s)
 {
-    return s->state.marking.choose || lk_param_of(s, LK_MIROSTAT) != 0;
+    return s->state.watermark.choose || lk_param_of(s, LK_MIROSTAT) != 0;
 }
 
 /* Whether a source's bounds are likely to spare a step most of its row, and how to begin. */

@@ -76,7 +76,7 @@ static bool score_allowed(lk_step *step, const uint32_t *bitmap, lk_candidates *
     out->list = lk_take_list(scratch, capacity);
     out->as_row = !cuts_to_a_list(step);
     return list_bits(bitmap, step->row.count, capacity, &out->list) && out->list.n <= most &&
-           step->source->score(step->source, out->list.ids, out->list.n, out->list.logits);
+           step->lazy->score(step->lazy, out->list.ids, out->list.n, out->list.logits);
 }
 
 bool lk_provide_masked(lk_step *step, const lk_ask *ask, lk_candidates *out, lk_scratch *scratch)
@@ -91,7 +91,7 @@ bool lk_provide_masked(lk_step *step, const lk_ask *ask, lk_candidates *out, lk_
     *out = (lk_candidates){step->ws->listed, .floor = -FLT_MAX};
     if (!bitmap || step->sparse)
         return false;
-    if (step->source)
+    if (step->lazy)
         return score_allowed(step, bitmap, out, scratch);
     /* AVX-512 has masks of its own, and scans under a bitmask for next to nothing. */
     if (lk_active_backend() == LK_AVX512 || row->count <= LK_SHORT_ROW || !cuts_to_a_list(step) ||
@@ -109,7 +109,7 @@ static bool scan_as_bounds(lk_step *step)
     const lk_view *row = &step->row;
     const lk_sampler *s = step->s;
     const size_t needed = step->plan.needed;
-    if (step->sparse || step->source || row->count <= LK_SHORT_ROW || needed == 0 ||
+    if (step->sparse || step->lazy || row->count <= LK_SHORT_ROW || needed == 0 ||
         needed > lk_view_blocks(row) / 4 || lk_index_of(&s->lists[LK_LIST_ALLOWED_IDS]))
         return false;
     const bool allows_most =
@@ -118,7 +118,7 @@ static bool scan_as_bounds(lk_step *step)
     if (!(allows_most || edits_many) || lk_step_edits_may_raise(step))
         return false;
     lk_step_hold_view(step, allows_most ? lk_view_raw(row) : *row);
-    return lk_step_judge(step, false) == LK_OK && !step->view.forced;
+    return lk_step_scan(step, false) == LK_OK && !step->view.forced;
 }
 
 bool lk_provide_dense(lk_step *step, const lk_ask *ask, lk_candidates *out, lk_scratch *scratch)

@@ -28,7 +28,7 @@ static double times_exp(double x, double exponent)
  * error of that rounding, if the number could have been through it; or 0. */
 static double coarse_rounding(double logsumexp, lk_dtype dtype)
 {
-    const float narrow = lk_narrow(logsumexp);
+    const float narrow = lk_to_float(logsumexp);
     const uint32_t lost_bits = dtype == LK_BF16 ? 0xffff : 0x1fff;
     if (dtype == LK_F32 || narrow != logsumexp || lk_bits(narrow) & lost_bits)
         return 0;
@@ -74,7 +74,7 @@ lk_status lk_rest_of_top(lk_rest *rest, const lk_kernels *kernels, const lk_list
     return LK_OK;
 }
 
-lk_status lk_rest_judge(lk_rest *rest, lk_status status, const lk_run *run)
+lk_status lk_rest_row_status(lk_rest *rest, lk_status status, const lk_run *run)
 {
     if (rest->count == 0 || status == LK_ERR_NAN)
         return status;
@@ -87,12 +87,13 @@ lk_status lk_rest_judge(lk_rest *rest, lk_status status, const lk_run *run)
 
 bool lk_rest_is_weightless(const lk_rest *rest, const lk_run *run)
 {
-    return !lk_rest_is_open(rest, run) || rest->sure.logit < lk_run_weightless(run);
+    return !lk_rest_may_matter(rest, run) || rest->sure.logit < lk_run_weightless(run);
 }
 
-bool lk_rest_leaves_ranked(const lk_rest *rest, const lk_run *run, const lk_list *ranked, size_t k)
+bool lk_rest_confirms_ranked(const lk_rest *rest, const lk_run *run, const lk_list *ranked,
+                             size_t k)
 {
-    if (k == 0 || !lk_rest_is_open(rest, run))
+    if (k == 0 || !lk_rest_may_matter(rest, run))
         return true;
     return ranked->n == k &&
            lk_rest_is_after(rest, (lk_rank){ranked->logits[k - 1], ranked->ids[k - 1]});
@@ -126,7 +127,7 @@ void lk_rest_cut_top_k(lk_rest *rest, lk_run *run, size_t k, lk_scratch scratch)
     if (k >= run->vocab)
         return;
     lk_cut_top_k(run, k, scratch);
-    if (!lk_run_is_narrowed(run) || lk_rest_is_open(rest, run)) /* there may be exactly k */
+    if (!lk_run_is_narrowed(run) || lk_rest_may_matter(rest, run)) /* there may be exactly k */
         lk_run_narrow(run, run->first, lk_run_nth(run, k, scratch), NULL, scratch);
     rest->most_left = lk_least(rest->most_left, k);
     lk_rest_note_cut(rest, run);
@@ -201,8 +202,8 @@ static void advise_lighter(lk_rest *rest, const lk_run *run, uint64_t weight, do
     const double factor = is_weighed ? share : share / (double)lk_least(rest->most_left, 1024);
     const double floor =
         (is_weighed ? rest->bound : run->best) + run->temperature * lk_double_log(factor);
-    advise(rest, (lk_advice){fminf(lk_narrow(floor), rest->bound),
-                             is_counted ? 0 : lk_narrow(2.5 * run->temperature)});
+    advise(rest, (lk_advice){fminf(lk_to_float(floor), rest->bound),
+                             is_counted ? 0 : lk_to_float(2.5 * run->temperature)});
 }
 
 /* The least that the survivors can weigh after a cut. A top-k may swap a known token past `sure`
@@ -228,8 +229,8 @@ static void end_between(lk_rest *rest, lk_run *run, lk_rank a, lk_rank b, lk_scr
 bool lk_rest_cut_by_total(lk_rest *rest, lk_run *run, const lk_run *whole, lk_end_finder *end_of,
                           double value, lk_scratch scratch)
 {
-    if (rest->holder)
-        return rest->holder->cut_by_total(rest->holder, run, whole, end_of, value, scratch);
+    if (rest->owner)
+        return rest->owner->cut_by_total(rest->owner, run, whole, end_of, value, scratch);
     if (whole && (!can_weigh(rest, run) || whole->best != run->best))
         return false;
     /* If the rest may have the best token, nothing is sure, and any token may survive. */
@@ -265,7 +266,7 @@ static sides weigh_sides(const lk_run *run, lk_rank through, lk_rank token, lk_s
 
 /* The draw gives a token if before <= floor(u * (before + own + after)) < before + own. More weight
  * before it can break only the first of these, and more after it only the second. */
-bool lk_rest_leaves_draw(lk_rest *rest, lk_run *run, double u, lk_scratch scratch)
+bool lk_rest_confirms_draw(lk_rest *rest, lk_run *run, double u, lk_scratch scratch)
 {
     const int32_t id = lk_run_draw(run, u, scratch);
     const lk_rank drawn = {lk_run_at(run, id), id};

@@ -11,9 +11,9 @@
 
 /* Whoever has the rest's logits, such as other machines, and so can make lk_rest_cut_by_total's cut
  * exactly. False if that cannot be done yet. */
-typedef struct lk_rest_holder lk_rest_holder;
-struct lk_rest_holder {
-    bool (*cut_by_total)(lk_rest_holder *holder, lk_run *run, const lk_run *whole,
+typedef struct lk_rest_owner lk_rest_owner;
+struct lk_rest_owner {
+    bool (*cut_by_total)(lk_rest_owner *owner, lk_run *run, const lk_run *whole,
                          lk_end_finder *end_of, double value, lk_scratch scratch);
 };
 
@@ -50,7 +50,7 @@ typedef struct {
     size_t most_left;  /* of its tokens, as top-k limits them */
     lk_advice advice;
 
-    lk_rest_holder *holder; /* or NULL */
+    lk_rest_owner *owner; /* or NULL */
 } lk_rest;
 
 /* `count` tokens that bans and edits leave at `bound` or below. */
@@ -69,7 +69,7 @@ static inline void lk_rest_edit(lk_rest *rest)
 }
 
 /* Takes the status of judging the known tokens, and gives that of the whole row. */
-lk_status lk_rest_judge(lk_rest *rest, lk_status status, const lk_run *run);
+lk_status lk_rest_row_status(lk_rest *rest, lk_status status, const lk_run *run);
 
 /* Whether a place of the run is the same in the whole row. */
 static inline bool lk_rest_is_after(const lk_rest *rest, lk_rank place)
@@ -78,7 +78,7 @@ static inline bool lk_rest_is_after(const lk_rest *rest, lk_rank place)
 }
 
 /* Whether the true survivors may be others than the run's. */
-static inline bool lk_rest_is_open(const lk_rest *rest, const lk_run *run)
+static inline bool lk_rest_may_matter(const lk_rest *rest, const lk_run *run)
 {
     return !lk_rest_is_after(rest, run->last);
 }
@@ -87,7 +87,8 @@ static inline bool lk_rest_is_open(const lk_rest *rest, const lk_run *run)
 bool lk_rest_is_weightless(const lk_rest *rest, const lk_run *run);
 
 /* Whether a list from lk_run_ranked, for k tokens, is what the whole row would give. */
-bool lk_rest_leaves_ranked(const lk_rest *rest, const lk_run *run, const lk_list *ranked, size_t k);
+bool lk_rest_confirms_ranked(const lk_rest *rest, const lk_run *run, const lk_list *ranked,
+                             size_t k);
 
 /* The lk_log_total of a whole raw row, from the run of its known tokens. */
 lk_status lk_rest_raw_log_total(const lk_rest *rest, lk_run *raw, double *log_total,
@@ -107,6 +108,6 @@ bool lk_rest_cut_by_total(lk_rest *rest, lk_run *run, const lk_run *whole, lk_en
                           double value, lk_scratch scratch);
 
 /* After the stages: whether the whole row draws the same token at `u` as this open run does. */
-bool lk_rest_leaves_draw(lk_rest *rest, lk_run *run, double u, lk_scratch scratch);
+bool lk_rest_confirms_draw(lk_rest *rest, lk_run *run, double u, lk_scratch scratch);
 
 #endif

@@ -11,7 +11,7 @@
 static bool view_bounds(lk_step *step, lk_scratch scratch)
 {
     lk_view view = step->row;
-    view.logits = step->source->bounds(step->source, step->plan.kept);
+    view.logits = step->lazy->bounds(step->lazy, step->plan.kept);
     if (!view.logits)
         return false;
     lk_step_hold_view(step, view);
@@ -29,8 +29,8 @@ static bool tighten_down_to(const lk_step *step, float floor, size_t most, lk_li
     lk_run_gather(&bounds, floor, SIZE_MAX, list, scratch);
     if (list->n > most)
         return false;
-    if (step->source->tighten)
-        step->source->tighten(step->source, list->ids, list->n);
+    if (step->lazy->tighten)
+        step->lazy->tighten(step->lazy, list->ids, list->n);
     lk_view_gather(&step->view, list->ids, list->n, list->logits);
     return true;
 }
@@ -83,11 +83,10 @@ static bool list_advised(lk_step *step, lk_advice advice, lk_candidates *out, lk
 
 bool lk_provide_scored(lk_step *step, const lk_ask *ask, lk_candidates *out, lk_scratch *scratch)
 {
-    if (!step->source)
+    if (!step->lazy)
         return false;
     const size_t first = lk_plan_screening(step->s, &step->plan, step->options.only_draws).first;
     const bool listed = ask->round > 0 ? list_advised(step, ask->advice, out, scratch)
                                        : first && list_promising(step, first, out, scratch);
-    return listed &&
-           step->source->score(step->source, out->list.ids, out->list.n, out->list.logits);
+    return listed && step->lazy->score(step->lazy, out->list.ids, out->list.n, out->list.logits);
 }

@@ -22,20 +22,20 @@ static bool hold_candidates(lk_provider *provide, lk_step *step, const lk_ask *a
     lk_step_hold(step, &found.list, lk_rest_below(bound, step->s->vocab - found.list.n));
     if (found.as_row)
         lk_step_lay_out(step, &found.list);
-    if (step->source && step->in_list && ask->advice.band > 0)
+    if (step->lazy && step->in_list && ask->advice.band > 0)
         step->rest.bounds = &step->view;
     return true;
 }
 
 static bool is_settled(lk_step *step, lk_status *status, lk_scratch scratch)
 {
-    if (lk_step_try(step, status, scratch) && !lk_rest_is_open(&step->rest, &step->run))
+    if (lk_step_try(step, status, scratch) && !lk_rest_may_matter(&step->rest, &step->run))
         return true;
     /* For a row that is at hand, more tokens cost less than this proof. */
-    if (*status != LK_OK || !step->options.only_draws || !step->source)
+    if (*status != LK_OK || !step->options.only_draws || !step->lazy)
         return false;
     const double u = step->options.u ? *step->options.u : lk_uniform(step->s, LK_FOR_DRAW);
-    return lk_rest_leaves_draw(&step->rest, &step->run, u, scratch);
+    return lk_rest_confirms_draw(&step->rest, &step->run, u, scratch);
 }
 
 static bool settle_with(lk_provider *provide, lk_step *step, lk_status *status, lk_scratch scratch)

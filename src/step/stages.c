@@ -16,9 +16,9 @@ static lk_run *guarded(lk_step *step, lk_scratch scratch)
     return run;
 }
 
-static bool is_open(const lk_step *step)
+static bool in_doubt(const lk_step *step)
 {
-    return lk_rest_is_open(&step->rest, &step->run);
+    return lk_rest_may_matter(&step->rest, &step->run);
 }
 
 /* ---- Each stage returns false if it needs tokens that the step does not hold. ---- */
@@ -26,7 +26,7 @@ static bool is_open(const lk_step *step)
 static bool top_k(lk_step *step, double value, lk_scratch scratch)
 {
     size_t k = (size_t)fmin(value, (double)LK_MAX_VOCAB);
-    if (is_open(step))
+    if (in_doubt(step))
         lk_rest_cut_top_k(&step->rest, &step->run, k, scratch);
     else
         lk_cut_top_k(&step->run, k, scratch);
@@ -49,7 +49,7 @@ static double dynamic_temperature(lk_step *step, double temperature, lk_scratch 
 static bool temperature(lk_step *step, double value, lk_scratch scratch)
 {
     if (lk_temperature_is_dynamic(step->s)) {
-        if (is_open(step))
+        if (in_doubt(step))
             return false;
         value = dynamic_temperature(step, value, scratch);
     }
@@ -63,7 +63,7 @@ static bool temperature(lk_step *step, double value, lk_scratch scratch)
 static bool top_h(lk_step *step, double value, lk_scratch scratch)
 {
     top_k(step, (double)lk_top_h_tokens(step->s), scratch);
-    if (is_open(step))
+    if (in_doubt(step))
         return false;
     lk_cut_top_h(guarded(step, scratch), value, scratch);
     return true;
@@ -79,7 +79,7 @@ static bool top_p(lk_step *step, double value, lk_scratch scratch)
 {
     lk_run *run = guarded(step, scratch);
     const lk_run *whole = lk_param_of(step->s, LK_TOP_P_JOINT) != 0 ? &step->whole : NULL;
-    if (lk_rest_is_open(&step->rest, whole ? whole : run))
+    if (lk_rest_may_matter(&step->rest, whole ? whole : run))
         return lk_rest_cut_by_total(&step->rest, run, whole, lk_end_of_top_p, value, scratch);
     if (whole)
         lk_cut_joint_top_p(run, value, whole, scratch);
@@ -104,7 +104,7 @@ static bool typical(lk_step *step, double value, lk_scratch scratch)
 static bool cut_at_probability(lk_step *step, double log_threshold, lk_scratch scratch)
 {
     lk_run *run = guarded(step, scratch);
-    if (is_open(step))
+    if (in_doubt(step))
         return lk_rest_cut_by_total(&step->rest, run, NULL, lk_end_of_probability, log_threshold,
                                     scratch);
     lk_cut_probability(run, log_threshold, scratch);
@@ -126,7 +126,7 @@ static bool xtc(lk_step *step, double value, lk_scratch scratch)
 {
     if (lk_uniform(step->s, LK_FOR_XTC) >= value)
         return true;
-    if (is_open(step))
+    if (in_doubt(step))
         return false;
     lk_cut_xtc(&step->run, lk_param_of(step->s, LK_XTC_THRESHOLD), min_keep(step),
                lk_index_of(&step->s->lists[LK_LIST_EXEMPT_TOKENS]), scratch);
@@ -137,9 +137,9 @@ static bool mirostat(lk_step *step, double version, lk_scratch scratch)
 {
     if (version == 2)
         return cut_at_probability(step, lk_mirostat_log_threshold(step->s), scratch);
-    lk_scratch rest = scratch;
-    lk_list fitted = lk_run_ranked(&step->run, LK_MIROSTAT_FIT, &rest);
-    return lk_rest_leaves_ranked(&step->rest, &step->run, &fitted, LK_MIROSTAT_FIT) &&
+    lk_scratch inner = scratch;
+    lk_list fitted = lk_run_ranked(&step->run, LK_MIROSTAT_FIT, &inner);
+    return lk_rest_confirms_ranked(&step->rest, &step->run, &fitted, LK_MIROSTAT_FIT) &&
            top_k(step, (double)lk_mirostat_k(step->s, &fitted, step->run.temperature), scratch);
 }
 
@@ -148,7 +148,7 @@ static bool adaptive_p(lk_step *step, double target, lk_scratch scratch)
     (void)target;
     lk_list list = lk_run_listed(&step->run, &scratch);
     lk_adaptive_transform(step->s, &step->run, &list,
-                          step->options.aside ? NULL : step->s->probabilities.data, scratch);
+                          step->options.is_draft ? NULL : step->s->probabilities.data, scratch);
     return lk_step_replace(step, &list, 1) == LK_OK;
 }
 
@@ -156,7 +156,7 @@ static bool adaptive_p(lk_step *step, double target, lk_scratch scratch)
 
 /* In the default order. */
 /* clang-format off */
-const lk_stage_row lk_stage_table[LK_STAGE_ROWS] = {
+const lk_stage_info lk_stage_table[LK_ALL_STAGES] = {
     {LK_STAGE_TEMPERATURE, "temperature",    temperature, LK_TEMPERATURE,      1, LK_BY_NOTHING, LK_MOVES},
     {LK_STAGE_TOP_H,       "top_h",          top_h,       LK_TOP_H,            0, LK_BY_COUNT,   LK_REPLACED},
     {LK_STAGE_TOP_N_SIGMA, "top_n_sigma",    top_n_sigma, LK_TOP_N_SIGMA,      0, LK_BY_ALL,     LK_REPLACED | LK_NEEDS_ALL},

@@ -2,7 +2,7 @@
 #ifndef LK_STEP_STATE_H
 #define LK_STEP_STATE_H
 
-#include "base/source.h"
+#include "base/lazy_row.h"
 #include "select/workspace.h"
 #include "step/plan.h"
 #include "step/rest.h"
@@ -34,7 +34,7 @@ typedef struct {
     float origin;
 
     /* No token of it will be accepted, so it keeps nothing for the sampler to learn from. */
-    bool aside;
+    bool is_draft;
 
     /* Only the token that it draws is wanted, so it may stop while other survivors are in doubt. */
     bool only_draws;
@@ -52,7 +52,7 @@ struct lk_step {
     /* The row as it was given. `row` has the bitmask, and the logits if they are dense. */
     lk_view row;
     const lk_sparse *sparse; /* or NULL */
-    lk_source *source;       /* or NULL */
+    lk_lazy_row *lazy;       /* or NULL */
 
     /* The tokens whose exact logits the step has, which bans and edits change: a list with -inf for
      * a ban, or else a view. */
@@ -93,7 +93,7 @@ bool lk_step_edits_may_raise(const lk_step *step);
 /* The most that the edits can make of a logit up to `bound`, for a token that is not listed. */
 float lk_step_edited_bound(lk_step *step, const lk_list *listed, float bound, lk_scratch scratch);
 
-/* ---- tokens.c ---- */
+/* ---- held.c ---- */
 
 /* Each takes logits to work on. Those of a list go to the workspace's, or are laid out as a row. */
 void lk_step_hold_view(lk_step *step, lk_view view);
@@ -108,7 +108,7 @@ lk_status lk_step_read_sparse(const lk_step *step, lk_list *list, lk_rest *rest,
 lk_status lk_step_load(lk_step *step, lk_scratch scratch);
 
 /* Makes the runs of what is held, and fails as a scan does. */
-lk_status lk_step_judge(lk_step *step, bool skip_nan);
+lk_status lk_step_scan(lk_step *step, bool skip_nan);
 
 /* In place of all that: makes the runs of one token, unless the bitmask bans it. */
 lk_status lk_step_force(lk_step *step, lk_scratch scratch);

@@ -17,16 +17,16 @@ static lk_status open_row(lk_step *step, const lk_row *row, size_t vocab)
     if (!row)
         return LK_ERR_ARGUMENT;
     step->sparse = row->dtype == LK_SPARSE ? row->logits : NULL;
-    step->source = lk_source_of(row);
-    if (row->dtype == LK_SOURCE && !lk_source_serves(step->source, row))
+    step->lazy = lk_lazy_row_of(row);
+    if (row->dtype == LK_SOURCE && !lk_lazy_row_is_current(step->lazy, row))
         return LK_ERR_ARGUMENT;
     lk_row dense = *row;
-    if (step->sparse || step->source)
+    if (step->sparse || step->lazy)
         dense.dtype = LK_F32; /* as its logits will be, once there are any */
     lk_status status = lk_view_open(&step->row, lk_active_kernels(), &dense, vocab);
     if (status == LK_OK && step->sparse)
         status = LK_SIZED_CHECK(step->sparse, sparse_valid(step->sparse, vocab));
-    return step->source && step->source->count < vocab ? LK_ERR_ARGUMENT : status;
+    return step->lazy && step->lazy->count < vocab ? LK_ERR_ARGUMENT : status;
 }
 
 lk_status lk_row_check(const lk_row *row, size_t vocab)
@@ -55,12 +55,12 @@ lk_status lk_step_begin(lk_step *step, lk_sampler *s, const lk_row *row, lk_work
 lk_status lk_step_compute_row(lk_step *step)
 {
     const float *logits;
-    if (!step->source)
+    if (!step->lazy)
         return LK_OK;
-    lk_status status = step->source->whole(step->source, &logits);
+    lk_status status = step->lazy->whole(step->lazy, &logits);
     if (status == LK_OK) {
         step->row.logits = logits;
-        step->source = NULL;
+        step->lazy = NULL;
     }
     return status;
 }
@@ -86,7 +86,7 @@ static lk_status prepare_whole_row(lk_step *step)
     return status;
 }
 
-lk_status lk_step_open(lk_step *step)
+lk_status lk_step_run_edits(lk_step *step)
 {
     lk_status status = prepare_whole_row(step);
     return status == LK_OK ? lk_step_run_first_stages(step, step->ws->scratch) : status;
@@ -118,13 +118,13 @@ lk_status lk_step_load_raw(lk_step *step)
     return status;
 }
 
-lk_status lk_step_go_raw(lk_step *step)
+lk_status lk_step_switch_to_raw(lk_step *step)
 {
     lk_status status = lk_step_load_raw(step);
     if (status != LK_OK)
         return status;
     if (isnan(step->raw_best)) {
-        status = lk_step_judge(step, true);
+        status = lk_step_scan(step, true);
     } else {
         step->view.maxima = step->ws->view.maxima;
         step->view.best = step->raw_best;

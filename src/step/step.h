@@ -14,10 +14,10 @@ lk_status lk_step_begin(lk_step *step, lk_sampler *s, const lk_row *row, lk_work
 lk_status lk_step_compute_row(lk_step *step);
 
 /* The bans, the edits and the first stages, on every token that the row has. */
-lk_status lk_step_open(lk_step *step);
+lk_status lk_step_run_edits(lk_step *step);
 
 /* The whole step, by the quickest way. Its survivors are then the whole row's, but perhaps for some
- * of weight 0: see lk_rest_is_open. */
+ * of weight 0: see lk_rest_may_matter. */
 lk_status lk_step_settle(lk_step *step);
 
 /* lk_step_begin, then lk_step_settle. */
@@ -27,13 +27,13 @@ lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_worksp
 lk_status lk_step_load_raw(lk_step *step);
 
 /* Makes the step's run that of the raw row, with no ban, no edit and NaN left out. */
-lk_status lk_step_go_raw(lk_step *step);
+lk_status lk_step_switch_to_raw(lk_step *step);
 
 /* The survivor that the watermark picks, or -1 if it leaves this draw to the seed. */
 static inline int32_t lk_step_marked(const lk_step *step)
 {
-    const lk_marking *marking = &step->s->state.marking;
-    return marking->choose ? marking->choose(step->s, &step->run, step->ws->scratch) : -1;
+    const lk_watermark_state *watermark = &step->s->state.watermark;
+    return watermark->choose ? watermark->choose(step->s, &step->run, step->ws->scratch) : -1;
 }
 
 /* Draws by the watermark or by the sampler's own random number, which it uses up, and notes the

@@ -105,7 +105,7 @@ static void blame_bans(lk_trace *trace, lk_view view, const char *name)
 }
 
 /* Any other token that is out at the end was dropped by the phase since which it has been out. */
-static void blame_the_rest(lk_trace *trace)
+static void blame_other_drops(lk_trace *trace)
 {
     for (size_t i = 0; i < trace->token_count; i++) {
         lk_trace_token *token = &trace->tokens[i];
@@ -168,7 +168,7 @@ lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk
     if (status == LK_OK)
         status = lk_step_settle(&step);
     if (status == LK_OK)
-        status = lk_step_go_raw(&step);
+        status = lk_step_switch_to_raw(&step);
     if (status != LK_OK)
         return status;
 
@@ -179,8 +179,8 @@ lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk
     add_phase(&t, &step, &step.run, "raw", 1, step.ws->scratch);
     blame_bans(trace, step.view, "raw");
     status = lk_step_settle(&step);
-    if (status == LK_OK && s->state.marking.choose)
+    if (status == LK_OK && s->state.watermark.choose)
         show_watermark(&step);
-    blame_the_rest(trace);
+    blame_other_drops(trace);
     return status;
 }

@@ -65,7 +65,7 @@ static bool is_repeated(const lk_text *text, size_t start, size_t width)
 /* Noise that is used twice repeats its choice, which would bias the text and feed its loops. */
 static bool is_fresh(const lk_sampler *s)
 {
-    const lk_marking *marking = &s->state.marking;
+    const lk_watermark_state *marking = &s->state.watermark;
     const lk_history *history = &s->history;
     const size_t output = history->text.length - history->prompt_length;
     if (s->state.draws > 0 || history->full_length < marking->used_until)
@@ -84,14 +84,14 @@ static bool is_fresh(const lk_sampler *s)
 static bool is_left_to_the_stream(const lk_sampler *s)
 {
     const uint64_t output = lk_output_length(s), gap = (uint64_t)sqrt(2 * (double)output);
-    return s->state.marking.diverges && output == gap * (gap + 1) / 2;
+    return s->state.watermark.diverges && output == gap * (gap + 1) / 2;
 }
 
 static int32_t choose(const lk_sampler *s, const lk_run *run, lk_scratch scratch)
 {
     if (run->list.n == 1 || is_left_to_the_stream(s) || !is_fresh(s))
         return -1;
-    const lk_marking *marking = &s->state.marking;
+    const lk_watermark_state *marking = &s->state.watermark;
     const size_t length = s->history.text.length;
     const size_t n = lk_least(marking->width, length - s->history.prompt_length);
     int32_t context[LK_MAX_WATERMARK_CONTEXT];
@@ -104,14 +104,14 @@ lk_status lk_sampler_set_watermark(lk_sampler *s, const lk_watermark *watermark)
     lk_status status = !s ? LK_ERR_ARGUMENT : watermark ? lk_watermark_check(watermark) : LK_OK;
     if (status != LK_OK)
         return status;
-    lk_marking marking = {.used_until = s->state.marking.used_until,
-                          .diverges = s->state.stream != 0};
+    lk_watermark_state marking = {.used_until = s->state.watermark.used_until,
+                                  .diverges = s->state.stream != 0};
     if (watermark) {
         marking.choose = choose;
         marking.key = watermark->key;
         marking.width = lk_context_width(watermark);
         marking.whole_history = watermark->whole_history;
     }
-    s->state.marking = marking;
+    s->state.watermark = marking;
     return LK_OK;
 }

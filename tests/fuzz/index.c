@@ -37,7 +37,7 @@ static void use(const toy *t, const lk_head *head)
     OK(lk_head_row(query, t->samples, &row));
     OK(lk_sample(sampler, &row, NULL, &token));
     EXPECT(token >= 0 && token < VOCAB, "token %d", token);
-    all_bounds(source_of(query, t->samples), true);
+    all_bounds(lazy_row_of(query, t->samples), true);
     lk_sampler_destroy(sampler);
     lk_head_query_destroy(query);
 }

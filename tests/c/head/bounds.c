@@ -214,9 +214,9 @@ TEST(bounds_hold_where_floats_are_the_only_error)
 /* How far a token's logit is below its bound. */
 static float headroom(lk_head_query *query, const float *state, size_t token, bool tightened)
 {
-    lk_source *source = source_of(query, state);
-    const float bound = all_bounds(source, tightened)[token], *logits = NULL;
-    OK(source->whole(source, &logits));
+    lk_lazy_row *lazy = lazy_row_of(query, state);
+    const float bound = all_bounds(lazy, tightened)[token], *logits = NULL;
+    OK(lazy->whole(lazy, &logits));
     return bound - logits[token];
 }
 

@@ -209,10 +209,10 @@ TEST(a_token_is_scored_once_with_the_bits_of_the_whole_row)
     OK(lk_head_logits(query, t->samples, whole));
     assert_true(report_of(query).whole_row && report_of(query).scored == VOCAB);
 
-    lk_source *source = source_of(query, t->samples);
+    lk_lazy_row *lazy = lazy_row_of(query, t->samples);
     const int32_t ids[] = {0, 31, 32, VOCAB - 1};
-    assert_non_null(all_bounds(source, false));
-    assert_true(source->score(source, ids + 1, 2, some) && source->score(source, ids, 4, some));
+    assert_non_null(all_bounds(lazy, false));
+    assert_true(lazy->score(lazy, ids + 1, 2, some) && lazy->score(lazy, ids, 4, some));
     for (size_t i = 0; i < COUNT(ids); i++)
         assert_int_equal(float_bits(some[i]), float_bits(whole[ids[i]]));
     assert_true(!report_of(query).whole_row && report_of(query).scored == 4);
@@ -254,7 +254,7 @@ TEST(an_engine_gives_its_own_rows_and_logits_within_its_stated_error)
     engine e = {.toy = t, .error = 0.25};
     lk_head_query_options options = {.size = sizeof options, .score = engine_score, .context = &e};
     OK(lk_head_query_create(head, &options, &query));
-    assert_null(all_bounds(source_of(query, t->samples), true));
+    assert_null(all_bounds(lazy_row_of(query, t->samples), true));
     assert_true(report_of(query).mismatch); /* it has stated no such error */
     lk_head_query_destroy(query);
 
@@ -281,13 +281,13 @@ TEST(an_engines_failure_is_a_status_and_may_be_retried)
     EXPECT_STATUS(lk_head_logits(query, t->samples, logits), LK_ERR_CALLBACK);
     assert_true(logits[0] == 0);
 
-    lk_source *source = source_of(query, t->samples);
+    lk_lazy_row *lazy = lazy_row_of(query, t->samples);
     const int32_t id = 3;
     const float *all = NULL;
-    assert_false(source->score(source, &id, 1, logits));
-    EXPECT_STATUS(source->whole(source, &all), LK_ERR_CALLBACK);
+    assert_false(lazy->score(lazy, &id, 1, logits));
+    EXPECT_STATUS(lazy->whole(lazy, &all), LK_ERR_CALLBACK);
     e.failing = false;
-    OK(source->whole(source, &all));
+    OK(lazy->whole(lazy, &all));
     assert_true(engine_score(&e, &id, 1, &want) && all[id] == want);
     assert_true(report_of(query).scored == VOCAB && !report_of(query).breached);
 
@@ -325,9 +325,9 @@ TEST(threads_change_no_byte_bound_or_logit)
     OK(lk_head_query_create(head, &options, &queries[1]));
     const float *bounds[2], *logits[2];
     for (size_t i = 0; i < 2; i++) {
-        lk_source *source = source_of(queries[i], t->samples);
-        bounds[i] = all_bounds(source, true);
-        OK(source->whole(source, &logits[i]));
+        lk_lazy_row *lazy = lazy_row_of(queries[i], t->samples);
+        bounds[i] = all_bounds(lazy, true);
+        OK(lazy->whole(lazy, &logits[i]));
     }
     assert_memory_equal(bounds[0], bounds[1], LARGE * sizeof(float));
     assert_memory_equal(logits[0], logits[1], LARGE * sizeof(float));

@@ -15,23 +15,23 @@ typedef struct {
 
 static void screen(const lk_head *head, const float *state, lk_allowance allowance, screened *out)
 {
-    double rest[WIDTH + LK_CODE_PADDING] = {0}, spare[WIDTH];
+    double remainder[WIDTH + LK_CODE_PADDING] = {0}, spare[WIDTH];
     float entries[32 * LINES], along[LK_MAX_DIRECTIONS], sums[VOCAB];
     uint8_t tables[32 * LINES];
     int8_t rounded[WIDTH];
     int32_t ids[VOCAB];
     for (int32_t i = 0; i < VOCAB; i++)
         ids[i] = i;
-    const lk_probe_request request = {state, allowance, 0, rest, spare, entries};
-    lk_probe probe = {head->header.shape, .along = along,           .tables = tables,
-                      .rounded = rounded, .bounds = out->tightened, .sums = sums};
-    assert_true(probe.shape.lines <= LINES && lk_probe_prepare(head, &request, &probe));
+    const lk_prepare_request request = {state, allowance, 0, remainder, spare, entries};
+    lk_prepared_state prepared = {head->header.shape, .along = along,           .tables = tables,
+                                  .rounded = rounded, .bounds = out->tightened, .sums = sums};
+    assert_true(prepared.shape.lines <= LINES && lk_prepare_state(head, &request, &prepared));
 
     const lk_head_kernels *kernels = lk_active_head();
-    kernels->screen(&(const lk_probe *){&probe}, 1, head->bytes + head->layout.panels, 0,
-                    VOCAB / LK_PANEL);
+    kernels->screen(&(const lk_prepared_state *){&prepared}, 1, head->bytes + head->layout.panels,
+                    0, VOCAB / LK_PANEL);
     memcpy(out->first, out->tightened, sizeof out->first);
-    kernels->tighten(&probe, head->bytes + head->layout.records, ids, VOCAB);
+    kernels->tighten(&prepared, head->bytes + head->layout.records, ids, VOCAB);
 
     lk_head_query *query = query_of(head);
     OK(lk_head_logits(query, state, out->logits));
@@ -158,22 +158,22 @@ typedef struct {
     lk_head *head;
     lk_head_query *query; /* screened, for a top-k of 40 */
     const lk_code *code;
-} prepared;
+} fixture;
 
-static prepared prepare(size_t code)
+static fixture prepare(size_t code)
 {
     rng r = seeded_round(code);
-    prepared p = {.toy = toy_create(&r, VOCAB, WIDTH)};
+    fixture p = {.toy = toy_create(&r, VOCAB, WIDTH)};
     draw(&r, false, p.toy->values, VOCAB);
     p.head = head_of(p.toy, code, rng_u64(&r));
     p.query = query_of(p.head);
     p.code = lk_code_for(p.head->header.risk, p.head->header.code);
-    lk_source *source = source_of(p.query, p.toy->values);
-    assert_non_null(source->bounds(source, 40));
+    lk_lazy_row *lazy = lazy_row_of(p.query, p.toy->values);
+    assert_non_null(lazy->bounds(lazy, 40));
     return p;
 }
 
-static void discard(prepared *p)
+static void discard(fixture *p)
 {
     lk_head_query_destroy(p->query);
     lk_head_destroy(p->head);
@@ -183,28 +183,28 @@ static void discard(prepared *p)
 /* The codes and the signs that lose the most to the state's rounding still get a true sum. */
 TEST(a_proof_covers_the_worst_rounding_of_the_state)
 {
-    prepared p = prepare(TOY_PROOF);
-    const lk_probe *probe = &p.query->probe;
-    const double *x = p.query->request.rest;
+    fixture p = prepare(TOY_PROOF);
+    const lk_prepared_state *prepared = &p.query->prepared;
+    const double *x = p.query->request.remainder;
     double lost = 0;
-    for (size_t i = 0; i < 2 * probe->shape.lines; i++) {
+    for (size_t i = 0; i < 2 * prepared->shape.lines; i++) {
         double worst = -INFINITY;
         for (size_t point = 0; point < 16; point++) {
             double exact = 0;
             for (size_t j = 0; j < p.code->group; j++)
                 exact += p.code->points[j][point] * x[i * p.code->group + j];
-            worst =
-                fmax(worst, exact - (double)probe->of_tables.step * probe->tables[16 * i + point]);
+            worst = fmax(worst, exact - (double)prepared->of_tables.step *
+                                            prepared->tables[16 * i + point]);
         }
         lost += worst;
     }
-    assert_true(((1 << p.code->planes) - 1) * lost <= probe->of_tables.base);
+    assert_true(((1 << p.code->planes) - 1) * lost <= prepared->of_tables.base);
 
     lost = 0;
     for (size_t j = 0; j < WIDTH; j++)
-        lost += fmax(-x[j],
-                     x[j] - (double)probe->of_rounded.step * probe->rounded[lk_place_in_word(j)]);
-    assert_true(lost <= probe->of_rounded.base);
+        lost += fmax(-x[j], x[j] - (double)prepared->of_rounded.step *
+                                       prepared->rounded[lk_place_in_word(j)]);
+    assert_true(lost <= prepared->of_rounded.base);
     discard(&p);
 }
 
@@ -213,18 +213,18 @@ TEST(a_proof_covers_the_worst_rounding_of_the_state)
 TEST(a_risk_leaves_hoeffdings_room_for_each_token)
 {
     for (size_t code = 0; code < LK_CODES_WITH_RISK; code++) {
-        prepared p = prepare(code);
-        const lk_probe *probe = &p.query->probe;
+        fixture p = prepare(code);
+        const lk_prepared_state *prepared = &p.query->prepared;
         const lk_allowance allowance = lk_allowance_for(LK_HEAD_RISK / (2 * 40), WIDTH);
-        const double *x = p.query->request.rest, length = sqrt(lk_dot(x, x, WIDTH));
-        assert_true(probe->margin >= allowance.cosine * length);
+        const double *x = p.query->request.remainder, length = sqrt(lk_dot(x, x, WIDTH));
+        assert_true(prepared->margin >= allowance.cosine * length);
 
         double least = INFINITY; /* of a token's error over its factor, tightened or not */
         for (size_t id = 0; id < VOCAB; id++) {
             const uint8_t *panel = p.head->bytes + p.head->layout.panels +
-                                   id / LK_PANEL * lk_panel_size(&probe->shape);
+                                   id / LK_PANEL * lk_panel_size(&prepared->shape);
             const uint8_t *record =
-                p.head->bytes + p.head->layout.records + id * lk_record_size(&probe->shape);
+                p.head->bytes + p.head->layout.records + id * lk_record_size(&prepared->shape);
             const double error = lk_get_bf16(panel + LK_PANEL_ERRORS + 2 * (id % LK_PANEL));
             const double factor = lk_get_f32(panel + LK_PANEL_FACTORS + 4 * (id % LK_PANEL));
             least = fmin(fmin(least, error / factor),
@@ -232,8 +232,8 @@ TEST(a_risk_leaves_hoeffdings_room_for_each_token)
                              (factor + lk_get_f32(record + LK_RECORD_GAIN)));
         }
         assert_true(least >= 0.9999 * p.code->least_error * sqrt(WIDTH));
-        const double terms = 2 * (double)probe->shape.lines, step = probe->of_tables.step;
-        const double room = probe->of_tables.base + 127 * step * terms;
+        const double terms = 2 * (double)prepared->shape.lines, step = prepared->of_tables.step;
+        const double room = prepared->of_tables.base + 127 * step * terms;
         assert_true(room >= allowance.decay / (least * length) * terms * step * step / 8);
         discard(&p);
     }

@@ -49,9 +49,9 @@ static void rig_destroy(rig *g)
 static bool expect_own_bounds(rig *g, size_t i, size_t deciding, size_t margins_for)
 {
     const size_t runs = g->runs;
-    lk_source *source = lk_source_of(&g->rows[i]);
-    lk_source *alone = source_of(g->alone[i], g->states + i * WIDTH);
-    const float *got = source->bounds(source, deciding), *want = alone->bounds(alone, margins_for);
+    lk_lazy_row *lazy = lk_lazy_row_of(&g->rows[i]);
+    lk_lazy_row *alone = lazy_row_of(g->alone[i], g->states + i * WIDTH);
+    const float *got = lazy->bounds(lazy, deciding), *want = alone->bounds(alone, margins_for);
     assert_true(!got == !want);
     if (want)
         assert_memory_equal(got, want, VOCAB * sizeof *want);
@@ -79,7 +79,7 @@ TEST(each_query_is_screened_for_a_step_like_its_last)
     assert_false(expect_own_bounds(g, 0, 40, 0)); /* at first, for any step */
     assert_false(expect_own_bounds(g, 1, 1, 0));
     assert_false(expect_own_bounds(g, 2, 40, 0));
-    OK(lk_source_of(&g->rows[3])->whole(lk_source_of(&g->rows[3]), &logits));
+    OK(lk_lazy_row_of(&g->rows[3])->whole(lk_lazy_row_of(&g->rows[3]), &logits));
 
     OK(lk_head_rows(g->queries, g->states, 4, g->rows));
     assert_false(expect_own_bounds(g, 0, 40, 40));
@@ -109,7 +109,7 @@ TEST(a_task_that_is_left_out_leaves_no_false_bounds)
         lk_head_query *queries[] = {
             query_with(g->head, (lk_head_query_options){.threads = threads}), g->queries[1]};
         OK(lk_head_rows(queries, g->states, 2, g->rows));
-        assert_null(all_bounds(lk_source_of(&g->rows[0]), false));
+        assert_null(all_bounds(lk_lazy_row_of(&g->rows[0]), false));
         lk_head_query_destroy(queries[0]);
     }
     rig_destroy(g);
@@ -132,9 +132,9 @@ TEST(bad_arguments_are_refused_and_change_no_query)
     REFUSED(lk_head_rows(g->queries, NULL, 1, g->rows));
     REFUSED(lk_head_rows(g->queries, g->states, 1, NULL));
     OK(lk_head_rows(NULL, NULL, 0, NULL));
-    assert_true(lk_source_serves(lk_source_of(&kept), &kept));
+    assert_true(lk_lazy_row_is_current(lk_lazy_row_of(&kept), &kept));
     OK(lk_head_rows(g->queries, g->states, 1, g->rows));
-    assert_false(lk_source_serves(lk_source_of(&kept), &kept));
+    assert_false(lk_lazy_row_is_current(lk_lazy_row_of(&kept), &kept));
     lk_head_query_destroy(foreign);
     lk_head_destroy(other);
     rig_destroy(g);

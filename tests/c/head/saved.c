@@ -48,11 +48,11 @@ static uint64_t digest_of(const toy *t, const lk_head *head)
     for (size_t i = 0; i < info.byte_count; i++)
         digest_add(&digest, ((const uint8_t *)info.bytes)[i]);
     lk_head_query *query = query_of(head);
-    lk_source *source = source_of(query, t->samples);
+    lk_lazy_row *lazy = lazy_row_of(query, t->samples);
     const float *logits = NULL;
-    digest_floats(&digest, all_bounds(source, false), VOCAB);
-    digest_floats(&digest, all_bounds(source, true), VOCAB);
-    OK(source->whole(source, &logits));
+    digest_floats(&digest, all_bounds(lazy, false), VOCAB);
+    digest_floats(&digest, all_bounds(lazy, true), VOCAB);
+    OK(lazy->whole(lazy, &logits));
     digest_floats(&digest, logits, VOCAB);
     lk_head_query_destroy(query);
     return digest;

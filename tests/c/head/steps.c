@@ -113,8 +113,8 @@ static float bound_after(rig *g, const lk_row *row, lk_param param, double value
     twin_reset(g->twin);
     twin_set(g->twin, param, value);
     OK(lk_sample(g->twin->sampler, &masked, g->ws, &token));
-    lk_source *source = lk_source_of(row);
-    return source->bounds(source, 1)[0];
+    lk_lazy_row *lazy = lk_lazy_row_of(row);
+    return lazy->bounds(lazy, 1)[0];
 }
 
 TEST(margins_widen_as_more_tokens_share_the_risk)
@@ -126,7 +126,7 @@ TEST(margins_widen_as_more_tokens_share_the_risk)
     const float forty = bound_after(&g, &row, LK_TOP_K, 40);
     const float any = bound_after(&g, &row, LK_MIN_P, 0.5);
     assert_true(greedy < forty && forty < any);
-    assert_true(any == all_bounds(source_of(g.query, g.state), false)[0]);
+    assert_true(any == all_bounds(lazy_row_of(g.query, g.state), false)[0]);
     rig_destroy(&g);
 }
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/source.h"
+#include "base/lazy_row.h"
 #include "cpu/backend.h"
 #include "select/draw.h"
 #include "select/workspace.h"
@@ -18,21 +18,21 @@
 enum { VOCAB = 8200, LIKELY = 12 };
 
 typedef struct {
-    lk_source source, *handle;
+    lk_lazy_row lazy, *handle;
     float logits[VOCAB], bounds[VOCAB];
     bool scored[VOCAB], screened, computed;
-} exact_source;
+} exact_row;
 
-static const float *bounds_of(lk_source *source, size_t deciding)
+static const float *bounds_of(lk_lazy_row *lazy, size_t deciding)
 {
     (void)deciding;
-    ((exact_source *)source)->screened = true;
-    return ((exact_source *)source)->bounds;
+    ((exact_row *)lazy)->screened = true;
+    return ((exact_row *)lazy)->bounds;
 }
 
-static bool score(lk_source *source, const int32_t *ids, size_t n, float *logits)
+static bool score(lk_lazy_row *lazy, const int32_t *ids, size_t n, float *logits)
 {
-    exact_source *e = (exact_source *)source;
+    exact_row *e = (exact_row *)lazy;
     for (size_t i = 0; i < n; i++) {
         logits[i] = e->logits[ids[i]];
         e->scored[ids[i]] = true;
@@ -40,18 +40,18 @@ static bool score(lk_source *source, const int32_t *ids, size_t n, float *logits
     return true;
 }
 
-static lk_status whole(lk_source *source, const float **logits)
+static lk_status whole(lk_lazy_row *lazy, const float **logits)
 {
-    ((exact_source *)source)->computed = true;
-    *logits = ((exact_source *)source)->logits;
+    ((exact_row *)lazy)->computed = true;
+    *logits = ((exact_row *)lazy)->logits;
     return LK_OK;
 }
 
 /* A few likely tokens side by side from `first` on, over a tail that begins `depth` below them. */
-static exact_source *source_create(rng *r, size_t first, float depth, float slack)
+static exact_row *source_create(rng *r, size_t first, float depth, float slack)
 {
-    exact_source *e = allocate(1, sizeof *e);
-    e->source = (lk_source){.count = VOCAB, .bounds = bounds_of, .score = score, .whole = whole};
+    exact_row *e = allocate(1, sizeof *e);
+    e->lazy = (lk_lazy_row){.count = VOCAB, .bounds = bounds_of, .score = score, .whole = whole};
     for (size_t id = 0; id < VOCAB; id++) {
         const float u = (float)rng_unit(r);
         e->logits[id] = id - first < LIKELY ? -4 * u : -depth - 3 * sqrtf(sqrtf(u));
@@ -61,21 +61,21 @@ static exact_source *source_create(rng *r, size_t first, float depth, float slac
 }
 
 /* The tail lies all before the likely tokens, all after them, or on both sides. */
-static exact_source *any_source(rng *r)
+static exact_row *any_source(rng *r)
 {
     const size_t firsts[] = {0, VOCAB - LIKELY, 3000};
     return source_create(r, RNG_PICK(r, firsts), 2 + (float)rng_below(r, 7),
                          rng_one_in(r, 3) ? 0.5f : 0);
 }
 
-static lk_row row_of(exact_source *e)
+static lk_row row_of(exact_row *e)
 {
     memset(e->scored, 0, sizeof e->scored);
     e->screened = e->computed = false;
-    return lk_source_row(&e->source, &e->handle);
+    return lk_lazy_row_publish(&e->lazy, &e->handle);
 }
 
-static size_t scored(const exact_source *e)
+static size_t scored(const exact_row *e)
 {
     size_t n = 0;
     for (size_t id = 0; id < VOCAB; id++)
@@ -122,7 +122,7 @@ static int32_t token_at(lk_sampler *s, lk_row row, double u)
     return token;
 }
 
-static lk_row dense_of(const exact_source *e)
+static lk_row dense_of(const exact_row *e)
 {
     return (lk_row){.logits = e->logits, .count = VOCAB};
 }
@@ -144,7 +144,7 @@ TEST(draws_on_each_side_of_a_boundary_give_the_whole_rows_token)
     size_t draws = 0, early = 0;
     for (size_t round = 0; round < 100 + scaled(100); round++) {
         rng r = seeded_round(round);
-        exact_source *e = any_source(&r);
+        exact_row *e = any_source(&r);
         lk_sampler *s = sampler_of(served[round % COUNT(served)]);
         const double boundary = end_of_token(s, dense_of(e), rng_unit(&r));
         for (int step = -40; step <= 40; step++) {
@@ -192,7 +192,7 @@ TEST(cuts_on_each_side_of_a_boundary_keep_the_whole_rows_survivors)
     size_t steps = 0, early = 0;
     for (size_t round = 0; round < 100 + scaled(60); round++) {
         rng r = seeded_round(round);
-        exact_source *e = any_source(&r);
+        exact_row *e = any_source(&r);
         const settings given = cases[round % COUNT(cases)];
         const lk_param param = given.epsilon > 0 ? LK_EPSILON_CUTOFF : LK_TOP_P;
         lk_sampler *s = sampler_of(given);
@@ -256,8 +256,8 @@ static void expect_draw_left_open(float logit, float bound, bool by_bounds)
     const uint64_t total = weight_at(0) + REST * weight_at(logit);
     const double u = (double)weight_at(0) / (double)total + 0x1p-50;
     assert_true(lk_share_of(u, total) >= weight_at(0));
-    assert_false(lk_rest_leaves_draw(&rest, &run, u, ws->scratch));
-    assert_true(lk_rest_leaves_draw(&rest, &run, u - 0x1p-14, ws->scratch));
+    assert_false(lk_rest_confirms_draw(&rest, &run, u, ws->scratch));
+    assert_true(lk_rest_confirms_draw(&rest, &run, u - 0x1p-14, ws->scratch));
     lk_workspace_destroy(ws);
 }
 
@@ -301,7 +301,7 @@ TEST(a_token_that_displaces_another_may_weigh_less)
 
 /* ---- What a step costs ---- */
 
-static size_t cost_of_draw(exact_source *e, lk_sampler *s, double u)
+static size_t cost_of_draw(exact_row *e, lk_sampler *s, double u)
 {
     assert_int_equal(token_at(s, row_of(e), u), token_at(s, dense_of(e), u));
     return scored(e);
@@ -310,7 +310,7 @@ static size_t cost_of_draw(exact_source *e, lk_sampler *s, double u)
 TEST(a_step_scores_only_what_can_survive)
 {
     rng r = seeded_round(0);
-    exact_source *e = source_create(&r, 3000, 12, 1);
+    exact_row *e = source_create(&r, 3000, 12, 1);
     for (size_t i = 0; i < COUNT(served); i++) {
         lk_sampler *s = sampler_of(served[i]);
         size_t total = 0;
@@ -327,7 +327,7 @@ TEST(a_step_scores_only_what_can_survive)
 TEST(min_p_spares_a_top_k_its_last_tokens)
 {
     rng r = seeded_round(0);
-    exact_source *e = source_create(&r, 0, 9, 4);
+    exact_row *e = source_create(&r, 0, 9, 4);
     lk_sampler *s = sampler_of((settings){1, 40, 0.999, .min_p = 0.05});
     assert_int_equal(survivors_of(s, row_of(e)), survivors_of(s, dense_of(e)));
     assert_in_range(scored(e), 1, 60);
@@ -347,7 +347,7 @@ TEST(a_step_that_cannot_gain_is_not_screened)
     } cases[] = {{LK_TEMPERATURE, 1}, {LK_TOP_P, 0.9},  {LK_MIN_P, 1e-6},        {LK_TOP_K, 1000},
                  {LK_TYPICAL_P, 0.9}, {LK_MIROSTAT, 2}, {LK_DYNATEMP_RANGE, 0.5}};
     rng r = seeded_round(0);
-    exact_source *e = any_source(&r);
+    exact_row *e = any_source(&r);
     for (size_t i = 0; i < COUNT(cases); i++) {
         lk_sampler *s = sampler_of((settings){.temperature = 1});
         OK(lk_sampler_set(s, cases[i].param, cases[i].value));
@@ -373,7 +373,7 @@ TEST(a_batch_pays_only_with_cuts_by_rank_and_few_states)
 TEST(a_watermark_sees_every_survivor)
 {
     rng r = seeded_round(0);
-    exact_source *e = source_create(&r, 3000, 12, 0);
+    exact_row *e = source_create(&r, 3000, 12, 0);
     lk_sampler *s = sampler_of((settings){.temperature = 0.7});
     assert_in_range(cost_of_draw(e, s, 0.5), 1, 60);
     OK(lk_sampler_set_watermark(s, &(lk_watermark){.size = sizeof(lk_watermark), .key = 1}));
@@ -394,7 +394,7 @@ TEST(a_few_allowed_tokens_are_all_that_is_scored_whatever_the_stages)
                  {LK_TOP_N_SIGMA, 1, 2500}, {LK_MIROSTAT, 2, 100},     {LK_TOP_K, 5, 100}};
     for (size_t i = 0; i < 2 * COUNT(cases); i++) {
         rng r = seeded_round(i);
-        exact_source *e = any_source(&r);
+        exact_row *e = any_source(&r);
         lk_sampler *s = sampler_of((settings){.temperature = 1});
         OK(lk_sampler_set(s, cases[i / 2].param, cases[i / 2].value));
         const size_t n = cases[i / 2].allowed;
@@ -428,7 +428,7 @@ TEST(a_few_allowed_tokens_are_all_that_is_scored_whatever_the_stages)
 TEST(a_stop_token_that_the_decay_lifts_is_scored)
 {
     rng r = seeded_round(0);
-    exact_source *e = source_create(&r, 0, 9, 0);
+    exact_row *e = source_create(&r, 0, 9, 0);
     e->logits[500] = -30;
     e->bounds[500] = -1;
     e->logits[0] = e->bounds[0] = 20;

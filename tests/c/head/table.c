@@ -28,16 +28,16 @@ static lk_index_shape any_shape(rng *r, size_t round)
                         code == TOY_PROOF ? lk_code_for(0, 0) : lk_code_for(LK_HEAD_RISK, code));
 }
 
-static lk_probe any_probe(rng *r, lk_index_shape shape, float *bounds, float *sums)
+static lk_prepared_state any_prepared(rng *r, lk_index_shape shape, float *bounds, float *sums)
 {
-    return (lk_probe){.shape = shape,
-                      .along_error = toy_noise(r),
-                      .margin = toy_noise(r),
-                      .shared = toy_noise(r),
-                      .of_tables = {0.013f * toy_noise(r), 97 * toy_noise(r)},
-                      .of_rounded = {0.021f * toy_noise(r), toy_noise(r)},
-                      .bounds = bounds,
-                      .sums = sums};
+    return (lk_prepared_state){.shape = shape,
+                               .along_error = toy_noise(r),
+                               .margin = toy_noise(r),
+                               .shared = toy_noise(r),
+                               .of_tables = {0.013f * toy_noise(r), 97 * toy_noise(r)},
+                               .of_rounded = {0.021f * toy_noise(r), toy_noise(r)},
+                               .bounds = bounds,
+                               .sums = sums};
 }
 
 static bool is_extreme(size_t round)
@@ -69,16 +69,16 @@ TEST(screen_matches_scalar)
             along[k] = toy_noise(&r);
         fill_bytes(&r, tables, states * table_size, is_extreme(round), 255);
 
-        lk_probe probes[MOST_STATES];
-        const lk_probe *pointers[MOST_STATES];
+        lk_prepared_state prepared[MOST_STATES];
+        const lk_prepared_state *pointers[MOST_STATES];
         for (size_t s = 0; s < states; s++) {
-            probes[s] = any_probe(&r, shape, want[s], want[s] + SUMS);
-            probes[s].along = along + s * shape.directions;
-            probes[s].tables = tables + s * table_size;
-            pointers[s] = &probes[s];
+            prepared[s] = any_prepared(&r, shape, want[s], want[s] + SUMS);
+            prepared[s].along = along + s * shape.directions;
+            prepared[s].tables = tables + s * table_size;
+            pointers[s] = &prepared[s];
             lk_scalar_head.screen(pointers + s, 1, panels, 0, PANELS);
-            probes[s].bounds = got + s * COUNT(*want);
-            probes[s].sums = probes[s].bounds + SUMS;
+            prepared[s].bounds = got + s * COUNT(*want);
+            prepared[s].sums = prepared[s].bounds + SUMS;
         }
         lk_active_head()->screen(pointers, states, panels, 1, PANELS);
         lk_active_head()->screen(pointers, states, panels, 0, 1);
@@ -92,11 +92,12 @@ TEST(tighten_matches_scalar)
     for (size_t round = 0; round < ROUNDS; round++) {
         rng r = seeded_round(round);
         float want[TOKENS], *sums = guarded(&r, sizeof want), *bounds = guarded(&r, sizeof want);
-        lk_probe probe = any_probe(&r, any_shape(&r, round), want, sums);
-        probe.rounded = guarded(&r, probe.shape.coordinates);
-        fill_bytes(&r, (uint8_t *)probe.rounded, probe.shape.coordinates, is_extreme(round), 0x81);
+        lk_prepared_state prepared = any_prepared(&r, any_shape(&r, round), want, sums);
+        prepared.rounded = guarded(&r, prepared.shape.coordinates);
+        fill_bytes(&r, (uint8_t *)prepared.rounded, prepared.shape.coordinates, is_extreme(round),
+                   0x81);
 
-        const size_t size = lk_record_size(&probe.shape);
+        const size_t size = lk_record_size(&prepared.shape);
         uint8_t *records = guarded(&r, TOKENS * size);
         fill_bytes(&r, records, TOKENS * size, is_extreme(round), 255);
         int32_t chosen[TOKENS];
@@ -110,9 +111,9 @@ TEST(tighten_matches_scalar)
                 chosen[n++] = (int32_t)id;
         }
         const int32_t *ids = memcpy(guarded(&r, n * sizeof *ids), chosen, n * sizeof *ids);
-        lk_scalar_head.tighten(&probe, records, ids, n);
-        probe.bounds = bounds;
-        lk_active_head()->tighten(&probe, records, ids, n);
+        lk_scalar_head.tighten(&prepared, records, ids, n);
+        prepared.bounds = bounds;
+        lk_active_head()->tighten(&prepared, records, ids, n);
         assert_memory_equal(bounds, want, sizeof want);
         assert_true(guarded_release());
     }

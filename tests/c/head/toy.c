@@ -124,21 +124,21 @@ lk_head_report report_of(const lk_head_query *query)
     return report;
 }
 
-lk_source *source_of(lk_head_query *query, const float *state)
+lk_lazy_row *lazy_row_of(lk_head_query *query, const float *state)
 {
     lk_row row;
     OK(lk_head_row(query, state, &row));
-    return lk_source_of(&row);
+    return lk_lazy_row_of(&row);
 }
 
-const float *all_bounds(lk_source *source, bool tightened)
+const float *all_bounds(lk_lazy_row *lazy, bool tightened)
 {
-    const float *bounds = source->bounds(source, 0);
+    const float *bounds = lazy->bounds(lazy, 0);
     if (bounds && tightened) {
-        int32_t *ids = allocate(source->count, sizeof *ids);
-        for (size_t i = 0; i < source->count; i++)
+        int32_t *ids = allocate(lazy->count, sizeof *ids);
+        for (size_t i = 0; i < lazy->count; i++)
             ids[i] = (int32_t)i;
-        source->tighten(source, ids, source->count);
+        lazy->tighten(lazy, ids, lazy->count);
         free(ids);
     }
     return bounds;
@@ -146,11 +146,11 @@ const float *all_bounds(lk_source *source, bool tightened)
 
 bool expect_bounds_hold(lk_head_query *query, const float *state)
 {
-    lk_source *source = source_of(query, state);
-    const float *bounds = all_bounds(source, true), *logits = NULL;
-    OK(source->whole(source, &logits));
+    lk_lazy_row *lazy = lazy_row_of(query, state);
+    const float *bounds = all_bounds(lazy, true), *logits = NULL;
+    OK(lazy->whole(lazy, &logits));
     /* Tightening only lowers a bound, so this covers the first one too. */
-    for (size_t i = 0; bounds && i < source->count; i++)
+    for (size_t i = 0; bounds && i < lazy->count; i++)
         EXPECT(logits[i] <= bounds[i], "token %zu: logit %.9g, bound %.9g", i, logits[i],
                bounds[i]);
     EXPECT(!report_of(query).breached, "a breach was reported");

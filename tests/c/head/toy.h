@@ -5,7 +5,7 @@
 
 #include <logitkit/head.h>
 
-#include "base/source.h"
+#include "base/lazy_row.h"
 #include "head/code.h"
 #include "support/runner.h"
 
@@ -45,10 +45,10 @@ lk_head_info info_of(const lk_head *head);
 lk_head_report report_of(const lk_head_query *query);
 
 /* Gives the query a state. */
-lk_source *source_of(lk_head_query *query, const float *state);
+lk_lazy_row *lazy_row_of(lk_head_query *query, const float *state);
 
 /* Every token's bound, after tightening if asked; NULL if the source has none. */
-const float *all_bounds(lk_source *source, bool tightened);
+const float *all_bounds(lk_lazy_row *lazy, bool tightened);
 
 /* Holds both bounds of every token against its logit. False if the state has no bounds. */
 bool expect_bounds_hold(lk_head_query *query, const float *state);

@@ -152,10 +152,10 @@ TEST(a_breach_shows_even_where_the_cap_is_flat)
     t->bias[id] = 1000;
     lk_head *head = toy_head(t, 0, 0);
     lk_head_query *query = query_with(head, (lk_head_query_options){.soft_cap = 1});
-    lk_source *source = source_of(query, t->samples);
-    assert_true(all_bounds(source, false)[id] == 1);
+    lk_lazy_row *lazy = lazy_row_of(query, t->samples);
+    assert_true(all_bounds(lazy, false)[id] == 1);
     t->bias[id] = 2000;
-    assert_false(source->score(source, &id, 1, &(float){0}));
+    assert_false(lazy->score(lazy, &id, 1, &(float){0}));
     lk_head_query_destroy(query);
     lk_head_destroy(head);
     toy_destroy(t);

@@ -113,7 +113,7 @@ TEST(a_first_state_without_bounds_proves_no_scorer)
     rig *g = rig_create(LK_HEAD_RISK, (lk_head_query_options){.score = score});
     g->added[7] = 12;
     g->state[0] = 1e30f;
-    assert_null(all_bounds(source_of(g->query, g->state), false));
+    assert_null(all_bounds(lazy_row_of(g->query, g->state), false));
     expect_whole_rows_from_now_on(g);
     rig_destroy(g);
 }
@@ -206,14 +206,14 @@ TEST(a_breach_from_changed_weights_is_a_mismatch_at_once)
 {
     rig *g = rig_create(0, (lk_head_query_options){0});
     const int32_t id = 9;
-    lk_source *source = source_of(g->query, g->toy->samples);
+    lk_lazy_row *lazy = lazy_row_of(g->query, g->toy->samples);
     float logit;
     const float *all = NULL;
-    assert_true(all_bounds(source, false) && !report_of(g->query).breached);
+    assert_true(all_bounds(lazy, false) && !report_of(g->query).breached);
     g->toy->values[id * WIDTH + WIDTH / 2] += 5;
-    assert_false(source->score(source, &id, 1, &logit));
-    assert_null(all_bounds(source, false));
-    OK(source->whole(source, &all));
+    assert_false(lazy->score(lazy, &id, 1, &logit));
+    assert_null(all_bounds(lazy, false));
+    OK(lazy->whole(lazy, &all));
     assert_true(report_of(g->query).breached && report_of(g->query).breaches == 1);
     expect_whole_rows_from_now_on(g);
     rig_destroy(g);
@@ -235,7 +235,7 @@ TEST(an_index_that_is_overwritten_or_spoilt_while_open_is_a_mismatch)
         if (spoilt)
             expect_found_within_a_round(g);
         else
-            assert_null(all_bounds(source_of(g->query, g->toy->samples), false));
+            assert_null(all_bounds(lazy_row_of(g->query, g->toy->samples), false));
         expect_whole_rows_from_now_on(g);
         lk_head_destroy(other);
         rig_destroy(g);

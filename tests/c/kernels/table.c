@@ -314,7 +314,7 @@ static void sleef_quick_log(trial *t)
  * at one fraction in a billion, and LOGITKIT_TEST_SCALE=1000 tries each whose exp is not 1. */
 TEST(the_exp_of_each_fraction_matches_scalar)
 {
-    const lk_scale unscaled = {.gain = 1, .floor = -1, .factor = 1};
+    const lk_scale unscaled = {.gain = 1, .clamp = -1, .factor = 1};
     const uint32_t least = lk_bits(0x1p-31f), most = lk_bits(0.5f);
     const uint32_t stride = (uint32_t)((most - least) / scaled(200000)) | 1;
     static float f[LK_CHUNK], got[LK_CHUNK], want[LK_CHUNK];

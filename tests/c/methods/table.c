@@ -27,7 +27,7 @@ static void contrast(trial *t)
     const float weights[] = {1, -1, 0, 1.5f, -0.5f, 1e6f};
     lk_term terms[2];
     for (size_t i = 0; i < 2; i++) {
-        terms[i] = (lk_term){.gain = 1, .offset = -2.5f, .floor = i ? -87.3f : -FLT_MAX};
+        terms[i] = (lk_term){.gain = 1, .offset = -2.5f, .clamp = i ? -87.3f : -FLT_MAX};
         terms[i].shift = -trial_threshold(t);
         terms[i].slope = rng_one_in(&t->r, 2) ? 1 : 1.7f;
         terms[i].weight = RNG_PICK(&t->r, weights);

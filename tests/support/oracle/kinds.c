@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/source.h"
+#include "base/lazy_row.h"
 #include "support/digest.h"
 #include "support/floats.h"
 #include "support/runner.h"
@@ -137,12 +137,12 @@ static void call_trace(lk_sampler *s, const lk_row *row, const bench *b, result 
 }
 
 typedef struct {
-    lk_source source;
+    lk_lazy_row source;
     const float *logits;
     float *bounds; /* or NULL */
     size_t trusted_calls;
     bool computed;
-    lk_source *handle;
+    lk_lazy_row *handle;
 } mock_source;
 
 static void call_methods(lk_sampler *s, const lk_row *row, const bench *b, int call, result *out)
@@ -158,8 +158,8 @@ static void call_methods(lk_sampler *s, const lk_row *row, const bench *b, int c
     lk_row rows[] = {*row, *row};
     mock_source second;
     if (row->dtype == LK_SOURCE) { /* each place needs its own */
-        second = *(const mock_source *)lk_source_of(row);
-        rows[1].logits = lk_source_row(&second.source, &second.handle).logits;
+        second = *(const mock_source *)lk_lazy_row_of(row);
+        rows[1].logits = lk_lazy_row_publish(&second.source, &second.handle).logits;
     }
     const lk_draft draft = {sizeof draft, &b->drafted, 1, b->drafted % 2 ? rows : NULL,
                             .ws = b->draft_ws};
@@ -279,13 +279,13 @@ static void compare_top(rng *r, const bench *b, const test_row *dense, const res
     sparse_free(top);
 }
 
-static const float *mock_bounds(lk_source *source, size_t deciding)
+static const float *mock_bounds(lk_lazy_row *source, size_t deciding)
 {
     (void)deciding;
     return ((mock_source *)source)->bounds;
 }
 
-static bool mock_score(lk_source *source, const int32_t *ids, size_t n, float *logits)
+static bool mock_score(lk_lazy_row *source, const int32_t *ids, size_t n, float *logits)
 {
     mock_source *mock = (mock_source *)source;
     for (size_t i = 0; i < n; i++) {
@@ -295,7 +295,7 @@ static bool mock_score(lk_source *source, const int32_t *ids, size_t n, float *l
     return mock->trusted_calls && mock->trusted_calls--;
 }
 
-static lk_status mock_whole(lk_source *source, const float **logits)
+static lk_status mock_whole(lk_lazy_row *source, const float **logits)
 {
     mock_source *mock = (mock_source *)source;
     mock->computed = true;
@@ -318,7 +318,7 @@ static void compare_source(rng *r, const bench *b, const test_row *dense, const 
     }
     mock.trusted_calls = rng_one_in(r, 8) ? rng_below(r, 4) : SIZE_MAX;
     lk_row row = dense->row;
-    row.logits = lk_source_row(&mock.source, &mock.handle).logits;
+    row.logits = lk_lazy_row_publish(&mock.source, &mock.handle).logits;
     row.dtype = LK_SOURCE;
     for (int call = 0; call < CALLS; call++) {
         expect_same("source", call, result_of(b, &row, NULL, call, NULL), want[call], 0);

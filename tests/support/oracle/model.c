@@ -95,8 +95,8 @@ lk_status model_set_order(model *m, const lk_stage *stages, size_t n)
     return LK_OK;
 }
 
-static lk_status follow_engine(model *m, const lk_stage *order, size_t n, double window,
-                               bool frequency_counts_prompt)
+static lk_status apply_engine_preset(model *m, const lk_stage *order, size_t n, double window,
+                                     bool frequency_counts_prompt)
 {
     m->param[LK_PENALTY_WINDOW] = window;
     m->param[LK_REPETITION_COUNTS_PROMPT] = 1;
@@ -122,11 +122,11 @@ lk_status model_preset(model *m, const char *name)
         {"story", 0.9, 0.95, 0.3F, 0},
     };
     if (strcmp(name, "transformers") == 0)
-        return follow_engine(m, NULL, 0, -1, false);
+        return apply_engine_preset(m, NULL, 0, -1, false);
     if (strcmp(name, "vllm") == 0)
-        return follow_engine(m, vllm, COUNT(vllm), -1, false);
+        return apply_engine_preset(m, vllm, COUNT(vllm), -1, false);
     if (strcmp(name, "llama.cpp") == 0)
-        return follow_engine(m, llama, COUNT(llama), 64, true);
+        return apply_engine_preset(m, llama, COUNT(llama), 64, true);
     for (size_t i = 0; i < COUNT(tasks); i++) {
         if (strcmp(name, tasks[i].name) != 0)
             continue;

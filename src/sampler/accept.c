@@ -24,7 +24,7 @@ lk_status lk_sampler_prompt(lk_sampler *s, const int32_t *tokens, size_t n)
         return status;
     s->state.forced_from -= (int64_t)lk_output_length(s); /* the queue goes on where it is */
     lk_history_append(&s->history, tokens, n, true);
-    lk_learning_follow(s, n, true);
+    lk_learning_append(s, n, true);
     if (n)
         start_position(s);
     return LK_OK;
@@ -38,7 +38,7 @@ lk_status lk_sampler_accept_n(lk_sampler *s, const int32_t *tokens, size_t n)
     if (status != LK_OK || n == 0)
         return status;
     lk_history_append(&s->history, tokens, n, false);
-    lk_learning_follow(s, n, false);
+    lk_learning_append(s, n, false);
     start_position(s);
     return LK_OK;
 }
@@ -66,8 +66,8 @@ lk_status lk_sampler_backtrack(lk_sampler *s, size_t n)
     if (status != LK_OK)
         return status;
     s->state.backtracks++;
-    if (s->state.marking.choose && s->state.marking.used_until < drawn_until)
-        s->state.marking.used_until = drawn_until;
+    if (s->state.watermark.choose && s->state.watermark.used_until < drawn_until)
+        s->state.watermark.used_until = drawn_until;
     return LK_OK;
 }
 

@@ -22,7 +22,7 @@ static void note_mismatch(lk_head_query *q)
 
 static size_t groups_of(const lk_head_query *q)
 {
-    return lk_div_up(q->source.count, LK_CHECKED_ROWS);
+    return lk_div_up(q->lazy.count, LK_CHECKED_ROWS);
 }
 
 static void check_weights(lk_head_query *q, size_t first, size_t end)
@@ -35,14 +35,14 @@ static void check_weights(lk_head_query *q, size_t first, size_t end)
 /* Holds every token, which must be scored, against margins that luck does not pass. */
 static void audit_scorer(lk_head_query *q)
 {
-    const size_t vocab = q->source.count;
+    const size_t vocab = q->lazy.count;
     lk_query_allow(q, q->head->header.risk > 0 ? AUDIT_RISK : 0, vocab);
     lk_query_screen(&q, 1, &q->options.threads);
     if (!q->bounded)
         return;
     lk_query_tighten(q, lk_query_list(q, 0, vocab), vocab);
     for (size_t id = 0; id < vocab; id++)
-        if (!(q->products[id] <= q->probe.bounds[id]))
+        if (!(q->products[id] <= q->prepared.bounds[id]))
             note_mismatch(q);
     q->scorer_proven = true;
 }
@@ -50,7 +50,7 @@ static void audit_scorer(lk_head_query *q)
 static bool check_scorer(lk_head_query *q, size_t first_group, size_t end_group)
 {
     const size_t first = first_group * LK_CHECKED_ROWS;
-    const size_t n = lk_least(end_group * LK_CHECKED_ROWS, q->source.count) - first;
+    const size_t n = lk_least(end_group * LK_CHECKED_ROWS, q->lazy.count) - first;
     lk_query_tighten(q, lk_query_list(q, first, n), n);
     return lk_query_score(q, lk_query_list(q, first, n), n) == LK_OK;
 }

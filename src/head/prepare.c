@@ -1,4 +1,4 @@
-#include "head/probe.h"
+#include "head/prepare.h"
 
 #include "base/hash.h"
 #include "cpu/backend.h"
@@ -51,12 +51,12 @@ static float largest_size(const float *values, size_t n)
 /* The float arithmetic on a value, and the coarseness of the shifts, as a share of a step. */
 #define STEP_ROOM 0x1p-11
 
-static void fill_tables(const lk_code *code, const lk_probe_request *request, rounder *r,
-                        lk_probe *probe)
+static void fill_tables(const lk_code *code, const lk_prepare_request *request, rounder *r,
+                        lk_prepared_state *prepared)
 {
-    const size_t count = 2 * probe->shape.lines;
+    const size_t count = 2 * prepared->shape.lines;
     for (size_t i = 0; i < count; i++) {
-        const double *x = request->rest + i * code->group;
+        const double *x = request->remainder + i * code->group;
         float entries[16] = {0};
         for (size_t j = 0; j < code->group; j++)
             for (size_t p = 0; p < 16; p++)
@@ -74,7 +74,7 @@ static void fill_tables(const lk_code *code, const lk_probe_request *request, ro
         uint8_t table[16];
         for (size_t p = 0; p < 16; p++)
             table[p] = (uint8_t)(int32_t)(entries[p] * per_step + shift);
-        memcpy(probe->tables + 16 * i, table, sizeof table);
+        memcpy(prepared->tables + 16 * i, table, sizeof table);
         float worst = 0;
         for (size_t p = 0; p < 16 && room == INFINITY; p++)
             worst = lk_max(worst, entries[p] * per_step + 127 - table[p]);
@@ -82,17 +82,17 @@ static void fill_tables(const lk_code *code, const lk_probe_request *request, ro
     }
     const double base =
         (room < INFINITY ? room : lost * step) + (STEP_ROOM - 127) * step * (double)count;
-    probe->of_tables = (lk_unrounding){step, (float)(((1 << code->planes) - 1) * base)};
+    prepared->of_tables = (lk_dequantizer){step, (float)(((1 << code->planes) - 1) * base)};
 }
 
 /* A record's bit counts its coordinate as -1 or 1, so the sum is twice the picked less all. */
-static void fill_rounded(const lk_code *code, const lk_probe_request *request, rounder *r,
-                         lk_probe *probe)
+static void fill_rounded(const lk_code *code, const lk_prepare_request *request, rounder *r,
+                         lk_prepared_state *prepared)
 {
-    const size_t n = probe->shape.coordinates;
+    const size_t n = prepared->shape.coordinates;
     float *values = request->entries;
     for (size_t j = 0; j < n; j++)
-        values[j] = (float)request->rest[j];
+        values[j] = (float)request->remainder[j];
     const float step = (largest_size(values, n) + (float)TINY) / 126.9f, per_step = 1 / step;
     const double room = room_for_chance(r, n, code->sign * step) / code->sign;
 
@@ -102,60 +102,62 @@ static void fill_rounded(const lk_code *code, const lk_probe_request *request, r
         const float exact = values[j] * per_step;
         const int32_t rounded =
             (int32_t)(exact + (127 + (room < INFINITY ? next_shift(r) : 0.5f))) - 127;
-        probe->rounded[lk_place_in_word(j)] = (int8_t)rounded;
+        prepared->rounded[lk_place_in_word(j)] = (int8_t)rounded;
         all += rounded;
         lost += fabsf(exact - (float)rounded);
     }
     const double base =
         (room < INFINITY ? room : lost * step) + (STEP_ROOM * (double)n - all) * step;
-    probe->of_rounded = (lk_unrounding){2 * step, (float)base};
+    prepared->of_rounded = (lk_dequantizer){2 * step, (float)base};
 }
 
-bool lk_probe_prepare(const lk_head *head, const lk_probe_request *request, lk_probe *probe)
+bool lk_prepare_state(const lk_head *head, const lk_prepare_request *request,
+                      lk_prepared_state *prepared)
 {
     const lk_frame *frame = head->frame;
     const size_t n = frame->shape.coordinates, directions = frame->shape.directions;
-    double *rest = request->rest, leading[LK_MAX_DIRECTIONS];
+    double *remainder = request->remainder, leading[LK_MAX_DIRECTIONS];
     for (size_t j = 0; j < n; j++)
-        rest[j] = request->state[j];
-    const double length = sqrt(lk_dot(rest, rest, n)) + TINY;
-    const double with_mean_row = lk_dot(rest, frame->other_mean, n);
+        remainder[j] = request->state[j];
+    const double length = sqrt(lk_dot(remainder, remainder, n)) + TINY;
+    const double with_mean_row = lk_dot(remainder, frame->other_mean, n);
 
     /* The directions are floats, so a trace of them is left in the rest. Counting it makes the
      * split exact, whatever the directions are. */
-    lk_frame_split(frame, request->state, leading, rest);
-    lk_active_head()->add_rows(frame->measure, n, directions, rest, leading);
-    lk_frame_rotate(frame, rest, request->spare);
+    lk_frame_split(frame, request->state, leading, remainder);
+    lk_active_head()->add_rows(frame->measure, n, directions, remainder, leading);
+    lk_frame_rotate(frame, remainder, request->spare);
     const double leading_sizes = sum_of_sizes(leading, directions) + TINY;
-    const double rest_length = sqrt(lk_dot(rest, rest, n)) + TINY;
-    if (!(length + leading_sizes + rest_length < LARGEST_SIZE))
+    const double remainder_length = sqrt(lk_dot(remainder, remainder, n)) + TINY;
+    if (!(length + leading_sizes + remainder_length < LARGEST_SIZE))
         return false;
 
     const lk_code *code = lk_code_for(head->header.risk, head->header.code);
-    rounder r = {code->least_error > 0 ? request->allowance.decay /
-                                             (code->least_error * sqrt((double)n) * rest_length)
-                                       : INFINITY,
+    rounder r = {code->least_error > 0
+                     ? request->allowance.decay /
+                           (code->least_error * sqrt((double)n) * remainder_length)
+                     : INFINITY,
                  lk_mix(~head->header.seed)};
-    fill_tables(code, request, &r, probe);
-    fill_rounded(code, request, &r, probe);
+    fill_tables(code, request, &r, prepared);
+    fill_rounded(code, request, &r, prepared);
 
     /* No operand in the kernels' float arithmetic is larger than `reach`. */
     const lk_extremes *most = &head->header.extremes;
     const double row = most->row + TINY, mean_length = sqrt(lk_dot(frame->mean, frame->mean, n));
-    const double sums =
-        2 * fabsf(probe->of_tables.base) + code->sign * 128 * (double)n * probe->of_rounded.step;
+    const double sums = 2 * fabsf(prepared->of_tables.base) +
+                        code->sign * 128 * (double)n * prepared->of_rounded.step;
     const double reach = 2 * row * (length + mean_length) +
                          (most->unit + TINY) * 128 * leading_sizes + (most->factor + TINY) * sums +
-                         (most->error + TINY) * rest_length;
+                         (most->error + TINY) * remainder_length;
     if (!(fabs(reach) < FAR_FROM_OVERFLOW))
         return false;
 
     for (size_t k = 0; k < directions; k++)
-        probe->along[k] = (float)leading[k];
+        prepared->along[k] = (float)leading[k];
     /* Each byte is within 1/2 of the truth, and each float sum of them rounds. */
-    probe->along_error = lk_round_up(leading_sizes * (0.5 + (double)(directions + 2) * 0x1p-17));
-    probe->margin = lk_round_up(request->allowance.cosine * rest_length);
-    probe->shared = lk_round_up(with_mean_row + request->score_error * row * length +
-                                LK_FLOAT_ROOM * reach + TINY);
+    prepared->along_error = lk_round_up(leading_sizes * (0.5 + (double)(directions + 2) * 0x1p-17));
+    prepared->margin = lk_round_up(request->allowance.cosine * remainder_length);
+    prepared->shared = lk_round_up(with_mean_row + request->score_error * row * length +
+                                   LK_FLOAT_ROOM * reach + TINY);
     return true;
 }

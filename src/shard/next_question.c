@@ -43,15 +43,15 @@ static const lk_shared_sums *needed_sums(lk_shard *row, lk_rank last, lk_rank co
     return sums;
 }
 
-static bool survivors_are_open(const lk_shard *row)
+static bool survivors_in_doubt(const lk_shard *row)
 {
-    return lk_rest_is_open(&row->step.rest, &row->step.run);
+    return lk_rest_may_matter(&row->step.rest, &row->step.run);
 }
 
 /* True if a top-k has ended somewhere past the held tokens. It then asks for its k. */
 static bool awaits_top_k(lk_shard *row)
 {
-    const bool awaits = survivors_are_open(row) && row->step.rest.most_left < row->s->vocab;
+    const bool awaits = survivors_in_doubt(row) && row->step.rest.most_left < row->s->vocab;
     if (awaits)
         ask_for_best(row, row->step.rest.most_left);
     return awaits;
@@ -77,14 +77,14 @@ static bool seek_nucleus(lk_shard *row, double p, uint64_t total)
     return false;
 }
 
-static bool cut_by_shared_total(lk_rest_holder *holder, lk_run *run, const lk_run *whole,
+static bool cut_by_shared_total(lk_rest_owner *owner, lk_run *run, const lk_run *whole,
                                 lk_end_finder *end_of, double value, lk_scratch scratch)
 {
-    lk_shard *row = (lk_shard *)holder;
+    lk_shard *row = (lk_shard *)owner;
     if (awaits_top_k(row))
         return false;
     const lk_rank weighed = whole ? LK_RANK_BOTTOM : run->last;
-    const bool may_end_later = end_of == lk_end_of_top_p && survivors_are_open(row);
+    const bool may_end_later = end_of == lk_end_of_top_p && survivors_in_doubt(row);
     /* A bracket's answers bring the survivors' total as well. */
     if (may_end_later && lk_rank_same(weighed, run->last) &&
         !known_sums(row, weighed, LK_RANK_TOP) && nucleus_looks_wide(row, run, value, scratch))
@@ -114,10 +114,10 @@ static lk_status run_held(lk_shard *row)
     if (!lk_rank_same(row->sure, LK_RANK_BOTTOM)) {
         rest = lk_rest_below(row->sure.logit, row->s->vocab);
         rest.sure = row->sure;
-        rest.holder = &row->holder;
+        rest.owner = &row->owner;
     }
     lk_step_hold(step, &row->held, rest);
-    const lk_status status = lk_step_judge(step, false);
+    const lk_status status = lk_step_scan(step, false);
     step->run.forced = step->whole.forced = row->forced;
     return status;
 }
@@ -129,7 +129,7 @@ static void conclude(lk_shard *row, lk_status status)
     row->status = status;
     row->decided = true;
     /* A caller's stage may give each rank another result, and the watermark's key is not sent. */
-    row->in_doubt = s->custom_count || s->state.marking.choose;
+    row->in_doubt = s->custom_count || s->state.watermark.choose;
     if (status != LK_OK)
         return;
     const lk_learnt before = s->state.learnt;
@@ -166,8 +166,8 @@ static void ask_for_token(lk_shard *row)
     ask_about(row, &lk_ask_token, last, LK_RANK_TOP);
     lk_question *question = &row->question;
     question->number = lk_share_of(lk_uniform(row->s, LK_FOR_DRAW), sums->weight);
-    while (row->room.peers[question->rank].weight <= question->number)
-        question->number -= row->room.peers[question->rank++].weight;
+    while (row->room.peers[question->process].weight <= question->number)
+        question->number -= row->room.peers[question->process++].weight;
 }
 
 static void run_on_held(lk_shard *row)
@@ -222,18 +222,19 @@ static void seek_token(lk_shard *row)
     if (row->is_whole) {
         step->yielded = false;
         conclude(row, lk_step_settle(step));
-    } else if (row->judged == LK_ERR_NAN && !step->forcing.cause) {
+    } else if (row->row_status == LK_ERR_NAN && !step->forcing.cause) {
         conclude(row, LK_ERR_NAN);
     } else if (needs_whole_row(row)) {
         ask_for_row(row);
     } else if (step->forcing.cause) { /* it reads no logit */
         conclude(row, lk_step_settle(step));
-    } else if (row->judged != LK_OK && !step->yielded && lk_param_of(row->s, LK_BANS_YIELD) != 0) {
+    } else if (row->row_status != LK_OK && !step->yielded &&
+               lk_param_of(row->s, LK_BANS_YIELD) != 0) {
         step->yielded = true;
         lk_slice_scan(row);
         ask_for_best(row, LK_OPENING_TOKENS);
-    } else if (row->judged != LK_OK) {
-        conclude(row, row->judged);
+    } else if (row->row_status != LK_OK) {
+        conclude(row, row->row_status);
     } else if (row->held.n < tokens_assumed(row) && !lk_rank_same(row->sure, LK_RANK_BOTTOM)) {
         ask_for_best(row, tokens_assumed(row));
     } else {
@@ -256,7 +257,7 @@ static void seek_logprobs(lk_shard *row)
         return;
     }
     if (row->is_raw)
-        row->status = row->judged == LK_OK ? run_held(row) : row->judged;
+        row->status = row->row_status == LK_OK ? run_held(row) : row->row_status;
     if (row->status == LK_OK &&
         (row->is_raw || !lk_rest_is_weightless(&row->step.rest, &row->step.run)))
         row->drawn_sums = needed_sums(row, row->step.run.last, row->drawn);
@@ -279,7 +280,7 @@ static lk_status write_shared_logprobs(lk_shard *row)
 
 void lk_shard_open(lk_shard *row, const lk_row *slice)
 {
-    row->holder.cut_by_total = cut_by_shared_total;
+    row->owner.cut_by_total = cut_by_shared_total;
     row->question = (lk_question){.kind = &lk_ask_opening, .number = LK_OPENING_TOKENS};
     row->status = row->s ? LK_OK : LK_ERR_ARGUMENT;
     if (row->status == LK_OK && row->logprobs)

@@ -1,7 +1,7 @@
 /* Prepares a hidden state for the screen. Every term of the bound is set here; docs/head.md
  * derives them. */
-#ifndef LK_HEAD_PROBE_H
-#define LK_HEAD_PROBE_H
+#ifndef LK_HEAD_PREPARE_H
+#define LK_HEAD_PREPARE_H
 
 #include "head/index.h"
 #include "head/risk.h"
@@ -11,11 +11,12 @@ typedef struct {
     lk_allowance allowance;
     double score_error; /* as in lk_head_query_options */
 
-    double *rest, *spare; /* scratch, of padded coordinates */
-    float *entries;       /* scratch, as many as the tables have */
-} lk_probe_request;
+    double *remainder, *spare; /* scratch, of padded coordinates */
+    float *entries;            /* scratch, as many as the tables have */
+} lk_prepare_request;
 
 /* Fills a probe and its arrays. False if the state is not finite, or the bounds could overflow. */
-bool lk_probe_prepare(const lk_head *head, const lk_probe_request *request, lk_probe *probe);
+bool lk_prepare_state(const lk_head *head, const lk_prepare_request *request,
+                      lk_prepared_state *prepared);
 
 #endif

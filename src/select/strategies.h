@@ -1,6 +1,6 @@
 /* The ways to search a long row, among which search.c chooses, and what they share. */
-#ifndef LK_SELECT_WAYS_H
-#define LK_SELECT_WAYS_H
+#ifndef LK_SELECT_STRATEGIES_H
+#define LK_SELECT_STRATEGIES_H
 
 #include "select/leaders.h"
 #include "select/search.h"

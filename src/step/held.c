@@ -91,14 +91,14 @@ lk_status lk_step_load(lk_step *step, lk_scratch scratch)
     return LK_OK;
 }
 
-lk_status lk_step_judge(lk_step *step, bool skip_nan)
+lk_status lk_step_scan(lk_step *step, bool skip_nan)
 {
     lk_workspace *ws = step->ws;
     lk_status status;
     if (step->in_list) {
         float best;
         bool forced;
-        status = lk_list_judge(step->row.kernels, &step->list, skip_nan, &best, &forced);
+        status = lk_list_scan(step->row.kernels, &step->list, skip_nan, &best, &forced);
         if (status == LK_OK)
             step->run = lk_run_of_list(step->row.kernels, step->s->vocab, step->list, best, forced,
                                        ws->run);
@@ -106,12 +106,12 @@ lk_status lk_step_judge(lk_step *step, bool skip_nan)
         const lk_view *view = &step->view;
         status = lk_view_scan(&step->view, skip_nan, ws->view.maxima);
         bool is_raw = status == LK_OK && view->logits == step->row.logits && !view->shown &&
-                      !view->has_nan && !view->forced && !step->source;
+                      !view->has_nan && !view->forced && !step->lazy;
         step->raw_best = is_raw ? view->best : NAN;
         if (status == LK_OK)
             step->run = lk_run_of_view(view, ws->run);
     }
-    status = lk_rest_judge(&step->rest, status, &step->run);
+    status = lk_rest_row_status(&step->rest, status, &step->run);
     if (status == LK_OK)
         step->whole = step->run;
     return status;
@@ -129,7 +129,7 @@ void lk_step_ban_and_edit(lk_step *step, lk_scratch *scratch)
 lk_status lk_step_prepare(lk_step *step, lk_scratch scratch)
 {
     lk_step_ban_and_edit(step, &scratch);
-    return lk_step_judge(step, lk_param_of(step->s, LK_SKIP_NAN) != 0);
+    return lk_step_scan(step, lk_param_of(step->s, LK_SKIP_NAN) != 0);
 }
 
 lk_status lk_step_force(lk_step *step, lk_scratch scratch)
@@ -139,7 +139,7 @@ lk_status lk_step_force(lk_step *step, lk_scratch scratch)
         return LK_ERR_EMPTY;
     lk_step_hold(step, &(lk_list){&(float){INFINITY}, &step->forcing.token, 1}, (lk_rest){0});
     lk_step_report(step, LK_PHASE_BAN, step->forcing.cause, scratch);
-    return lk_step_judge(step, false);
+    return lk_step_scan(step, false);
 }
 
 lk_status lk_step_replace(lk_step *step, lk_list *list, double temperature)
@@ -148,13 +148,13 @@ lk_status lk_step_replace(lk_step *step, lk_list *list, double temperature)
     const bool was_forced = run->forced, skip_nan = lk_param_of(step->s, LK_SKIP_NAN) != 0;
     float best;
     bool forced;
-    lk_status status = lk_list_judge(run->kernels, list, skip_nan, &best, &forced);
+    lk_status status = lk_list_scan(run->kernels, list, skip_nan, &best, &forced);
     if (status != LK_OK)
         return status;
     if (step->options.observer)
         step->options.observer->announce(step->options.observer, step, list);
     lk_step_hold(step, list, (lk_rest){0});
-    status = lk_step_judge(step, false);
+    status = lk_step_scan(step, false);
     if (status != LK_OK)
         return status;
     run->forced = was_forced || forced;
