@@ -42,9 +42,8 @@ GLUE = Path(__file__).parent / "logitkit" / "_binding"
 def declarations(header: str) -> str:
     """A header without what needs a preprocessor. The compiler fills in each `...`."""
     header = re.sub(r"(?s)#ifdef __cplusplus.*?#endif", "", header)
-    header = re.sub(
-        r"(?m)^#(?!define LK_\w+ (\d|\(\(size_t)).*$", "", header
-    )  # cffi knows only integers
+    # cffi knows only integers.
+    header = re.sub(r"(?m)^#(?!define LK_(?!SIZE_ONE)\w+ (\d|\(LK_SIZE_ONE)).*$", "", header)
     header = re.sub(r"(?m)^(#define \w+) \(.*$", r"\1 ...", header)
     return re.sub("LK_(API|CHECKED) ", "", header)
 

@@ -17,60 +17,61 @@
 extern "C" {
 #endif
 
-#define LK_MAX_BATCH ((size_t)1 << 16) /* rows in a batch */
-#define LK_MAX_THREADS ((size_t)256)   /* threads in a pool */
+#define LK_MAX_BATCH (LK_SIZE_ONE << 16)   /* rows in a batch */
+#define LK_MAX_THREADS (LK_SIZE_ONE * 256) /* threads in a pool */
 
 /* ---- Pools --------------------------------------------------------------- */
 
-/* A number of threads, and a workspace for each. The threads are OpenMP's, and the
+/** A number of threads, and a workspace for each. The threads are OpenMP's, and the
  * caller is one of them. A pool serves one call at a time, from any thread. */
 typedef struct lk_pool lk_pool;
 
-/* Serves any vocabulary up to `vocab`. The caller destroys it.
+/** Serves any vocabulary up to `vocab`. The caller destroys it.
  *
  * With `threads` 0, it has one thread for each physical core that the calling thread
  * may run on, within the container's CPU quota. Finding them takes milliseconds, so
  * keep the pool. */
 LK_CHECKED lk_status lk_pool_create(size_t vocab, size_t threads, lk_pool **out);
-LK_API void lk_pool_destroy(lk_pool *pool); /* NULL is fine */
+/** NULL is fine. */
+LK_API void lk_pool_destroy(lk_pool *pool);
 
-/* The most threads that a batch runs on; 0 for NULL. In a forked child it is 1,
+/** The most threads that a batch runs on; 0 for NULL. In a forked child it is 1,
  * whichever process made the pool, because OpenMP would hang there. */
 LK_API size_t lk_pool_threads(const lk_pool *pool);
 
 /* ---- Batches ------------------------------------------------------------- */
 
-/* Each array has one entry for each row. Fields left 0 are off. */
+/** Each array has one entry for each row. Fields left 0 are off. */
 typedef struct {
-    size_t size; /* set to sizeof(lk_batch) */
-    size_t rows; /* may be 0 */
+    size_t size; /**< set to sizeof(lk_batch) */
+    size_t rows; /**< may be 0 */
 
-    lk_sampler *const *samplers; /* their settings and vocabularies may differ */
+    lk_sampler *const *samplers; /**< their settings and vocabularies may differ */
 
-    const void *logits; /* the first row; never written; aligned to its element only */
-    size_t count;       /* logits in a row: at least each sampler's V */
-    size_t stride;      /* elements from one row's start to the next: at least `count` */
+    const void *logits; /**< the first row; never written; aligned to its element only */
+    size_t count;       /**< logits in a row: at least each sampler's V */
+    size_t stride;      /**< elements from one row's start to the next: at least `count` */
     lk_dtype dtype;
 
-    const uint32_t *const *allowed; /* optional bitmasks; NULL for a row that has none */
-    size_t allowed_words;           /* in each bitmask */
+    const uint32_t *const *allowed; /**< optional bitmasks; NULL for a row that has none */
+    size_t allowed_words;           /**< in each bitmask */
 
-    lk_logprobs *const *logprobs; /* optional; NULL for a row that wants none; none shared */
+    lk_logprobs *const *logprobs; /**< optional; NULL for a row that wants none; none shared */
 
-    /* Accepts each token too. If that fails, so does the row, with its draw spent and its
+    /** Accepts each token too. If that fails, so does the row, with its draw spent and its
      * logprobs written. */
     bool accept;
 
-    int32_t *tokens;     /* out: -1 for a row that failed */
-    lk_status *statuses; /* out */
+    int32_t *tokens;     /**< out: -1 for a row that failed */
+    lk_status *statuses; /**< out */
 
-    /* Optional: rows of any kind, such as sparse ones, each with its own bitmask. They
+    /** Optional: rows of any kind, such as sparse ones, each with its own bitmask. They
      * take the place of the matrix, so `logits` and `allowed` are then NULL.
      * To give several samplers one row, list it for each. */
     const lk_row *each;
 } lk_batch;
 
-/* Does for each row what lk_sample or lk_sample_logprobs would, so that no result
+/** Does for each row what lk_sample or lk_sample_logprobs would, so that no result
  * depends on the number of threads, on a row's position or on the other rows.
  *
  * LK_OK means that every row has its status. A row that fails leaves its sampler and
@@ -86,7 +87,7 @@ typedef struct {
  * what lk_sampler_reserve made room for. */
 LK_CHECKED lk_status lk_sample_batch(lk_pool *pool, const lk_batch *batch);
 
-/* Does for each row what lk_score would, by the same rules. Each array of `scores` holds
+/** Does for each row what lk_score would, by the same rules. Each array of `scores` holds
  * those of all rows end to end: for a prompt, n is 1 and `ids` are the tokens that follow.
  *
  * `samplers` may be NULL, to score every row without one. `tokens` is not used, and

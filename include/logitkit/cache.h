@@ -17,44 +17,44 @@
 extern "C" {
 #endif
 
-/* Replaces the file in one step, so that readers get the old index or the new one, whole. That
+/** Replaces the file in one step, so that readers get the old index or the new one, whole. That
  * holds with several writers, a full disk or a kill. The next save in that folder removes what a
  * killed process has left. A symbolic link is replaced, not followed. A path that leads to
  * something other than a regular file is LK_ERR_ARGUMENT. */
 LK_CHECKED lk_status lk_head_save(const lk_head *head, const char *path);
 
-/* lk_head_open on a file. The head has its own copy of the bytes, and the caller destroys it. */
+/** lk_head_open on a file. The head has its own copy of the bytes, and the caller destroys it. */
 LK_CHECKED lk_status lk_head_load(const lk_head_weights *weights, const char *path, lk_head **out);
 
 #define LK_HEAD_MAX_TEXTS 16   /* that `decode` is given at once */
 #define LK_HEAD_TEXT_LENGTH 34 /* tokens in each */
 
 typedef struct {
-    size_t size; /* set to sizeof(lk_head_setup) */
+    size_t size; /**< set to sizeof(lk_head_setup) */
 
-    /* Runs the model on one more token of each of n texts, and writes their n hidden states and
+    /** Runs the model on one more token of each of n texts, and writes their n hidden states and
      * their n rows of logits, end to end. Returning false gives LK_ERR_CALLBACK. At position 0
      * the texts are new: clear the KV cache, and use BOS in place of the tokens if the model needs
      * it. It is called only for a build, on the calling thread. NULL forbids a build. */
     bool (*decode)(void *context, const int32_t *tokens, size_t n, size_t position, float *hidden,
                    float *logits);
     void *context;
-    size_t batch; /* the greatest n that it takes; 0 means 1 */
+    size_t batch; /**< the greatest n that it takes; 0 means 1 */
 
-    const lk_head_build_options *options; /* optional: the seed, threads and progress */
+    const lk_head_build_options *options; /**< optional: the seed, threads and progress */
 
-    /* The cache's folder, which is made if need be. NULL is the user's, and "" is no cache. */
+    /** The cache's folder, which is made if need be. NULL is the user's, and "" is no cache. */
     const char *folder;
 
-    /* A save first removes the indexes that were used longest ago, until the folder's take no
+    /** A save first removes the indexes that were used longest ago, until the folder's take no
      * more than this with the new one. 0 means 2 GiB. */
     uint64_t max_bytes;
 
-    bool built;  /* out: the index did not come from the cache */
-    bool cached; /* out: it is there now */
+    bool built;  /**< out: the index did not come from the cache */
+    bool cached; /**< out: it is there now */
 } lk_head_setup;
 
-/* Opens the cached index of these weights, risk and seed. If it is missing or of no use, lets the
+/** Opens the cached index of these weights, risk and seed. If it is missing or of no use, lets the
  * model write text for sample states, builds the index and saves it: seconds of work. Without
  * `decode` that is LK_ERR_FILE instead. A cache that cannot be written is no error, and nothing
  * that is saved comes from a user's text. The caller destroys the head. */

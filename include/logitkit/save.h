@@ -16,7 +16,7 @@
 extern "C" {
 #endif
 
-/* `size` gets the number of bytes. They are written only if `capacity` is enough,
+/** `size` gets the number of bytes. They are written only if `capacity` is enough,
  * so call it first with NULL and 0; any other capacity that is too small is
  * LK_ERR_ARGUMENT. */
 LK_CHECKED lk_status lk_sampler_save(const lk_sampler *s, void *bytes, size_t capacity,
@@ -25,10 +25,10 @@ LK_CHECKED lk_status lk_sampler_save(const lk_sampler *s, void *bytes, size_t ca
 /* The next two refuse bytes that are not all of one saved sampler: LK_ERR_FORMAT,
  * LK_ERR_VERSION, LK_ERR_TRUNCATED or LK_ERR_DAMAGED. */
 
-/* The vocabulary to create a sampler with. */
+/** The vocabulary to create a sampler with. */
 LK_CHECKED lk_status lk_saved_vocab(const void *bytes, size_t size, size_t *vocab);
 
-/* Makes `s` the sampler that was saved. It allocates, in proportion to `size` and V.
+/** Makes `s` the sampler that was saved. It allocates, in proportion to `size` and V.
  *
  * The bytes do not hold what a sampler only points to, nor a secret: a dense bias,
  * diversity's embeddings, the caller's stages with their contexts, a watermark's key.

@@ -14,21 +14,21 @@ extern "C" {
 #endif
 
 typedef struct {
-    size_t size; /* set to sizeof(lk_scores) */
+    size_t size; /**< set to sizeof(lk_scores) */
     lk_logprobs_mode mode;
 
-    const int32_t *ids; /* in 0..V-1, in any order; they may repeat */
-    size_t n;           /* up to LK_MAX_VOCAB; may be 0 */
-    float *logprobs;    /* room for n; -inf for a token that is banned or dropped */
-    uint32_t *ranks;    /* optional, room for n; 0 for such a token */
+    const int32_t *ids; /**< in 0..V-1, in any order; they may repeat */
+    size_t n;           /**< up to LK_MAX_VOCAB; may be 0 */
+    float *logprobs;    /**< room for n; -inf for a token that is banned or dropped */
+    uint32_t *ranks;    /**< optional, room for n; 0 for such a token */
 
-    /* The best tokens too, in rank order. Where fewer are left, -1 and -inf follow them. */
-    size_t top_n;        /* up to LK_MAX_VOCAB; may be 0 */
-    int32_t *top_ids;    /* room for top_n */
-    float *top_logprobs; /* room for top_n */
+    /** The best tokens too, in rank order. Where fewer are left, -1 and -inf follow them. */
+    size_t top_n;        /**< up to LK_MAX_VOCAB; may be 0 */
+    int32_t *top_ids;    /**< room for top_n */
+    float *top_logprobs; /**< room for top_n */
 } lk_scores;
 
-/* Gives each token the very logprob and rank that lk_sample_logprobs would report on
+/** Gives each token the very logprob and rank that lk_sample_logprobs would report on
  * drawing it. It draws nothing, and changes no later step. To score a text under a
  * sampler's settings, accept each token after scoring it. Mirostat and adaptive-p then
  * learn as if it had been drawn, if it was ids[0] of the last processed scores.

@@ -15,13 +15,13 @@
 extern "C" {
 #endif
 
-#define LK_MAX_RANKS ((size_t)1024)
+#define LK_MAX_RANKS (LK_SIZE_ONE * 1024)
 
-/* One rank's link to the others, and its memory. It serves one call at a time, and
+/** One rank's link to the others, and its memory. It serves one call at a time, and
  * carries nothing from call to call that the ranks must agree on. */
 typedef struct lk_group lk_group;
 
-/* Sends nothing. The caller destroys the group.
+/** Sends nothing. The caller destroys the group.
  *
  * `all_gather` is the transport. Every rank calls it with the same `size`, and it fills `all`
  * with each rank's `mine`, end to end in rank order. It returns false if it cannot, as when
@@ -30,9 +30,10 @@ LK_CHECKED lk_status lk_group_create(size_t rank, size_t ranks,
                                      bool (*all_gather)(void *context, const void *mine, void *all,
                                                         size_t size),
                                      void *context, lk_group **out);
-LK_API void lk_group_destroy(lk_group *group); /* NULL is fine */
+/** NULL is fine. */
+LK_API void lk_group_destroy(lk_group *group);
 
-/* lk_sample, on a dense slice whose first logit is that of the token `start`.
+/** lk_sample, on a dense slice whose first logit is that of the token `start`.
  *
  * The slices follow each other in rank order, and cover the vocabulary. They may differ in
  * length and type, be empty, or be padded past V. A bitmask is the whole row's, on every rank.
@@ -50,23 +51,23 @@ LK_API void lk_group_destroy(lk_group *group); /* NULL is fine */
 LK_CHECKED lk_status lk_sample_shard(lk_group *group, lk_sampler *s, const lk_row *slice,
                                      size_t start, int32_t *token);
 
-/* Each array has one entry for each row. Fields left 0 are off. */
+/** Each array has one entry for each row. Fields left 0 are off. */
 typedef struct {
-    size_t size; /* set to sizeof(lk_shards) */
-    size_t rows; /* may be 0 */
+    size_t size; /**< set to sizeof(lk_shards) */
+    size_t rows; /**< may be 0 */
 
-    lk_sampler *const *samplers; /* none twice; NULL fails its row with LK_ERR_ARGUMENT */
+    lk_sampler *const *samplers; /**< none twice; NULL fails its row with LK_ERR_ARGUMENT */
     const lk_row *slices;
     size_t start;
 
-    lk_logprobs *const *logprobs; /* optional; NULL for a row that wants none */
-    bool accept;                  /* accepts each token too, which may allocate */
+    lk_logprobs *const *logprobs; /**< optional; NULL for a row that wants none */
+    bool accept;                  /**< accepts each token too, which may allocate */
 
-    int32_t *tokens;     /* out: -1 for a row that failed */
-    lk_status *statuses; /* out */
+    int32_t *tokens;     /**< out: -1 for a row that failed */
+    lk_status *statuses; /**< out */
 } lk_shards;
 
-/* The same for several rows, which share their exchanges, and with lk_sample_logprobs' outputs.
+/** The same for several rows, which share their exchanges, and with lk_sample_logprobs' outputs.
  * The ranks must also agree on `rows`, `accept` and the logprobs that they ask for.
  *
  * LK_OK means that every row has its status; one that fails spoils no other. Any other

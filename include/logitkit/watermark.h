@@ -17,20 +17,20 @@
 extern "C" {
 #endif
 
-#define LK_MAX_WATERMARK_CONTEXT ((size_t)64) /* tokens */
+#define LK_MAX_WATERMARK_CONTEXT (LK_SIZE_ONE * 64) /* tokens */
 
 typedef struct {
-    size_t size; /* set to sizeof(lk_watermark) */
+    size_t size; /**< set to sizeof(lk_watermark) */
     uint64_t key;
-    size_t context_width; /* how many last tokens of output join the key; 0 means 4 */
+    size_t context_width; /**< how many last tokens of output join the key; 0 means 4 */
 
-    /* Leaves the first context_width tokens to the seed, so that its replies differ
+    /** Leaves the first context_width tokens to the seed, so that its replies differ
      * on stream 0 too, and also each token whose context is in the prompt. The detector ignores it.
      */
     bool whole_history;
 } lk_watermark;
 
-/* Marks the tokens of lk_sample, lk_sample_logprobs, batches and lk_verify_draft. NULL
+/** Marks the tokens of lk_sample, lk_sample_logprobs, batches and lk_verify_draft. NULL
  * removes it, as lk_sampler_reset does. Probabilities and logprobs do not change.
  *
  * Where the key's noise would be used twice, the seed draws as usual: after a context
@@ -40,13 +40,13 @@ typedef struct {
 LK_CHECKED lk_status lk_sampler_set_watermark(lk_sampler *s, const lk_watermark *watermark);
 
 typedef struct {
-    size_t size;    /* set to sizeof(lk_watermark_evidence) */
-    size_t scored;  /* out: the tokens whose context had not occurred before */
-    double score;   /* out: about `scored` for text without this watermark */
-    double p_value; /* out: the chance of so high a score in such text */
+    size_t size;    /**< set to sizeof(lk_watermark_evidence) */
+    size_t scored;  /**< out: the tokens whose context had not occurred before */
+    double score;   /**< out: about `scored` for text without this watermark */
+    double p_value; /**< out: the chance of so high a score in such text */
 } lk_watermark_evidence;
 
-/* Looks for the watermark in an output, or any part of one, without its prompt. It
+/** Looks for the watermark in an output, or any part of one, without its prompt. It
  * takes up to LK_MAX_HISTORY ids, none negative, and allocates up to 16 bytes for each. */
 LK_CHECKED lk_status lk_detect_watermark(const lk_watermark *watermark, const int32_t *tokens,
                                          size_t n, lk_watermark_evidence *evidence);
