@@ -1,5 +1,5 @@
 # For add_subdirectory and FetchContent: defines logitkit::logitkit. Meson is the project's own
-# build, and the way to install it. docs/platforms.md has the options.
+# build, and the way to install it. docs/guides/building.md has the options.
 cmake_minimum_required(VERSION 3.16...3.31)
 project(logitkit LANGUAGES C)
 

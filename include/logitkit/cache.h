@@ -5,7 +5,7 @@
  *
  * These are the library's only calls that use files. Paths are UTF-8 on Windows too. After
  * LK_ERR_FILE, errno says why; it is ENOSYS where the system is neither POSIX nor Windows.
- * The rules of logitkit.h and head.h hold. docs/head-setup.md has an example.
+ * The rules of logitkit.h and head.h hold. docs/guides/lm-head.md has an example.
  *
  * SPDX-License-Identifier: MIT */
 #ifndef LOGITKIT_CACHE_H

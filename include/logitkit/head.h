@@ -12,7 +12,7 @@
  *     lk_sample(sampler, &row, workspace, &token);
  *
  * The rules of logitkit.h hold, except that weights and saved bytes are used in
- * place. docs/head.md derives the bound.
+ * place. docs/internals/lm-head-index.md derives the bound.
  *
  * SPDX-License-Identifier: MIT */
 #ifndef LOGITKIT_HEAD_H

@@ -144,7 +144,7 @@ typedef struct {
  * Without `top`, the tokens that are not listed are banned. With it, they are
  * unknown, but none is above the lowest listed logit, and none is NaN. A call then
  * gives what the whole row would, or else LK_ERR_INCOMPLETE: fetch more of the row
- * and call again. docs/rows.md says which settings a list can settle. */
+ * and call again. docs/guides/engine.md says which settings a list can settle. */
 typedef struct {
     size_t size;        /**< set to sizeof(lk_sparse) */
     const int32_t *ids; /**< in any order */
@@ -203,7 +203,7 @@ LK_API size_t lk_sampler_vocab(const lk_sampler *s);
 /* ---- Parameters ---------------------------------------------------------- */
 
 /** A parameter's name is its constant in lower case, without LK_. Any of them
- * may change between two steps. docs/parameters.md has the formulas. */
+ * may change between two steps. docs/reference/parameters.md has the formulas. */
 typedef enum {
     LK_TEMPERATURE,
     LK_TOP_K,
@@ -287,7 +287,7 @@ LK_CHECKED lk_status lk_sampler_preset(lk_sampler *s, const char *name);
 /** Each preset's name; then NULL. */
 LK_API const char *lk_preset_name(size_t index);
 
-/** docs/parameters.md gives their default order. */
+/** docs/reference/parameters.md gives their default order. */
 typedef enum {
     LK_STAGE_TEMPERATURE,
     LK_STAGE_TOP_N_SIGMA,
@@ -353,7 +353,7 @@ LK_CHECKED lk_status lk_sampler_set_banned_sequences(lk_sampler *s, const int32_
 LK_CHECKED lk_status lk_sampler_set_dry_breakers(lk_sampler *s, const int32_t *tokens,
                                                  const size_t *lengths, size_t n);
 
-/** Every list by name, those above too. docs/control.md describes the later ones. */
+/** Every list by name, those above too. docs/reference/parameters.md describes the later ones. */
 typedef enum {
     LK_LIST_BIAS, /**< with values */
     LK_LIST_ALLOWED_IDS,

@@ -1,7 +1,7 @@
 /* logitkit: decoding with several rows.
  *
  * The rules at the top of logitkit.h hold here too. Only lk_beams_create
- * allocates, except where a comment says so. docs/methods.md says when to use
+ * allocates, except where a comment says so. docs/guides/decoding.md says when to use
  * each method.
  *
  * SPDX-License-Identifier: MIT */

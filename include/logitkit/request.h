@@ -1,7 +1,7 @@
 /* logitkit: a sampler's settings from a request, as it was sent to another engine.
  *
  * The caller parses the JSON. The rules at the top of logitkit.h hold here too.
- * docs/requests.md lists every field.
+ * docs/reference/requests.md lists every field.
  *
  * SPDX-License-Identifier: MIT */
 #ifndef LOGITKIT_REQUEST_H

@@ -2,7 +2,7 @@
  *
  * The bytes hold the settings, the lists, the history, the place in the random numbers,
  * and all that a rewind needs. They are the same on every platform, and every later
- * release reads them. docs/saving.md has the format.
+ * release reads them. docs/internals/architecture.md has the format.
  *
  * The rules at the top of logitkit.h hold here too.
  *

@@ -1,4 +1,5 @@
-/* logitkit: a row that is split over several processes, the ranks. docs/shards.md has the costs.
+/* logitkit: a row that is split over several processes, the ranks.
+ * docs/guides/engine.md has the costs.
  *
  * Each rank holds a slice of the row and an equal sampler, and all make the same call. Each
  * then gets exactly the token that lk_sample would give on the whole row.

@@ -1,4 +1,4 @@
-/* logitkit: the caller's own stages. docs/rows.md has an example.
+/* logitkit: the caller's own stages. docs/guides/engine.md has an example.
  *
  * logitkit.h includes this, and the rules at its top hold here too.
  *

@@ -4,7 +4,7 @@
  * Over keys, each token keeps its probability. The definition is that of vLLM's
  * "gumbel" watermark, so each library finds the other's text.
  *
- * The rules at the top of logitkit.h hold here too. docs/watermark.md has the
+ * The rules at the top of logitkit.h hold here too. docs/guides/decoding.md has the
  * formulas and the limits.
  *
  * SPDX-License-Identifier: MIT */

@@ -1,4 +1,4 @@
-# Builds an unmodified llama.cpp tree with logitkit's plug-in inside: see docs/llama-server.md.
+# Builds an unmodified llama.cpp tree with logitkit's plug-in inside: see docs/guides/llama-cpp.md.
 #
 #     cmake -B build -DCMAKE_PROJECT_INCLUDE=/path/to/logitkit/integrations/llama.cpp/logitkit.cmake
 

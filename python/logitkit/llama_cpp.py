@@ -1,4 +1,4 @@
-"""Makes a Llama of llama-cpp-python skip the LM head. See docs/llama-cpp-python.md."""
+"""Makes a Llama of llama-cpp-python skip the LM head. See docs/guides/llama-cpp.md."""
 
 import ctypes
 import functools

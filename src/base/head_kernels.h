@@ -1,6 +1,7 @@
-/* The kernels that read a head's index, and the layout of what they read (docs/head.md has it as
- * tables). src/scalar is the definition; the others match it bit for bit. They have a table of
- * their own, so that a program without a head links none of them. */
+/* The kernels that read a head's index, and the layout of what they read
+ * (docs/internals/lm-head-index.md has it as tables). src/scalar is the definition; the others
+ * match it bit for bit. They have a table of their own, so that a program without a head links none
+ * of them. */
 #ifndef LK_BASE_HEAD_KERNELS_H
 #define LK_BASE_HEAD_KERNELS_H
 

@@ -1,4 +1,5 @@
-/* The saved form of an index: where its parts are, and its header. docs/head.md has the tables. */
+/* The saved form of an index: where its parts are, and its header. docs/internals/lm-head-index.md
+ * has the tables. */
 #ifndef LK_HEAD_FORMAT_H
 #define LK_HEAD_FORMAT_H
 

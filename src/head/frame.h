@@ -1,6 +1,7 @@
 /* The change of coordinates under the index. A vector, less its mean, becomes a few coordinates
  * along leading directions, and a rest that is scaled and rotated. States and rows of weights each
- * have a frame, and the two fit so that products are kept (docs/head.md, "The bound"). */
+ * have a frame, and the two fit so that products are kept (docs/internals/lm-head-index.md, "The
+ * bound"). */
 #ifndef LK_HEAD_FRAME_H
 #define LK_HEAD_FRAME_H
 

@@ -1,5 +1,5 @@
-/* Prepares a hidden state for the screen. Every term of the bound is set here; docs/head.md
- * derives them. */
+/* Prepares a hidden state for the screen. Every term of the bound is set here;
+ * docs/internals/lm-head-index.md derives them. */
 #ifndef LK_HEAD_PREPARE_H
 #define LK_HEAD_PREPARE_H
 

@@ -1,4 +1,4 @@
-/* What a risk means for one token's bound. docs/head.md derives both numbers. */
+/* What a risk means for one token's bound. docs/internals/lm-head-index.md derives both numbers. */
 #ifndef LK_HEAD_RISK_H
 #define LK_HEAD_RISK_H
 

@@ -1,5 +1,5 @@
 /* The one table of other engines' names. Of two names for one setting, the earlier counts.
- * A test holds docs/requests.md to it. */
+ * A test holds docs/reference/requests.md to it. */
 #include "request/fields.h"
 
 #include "base/compiler.h"

@@ -1,5 +1,5 @@
-/* A sampler's random numbers. docs/numerics.md gives the counter, on which every seed's tokens
- * rest. */
+/* A sampler's random numbers. docs/reference/guarantees.md gives the counter, on which every seed's
+ * tokens rest. */
 #include "sampler/philox.h"
 #include "sampler/sampler.h"
 

@@ -1,5 +1,5 @@
-/* Writing a sampler as bytes, or as a digest of them. restore.c reads the bytes, and docs/saving.md
- * lists the fields. */
+/* Writing a sampler as bytes, or as a digest of them. restore.c reads the bytes, and
+ * docs/internals/architecture.md lists the fields. */
 #include <logitkit/save.h>
 
 #include "sampler/saved.h"

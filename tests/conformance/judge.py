@@ -2,8 +2,8 @@
 
 The edited rows must be equal. Then the library runs its whole step with one more stage on each
 time, beside the peer's stages. Where survivors differ, float64 must confirm ours, and the peer's
-must differ by a tie, by its own rounding, or by a cause that docs/conformance.md lists. The library
-then goes on from the peer's row, so that one difference hides no later one.
+must differ by a tie, by its own rounding, or by a cause that docs/reference/requests.md lists.
+The library then goes on from the peer's row, so that one difference hides no later one.
 """
 
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-/* Keeps docs/parameters.md in step with the library. */
+/* Keeps docs/reference/parameters.md in step with the library. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

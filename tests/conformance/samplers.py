@@ -67,9 +67,11 @@ def main():
         stages.update(judge.stages)
         causes.update(set(judge.causes) or ["no difference"])
 
-    page = (ROOT / "docs" / "conformance.md").read_text()
+    page = (ROOT / "docs/reference/requests.md").read_text()
     listed = set(causes) - {"no difference", TIE, ROUNDING, UNEXPLAINED}
-    failures += [f"docs/conformance.md omits {cause!r}" for cause in listed if cause not in page]
+    failures += [
+        f"docs/reference/requests.md omits {cause!r}" for cause in listed if cause not in page
+    ]
     print(f"{peer.version}, {arguments.cases} cases: {_counts(kinds)}")
     print(f"stages: {_counts(stages)}")
     causes.setdefault(UNEXPLAINED, 0)

@@ -17,7 +17,7 @@ static void edit(rng *r, uint8_t *bytes, size_t size)
     lk_put32(bytes + at, rng_one_in(r, 2) ? RNG_PICK(r, telling) : rng_u32(r));
 }
 
-/* As docs/head.md defines the checksum. */
+/* As docs/internals/lm-head-index.md defines the checksum. */
 static void mend(uint8_t *bytes, size_t size)
 {
     lk_put64(bytes + AT_SIZE, size);

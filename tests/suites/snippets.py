@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from tools.dev import shell
 from tools.dev.paths import ROOT
 
-_NAMES = (
-    "python transformers command head head-setup rows control saving scoring requests shards"
-    " watermark methods parameters"
-)
-_PAGES = ("README.md", "python/README.md", *(f"docs/{name}.md" for name in _NAMES.split()))
+_MANUAL = sorted(page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md"))
+PAGES = ("README.md", "python/README.md", *_MANUAL)
+
+# That page's code needs llama.cpp, so the tests of those integrations take it.
+_SELF_CONTAINED = tuple(page for page in PAGES if page != "docs/guides/llama-cpp.md")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Snippet:
             assert printed.split() == shown.split(), printed
 
 
-def find(*languages, pages=_PAGES):
+def find(*languages, pages=_SELF_CONTAINED):
     found = []
     for page in pages:
         text = (ROOT / page).read_text(encoding="utf-8")

@@ -1,5 +1,6 @@
 /* The functions of llama.cpp and ggml that the plug-in stands in for. Each ends in the original,
- * and does nothing else unless the context is one that we serve. docs/llama-plugin.md has the plan.
+ * and does nothing else unless the context is one that we serve. docs/internals/architecture.md has
+ * the plan.
  *
  * There are three ways in: LD_PRELOAD, the linker's --wrap for static programs (LKP_LINKED), and
  * lk_llama_plugin_enable for a program that has opened libllama for itself. */

@@ -208,8 +208,9 @@ TEST(a_proof_covers_the_worst_rounding_of_the_state)
     discard(&p);
 }
 
-/* docs/head.md, "Rounding the state": the room is at least λ·m·s²/8, for a λ that is enough for
- * every token. A token's λ is the cosine's decay, over what a cosine of 1 is in its sum. */
+/* docs/internals/lm-head-index.md, "Rounding the state": the room is at least λ·m·s²/8, for a λ
+ * that is enough for every token. A token's λ is the cosine's decay, over what a cosine of 1 is in
+ * its sum. */
 TEST(a_risk_leaves_hoeffdings_room_for_each_token)
 {
     for (size_t code = 0; code < LK_CODES_WITH_RISK; code++) {

@@ -51,7 +51,7 @@ def test_the_code_that_needs_llamas_header_is_tidy_and_its_page_compiles(build, 
     ours = ("integrations/llama.cpp/", "tests/integrations/llama_cpp/api/")
     tidy.examine(record, build, [file for file in tidy.compiled_by(build) if file.startswith(ours)])
     includes = ROOT / "include", SOURCES, f"{build.options['llama']}/include"
-    snippets.compile_c("docs/llama-cpp.md", tmp_path, *includes)
+    snippets.compile_c("docs/guides/llama-cpp.md", tmp_path, *includes)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,6 @@ def test_the_package_its_page_and_then_both_speeds(inner_pytest, tmp_path):
     env |= wheel.install(wheel.build(), python, tmp_path / "site")
     env |= {"MODEL": str(tmp_path / "model.gguf"), "LLAMA_CACHE": str(tmp_path)}
     inner_pytest(python, "tests/integrations/llama_cpp_python", env)
-    (snippet,) = snippets.find("python", pages=["docs/llama-cpp-python.md"])
+    (snippet,) = snippets.find("python", pages=["docs/guides/llama-cpp.md"])
     snippet.run(python, tmp_path, env)
     shell.run([python, "-m", "tests.integrations.llama_cpp_python.speed"], env=env)

@@ -29,7 +29,9 @@ def present(request):
 
 def test_it_matches_its_baseline(present):
     report = abi.compare(abi.baseline(present.stem), present)
-    assert not report.returncode, f"{report.stdout}If docs/compatibility.md allows it: ./dev abi"
+    assert not report.returncode, (
+        f"{report.stdout}If docs/reference/guarantees.md allows it: ./dev abi"
+    )
 
 
 def test_it_has_its_soname_and_shows_no_opaque_type(present):

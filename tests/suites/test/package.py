@@ -76,7 +76,7 @@ def test_the_shared_libraries_export_what_the_headers_declare_and_no_more(prefix
     assert {name for it in linked for name in engine.symbols(it, "-D")} == declared
 
 
-@pytest.mark.parametrize("page", ["docs/embedding.md", "docs/head.md"])
+@pytest.mark.parametrize("page", ["docs/guides/engine.md", "docs/guides/lm-head.md"])
 def test_a_pages_c_compiles(page, prefix, tmp_path):
     snippets.compile_c(page, tmp_path, prefix / "include")
 

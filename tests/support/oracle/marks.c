@@ -26,7 +26,7 @@ static size_t position(const model *m)
     return m->forgotten + m->length;
 }
 
-/* The table of places where the seed draws, in docs/watermark.md. */
+/* The table of places where the seed draws, in docs/guides/decoding.md. */
 static bool key_draws(const player *p)
 {
     const model *m = &p->t->m;
