@@ -9,13 +9,14 @@ test_base_deps = [
   # The oracle rounds after each float32 operation, as the semantics do.
   declare_dependency(compile_args: '-ffp-contract=off', include_directories: test_include),
 ]
+# Only the library's code is on trial, and the tests' own takes twice as long to build at -O3.
+test_base_deps += declare_dependency(compile_args: '-O1')
 if get_option('fuzz')
   # The fuzzer should steer by the library's branches, not by the oracle's.
   test_base_deps += declare_dependency(compile_args: '-fno-sanitize-coverage=inline-8bit-counters,pc-table')
 endif
 
 subdir('support')
-subdir('runner')
 subdir('c')
 subdir('conformance')
 if host_machine.system() != 'windows' # which has no glob()

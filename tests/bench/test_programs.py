@@ -1,18 +1,10 @@
 """The benchmarks build and give right answers, and their reports are judged rightly."""
 
-import sys
-
-from tools.dev import bench, meson, shell
+from tools.dev import meson, shell
 from tools.dev.bench_cases import HOSTILE, ORDINARY, load
 from tools.dev.bench_plan import Catalogue
-from tools.dev.paths import ROOT
 
-PACKAGES = bench.PACKAGES
 _VOCAB = 4099  # small, and no multiple of a vector
-
-
-def test_targets_and_the_comparison_of_runs(inner_pytest):
-    inner_pytest(sys.executable, "tests/bench", {"PYTHONPATH": str(ROOT)})
 
 
 def test_every_benchmark_runs_and_gives_right_answers(tmp_path):

@@ -6,8 +6,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from . import apt, meson, shell
-from .paths import ROOT
+from tools.dev import apt, meson, shell
+from tools.dev.paths import ROOT
 
 PACKAGES = (*apt.LIBRARY, "libhwloc-dev", "abigail-tools", "binutils")
 LIBRARIES = {"liblogitkit": "src", "liblogitkit-batch": "src/batch"}  # with their folders

@@ -4,10 +4,8 @@ import re
 import shutil
 from pathlib import Path
 
-from tools.dev import apt, shell
+from tools.dev import shell
 from tools.dev.paths import ROOT
-
-PACKAGES = (*apt.LIBRARY, "libhwloc-dev", "binutils", "g++", "clang", "libomp-dev", "cmake", "git")
 
 # The programs of tests/builds/engines/engine/, and what each prints.
 PROGRAMS = {"ten_lines": "token 2\n", "everything": "tokens 7 11, exp 1\n"}

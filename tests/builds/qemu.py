@@ -5,9 +5,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
-
-from tools.dev import apt, shell
+from tools.dev import apt, meson, shell
 from tools.dev.paths import CACHE, ROOT
 
 
@@ -29,7 +27,11 @@ class Target:
         search = f"LD_LIBRARY_PATH={CACHE / self.name}/usr/lib/{self.triplet}"
         return (f"qemu-{self.cpu}", "-L", f"/usr/{self.triplet}", "-E", search)
 
-    def cross_files(self):
+    def build(self):
+        sleef = "enabled" if "libsleef" in self.libraries else "disabled"
+        return meson.NATIVE.but(self.name, *self._cross_files(), batch="disabled", sleef=sleef)
+
+    def _cross_files(self):
         """Meson's, with the sysroot in place. Skips the test if this system cannot get that."""
         sysroot = CACHE / self.name
         path = sysroot / "constants.ini"
@@ -44,6 +46,8 @@ class Target:
 
     def _unpack_libraries(self, sysroot):
         """Installing foreign packages could upgrade libc, so apt gets a state of its own."""
+        import pytest  # not above, since ./dev reads the packages before it has pytest
+
         wanted = [f"{library}-dev" for library in self.libraries]
         if not apt.available():
             pytest.skip(f"{' and '.join(wanted)} for {self.name} come from apt")

@@ -5,10 +5,9 @@ import re
 
 import pytest
 
-from tools.dev import abi, shell
+from tests.builds import abi
+from tools.dev import shell
 from tools.dev.paths import ROOT
-
-PACKAGES = abi.PACKAGES
 
 _OPAQUE = "lk_(sampler|workspace|beams|pool|head|head_query|group)"
 

@@ -2,14 +2,16 @@
 
 import pytest
 
-from tests.suites import cmocka, host
+from tests.support import host, programs
 from tools.dev import meson
 
-PACKAGES = (*meson.TEST_PACKAGES, "libsimde-dev")
+if "avx512" in host.BACKENDS:
+    pytest.skip("this CPU runs it, in the part `native`", allow_module_level=True)
+if "avx2" not in host.BACKENDS:
+    pytest.skip("emulating AVX-512 takes AVX2", allow_module_level=True)
 
 
-@pytest.mark.skipif("avx512" in host.BACKENDS, reason="this CPU runs it, in the part `native`")
-@pytest.mark.skipif("avx2" not in host.BACKENDS, reason="emulating AVX-512 takes AVX2")
-def test_emulated(meson_test, record):
+@programs.each(core_only=True)
+def test_c(c_test):
     build = meson.NATIVE.but("simde", simde="true", optimization="1")
-    meson_test(build, *cmocka.to_emulate(build, record), scale=0.05, LOGITKIT_TEST_BACKEND="avx512")
+    c_test(build, scale=0.05, LOGITKIT_TEST_BACKEND="avx512")

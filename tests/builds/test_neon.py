@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.suites import cmocka, cross, host
-from tools.dev import meson
+from tests.builds import qemu
+from tests.support import host, programs
 
-PACKAGES = () if host.ARM64 else (*meson.TEST_PACKAGES, *cross.ARM64.packages)
+if host.ARM64:
+    pytest.skip("this CPU runs NEON itself, in the part `native`", allow_module_level=True)
 
 
-@pytest.mark.skipif(host.ARM64, reason="this CPU runs NEON itself, in the part `native`")
-def test_emulated(meson_test, record):
-    build = meson.NATIVE.but("neon", *cross.ARM64.cross_files())
-    meson_test(build, *cmocka.to_emulate(build, record), scale=0.02, LOGITKIT_TEST_BACKEND="neon")
+@programs.each(core_only=True)
+def test_c(c_test):
+    c_test(qemu.ARM64.build(), scale=0.02, LOGITKIT_TEST_BACKEND="neon")

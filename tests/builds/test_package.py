@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 
-from tests.suites import cmocka, engine, snippets
+from tests.builds import engine
+from tests.docs import snippets
+from tests.support import programs
 from tools.dev import shell
-
-PACKAGES = engine.PACKAGES
 
 _STRICT = ("-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-pedantic", "-Werror")
 
@@ -109,7 +109,7 @@ def test_linking_through_a_link(prefix, tmp_path):
     both_routes_work(tmp_path, tmp_path, "gcc")
 
 
-@cmocka.only_when_long
+@programs.only_when_long
 def test_no_route_needs_telling_that_archives_are_all_there_is(release, tmp_path):
     prefix = install(release, tmp_path, "clang", "--default-library=static")
     both_routes_work(prefix, tmp_path, "clang")

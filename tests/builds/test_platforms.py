@@ -2,11 +2,10 @@
 
 import pytest
 
-from tests.suites import host, wine
+from tests.builds import wine
+from tests.support import host, programs
 from tools.dev import shell, single_file, venvs
 from tools.dev.paths import ROOT
-
-PACKAGES = wine.PACKAGES
 
 _STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Wvla", "-Werror")
 _MUSL = "aarch64-linux-musl" if host.ARM64 else "x86_64-linux-musl"
@@ -26,5 +25,15 @@ def test_zig_links_the_digest_and_musl_runs_it(target, tmp_path):
         shell.output([program])
 
 
-def test_under_wine(meson_test):
-    wine.run(meson_test, optimization="3")
+@pytest.fixture(scope="module")
+def build():
+    yield from wine.serve(optimization="3")
+
+
+def test_the_choice_of_backend(build):
+    wine.check_choices(build)
+
+
+@programs.each()
+def test_c(c_test, build):
+    c_test(build, scale=0.1)

@@ -4,10 +4,8 @@ import os
 
 import pytest
 
-from tests.suites import host
-from tools.dev import meson, shell
-
-PACKAGES = (*meson.TEST_PACKAGES, "clang")
+from tests.support import host
+from tools.dev import shell
 
 _REFUSED = {
     "gcc -fsingle-precision-constant": "single-precision",

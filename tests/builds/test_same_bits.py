@@ -2,17 +2,16 @@
 
 import pytest
 
-from tests.suites import cross, host, strict
-from tools.dev import meson, shell
+from tests.builds import qemu
+from tests.docs import snippets
+from tests.support import host, programs
+from tools.dev import meson, shell, single_file
 
-_FOREIGN = (cross.ARM32, cross.S390X, *(() if host.ARM64 else (cross.ARM64,)))
+_FOREIGN = (qemu.ARM32, qemu.S390X, *(() if host.ARM64 else (qemu.ARM64,)))
 
-PACKAGES = (*meson.TEST_PACKAGES, "clang", "lld", "llvm")
-PACKAGES += tuple(package for target in _FOREIGN for package in target.packages)
 
-_DIGESTS = (
-    "tests/c/library/digests"  # prints the core's, SLEEF's and a name for each backend and mode
-)
+# It prints the core's digest, SLEEF's and a name, for each backend and mode.
+_DIGESTS = "tests/c/library/digests"
 _TESTS = ("library/digest", "library/flags", "library/hosts")
 _COMPILERS = {"gcc": {"CC": "gcc"}, "clang": {"CC": "clang", "CC_LD": "lld", "AR": "llvm-ar"}}
 _LEVELS = {"O3": {"optimization": "3"}, "O0": {"optimization": "0"}, "lto": {"b_lto": "true"}}
@@ -24,27 +23,44 @@ def has_the_native_digests(build, emulator=(), columns=2):
     assert lines and not [line for line in lines if line.split()[:columns] != wanted]
 
 
-@pytest.mark.parametrize("level", _LEVELS)
-@pytest.mark.parametrize("cc", _COMPILERS)
-def test_a_compiler(cc, level, meson_test):
+@pytest.fixture(params=[(cc, level) for cc in _COMPILERS for level in _LEVELS], ids="-".join)
+def build(request):
+    cc, level = request.param
     options = {**_LEVELS[level], "batch": "disabled"}
-    build = meson.NATIVE.but(f"harden-{cc}-{level}", env=_COMPILERS[cc], **options)
-    meson_test(build, *_TESTS, scale=0.1)
+    return meson.NATIVE.but(f"harden-{cc}-{level}", env=_COMPILERS[cc], **options)
+
+
+@programs.each(*_TESTS)
+def test_a_compiler(build, c_test):
+    c_test(build, scale=0.1)
+
+
+def test_a_compilers_digests(build):
     has_the_native_digests(build)
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O1", "-O2", "-O3", "-Os"])
 @pytest.mark.parametrize("cc", _COMPILERS)
 def test_the_single_file_and_the_readmes_example_give_no_warning(cc, level, tmp_path):
-    strict.compile_single_file(tmp_path, cc, level)
+    """As an engine with warnings as errors builds them. Many show only when optimising."""
+    single_file.write(tmp_path / "logitkit")
+    (tmp_path / "first.c").write_text(snippets.find("c", pages=["README.md"])[0].code)
+    flags = [level, "-Wall", "-Wextra", "-Werror", f"-I{tmp_path}", "-o", tmp_path / "first"]
+    shell.output([cc, *flags, tmp_path / "first.c", tmp_path / "logitkit/logitkit.c", "-lm"])
+    assert shell.output([tmp_path / "first"])
 
 
-@pytest.mark.parametrize("target", _FOREIGN, ids=lambda target: target.name)
-def test_an_architecture(target, meson_test):
-    has_sleef = "libsleef" in target.libraries
-    options = {"batch": "disabled", "sleef": "enabled" if has_sleef else "disabled"}
-    build = meson.NATIVE.but(f"harden-{target.name}", *target.cross_files(), **options)
-    # Byte order and the width of size_t matter well beyond the digests.
-    more = "library/arguments", "step/seeded", "library/allocation", "kernels/table"
-    meson_test(build, *_TESTS, *more, scale=0.1)
-    has_the_native_digests(build, target.emulator, columns=1 + has_sleef)
+by_architecture = pytest.mark.parametrize("target", _FOREIGN, ids=lambda target: target.name)
+
+
+# Byte order and the width of size_t matter well beyond the digests.
+@programs.each(*_TESTS, "library/arguments", "step/seeded", "library/allocation", "kernels/table")
+@by_architecture
+def test_an_architecture(target, c_test):
+    c_test(target.build(), scale=0.1)
+
+
+@by_architecture
+def test_an_architectures_digests(target):
+    columns = 1 + ("libsleef" in target.libraries)
+    has_the_native_digests(target.build(), target.emulator, columns)

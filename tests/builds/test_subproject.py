@@ -2,12 +2,11 @@
 
 import pytest
 
-from tests.suites import cmocka, engine
+from tests.builds import engine
+from tests.support import programs
 
-PACKAGES = engine.PACKAGES
 
-
-@pytest.mark.parametrize("cc", ["gcc", pytest.param("clang", marks=cmocka.only_when_long)])
+@pytest.mark.parametrize("cc", ["gcc", pytest.param("clang", marks=programs.only_when_long)])
 def test_from_a_git_url_and_then_from_a_folder(cc, tmp_path):
     url, source = engine.repository(tmp_path / "logitkit").as_uri(), engine.copy_to(tmp_path)
     build, wrap = source / "build", source / "subprojects" / "logitkit.wrap"

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.suites import engine, host, strict
+from tests.builds import engine
+from tests.support import host, programs
 from tools.dev import meson, shell, single_file
-
-PACKAGES = (*meson.TEST_PACKAGES, *engine.PACKAGES, "make")
 
 _STRICT = "-Wall -Wextra -Wpedantic -Wshadow -Werror -fPIC"
 _ON_THE_BEST_BACKEND = {"engine": f"token 2 on {host.BACKENDS[-1]}\n"}
@@ -25,17 +24,20 @@ def shared(built):
     return f"{built}.so"
 
 
-def test_a_makefile(folder, meson_test):
+def has_the_digest(library):
+    test, preloaded = programs.CTest("library/digest"), f"env LD_PRELOAD={library}"
+    programs.judge(test, programs.run(meson.NATIVE, [test], wrapper=preloaded))
+
+
+def test_a_makefile(folder):
     """With this CPU's FMA, clang would fuse a multiply and an add. `single-file` covers gcc."""
     single_file.write(folder)
     make = ["make", "CC=clang", f"CFLAGS=-O2 -march=native {_STRICT}"]
     engine.works(folder, make, programs=_ON_THE_BEST_BACKEND)
-    meson_test(
-        meson.NATIVE, "library/digest", wrapper=f"env LD_PRELOAD={shared(folder / 'logitkit.o')}"
-    )
+    has_the_digest(shared(folder / "logitkit.o"))
 
 
-def test_fetch_content(folder, meson_test):
+def test_fetch_content(folder):
     url = engine.repository(folder.parent / "logitkit").as_uri()
     flags = f"-DCMAKE_C_FLAGS=-ffast-math -march=native {_STRICT}"
     setup = ["cmake", "-GNinja", f"-DURL={url}", flags, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "."]
@@ -43,7 +45,7 @@ def test_fetch_content(folder, meson_test):
     entries = json.loads((folder / "compile_commands.json").read_text())
     assert [Path(it["file"]).name for it in entries if " -O3 " not in it["command"]] == ["engine.c"]
     library = shared(folder / "_deps/logitkit-build/liblogitkit.a")
-    meson_test(meson.NATIVE, "library/digest", wrapper=f"env LD_PRELOAD={library}")
+    has_the_digest(library)
 
 
 def test_symbols_take_a_prefix_and_hide(folder):
@@ -54,11 +56,6 @@ def test_symbols_take_a_prefix_and_hide(folder):
     assert "my_lk_sample" in names
     assert not [name for name in names if not name.startswith("my_lk_")]
     assert not [it for it in engine.symbols(shared(folder / "logitkit.o"), "-D") if "lk_" in it]
-
-
-def test_the_single_file_and_the_readmes_example_give_no_warning(tmp_path):
-    """`./dev harden` tries the other levels, and `test_a_makefile` has clang at this one."""
-    strict.compile_single_file(tmp_path, "gcc", "-O2")
 
 
 def test_the_single_file_compiles_with_sleef(tmp_path):

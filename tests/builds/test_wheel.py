@@ -1,26 +1,17 @@
-"""The wheel, installed in a clean environment: its tests, and the pages' Python snippets."""
+"""The wheel as a file. ./dev test python names the one that it has installed."""
 
+import os
 import zipfile
+from pathlib import Path
 
 import pytest
 
-from tests.suites import snippets
-from tools.dev import shell, wheel
-from tools.dev.paths import ROOT
-
-PACKAGES = wheel.PACKAGES
+from tools.dev import wheel
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def built():
-    return wheel.build()
-
-
-@pytest.fixture(scope="module")
-def python(built, tmp_path_factory):
-    return wheel.clean_environment(
-        tmp_path_factory.mktemp("venv"), f"{built}[files,plot]", "pytest"
-    )
+    return Path(os.environ["LOGITKIT_WHEEL"])
 
 
 def test_the_wheel_is_typed_and_for_manylinux_and_the_stable_abi(built):
@@ -32,20 +23,3 @@ def test_the_wheel_is_typed_and_for_manylinux_and_the_stable_abi(built):
 
 def test_the_wheel_bundles_sleef_and_hwloc_alone_with_their_licences(built):
     assert wheel.bundled(built) == {"sleef": True, "hwloc": True}
-
-
-def test_the_package(python, inner_pytest):
-    inner_pytest(python, "tests/python")
-
-
-@pytest.mark.parametrize(
-    "program", sorted(ROOT.glob("tests/released/*/*.py")), ids=lambda it: it.stem
-)
-def test_a_released_program_prints_what_was_recorded(program, python):
-    printed = shell.output([python, program], cwd=program.parent)
-    assert printed == program.with_suffix(".txt").read_text()
-
-
-@pytest.mark.parametrize("snippet", snippets.for_python(with_model=False), ids=str)
-def test_a_snippet(snippet, python):
-    snippet.run(python, python.parents[1])

@@ -2,10 +2,9 @@
 
 import pytest
 
-from tests.suites import wine
+from tests.builds import wine
+from tests.support import programs
 from tools.dev import shell, single_file
-
-PACKAGES = ("clang", *wine.PACKAGES)
 
 # Without __clang__ the source takes MSVC's paths, which allow every intrinsic anywhere.
 _AS_MSVC = "-U__clang__ -Wno-unknown-pragmas -Wno-ignored-pragmas -Wno-language-extension-token"
@@ -25,6 +24,15 @@ def test_clangs_msvc_mode_takes_the_paths(mode, tmp_path):
     shell.output([*clang, *_MSVC_MODES[mode].split(), tmp_path / "logitkit.c"])
 
 
-def test_under_wine(meson_test):
-    digests = "library/digest", "library/digest_static", "methods/digest"
-    wine.run(meson_test, *digests, "cache/setup", optimization="1")
+@pytest.fixture(scope="module")
+def build():
+    yield from wine.serve(optimization="1")
+
+
+def test_the_choice_of_backend(build):
+    wine.check_choices(build)
+
+
+@programs.each("library/digest", "library/digest_static", "methods/digest", "cache/setup")
+def test_c(c_test, build):
+    c_test(build, scale=0.1)

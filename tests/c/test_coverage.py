@@ -4,7 +4,7 @@ import json
 import os
 from collections import Counter
 
-from tests.suites import host
+from tests.support import host, programs
 from tools.dev import meson, shell
 from tools.dev.paths import ROOT
 
@@ -17,11 +17,13 @@ _OPTIONS = {
 }
 
 
-def test_95_percent_are_taken(meson_test):
+def test_95_percent_are_taken():
     build = meson.NATIVE.but("coverage", env={"CC": "gcc"}, **_OPTIONS)
     for counts in build.folder.rglob("*.gcda"):
         counts.unlink()
-    meson_test(build, scale=0.1)
+    tests = [programs.CTest(name) for name in programs.listed(build.compile("build.ninja"))]
+    outcomes = programs.run(build, tests, scale=0.1)
+    assert not {name: it.printed for name, it in outcomes.items() if it.status}
     taken = branches(build.folder)
     missed = sorted(branch for branch, times in taken.items() if times == 0)
     listing = build.folder / "missed.txt"

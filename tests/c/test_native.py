@@ -1,7 +1,9 @@
-"""Every test, on each backend that this CPU runs."""
+"""Every C test, on each backend that this CPU runs."""
 
+from tests.support import programs
 from tools.dev import meson
 
 
-def test_every_program(meson_test):
-    meson_test(meson.NATIVE, scale=0.25)
+@programs.each()
+def test_c(c_test):
+    c_test(meson.NATIVE, scale=0.25)

@@ -1,10 +1,9 @@
 """Threads under ThreadSanitizer: first use, independent samplers, backend selection."""
 
-from tools.dev import meson
-
-PACKAGES = meson.SANITIZER_PACKAGES
+from tests.support import programs, sanitized
 
 
-def test_threads(meson_test):
-    build = meson.SANITIZED.but("races", b_sanitize="thread", batch="disabled")
-    meson_test(build, "library/threads", scale=0.5, TSAN_OPTIONS="halt_on_error=1")
+@programs.each("library/threads")
+def test_c(c_test):
+    build = sanitized.BUILD.but("races", b_sanitize="thread", batch="disabled")
+    c_test(build, scale=0.5, TSAN_OPTIONS="halt_on_error=1")

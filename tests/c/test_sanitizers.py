@@ -1,9 +1,8 @@
-"""Every test under AddressSanitizer and UndefinedBehaviorSanitizer, built by clang."""
+"""Every C test under AddressSanitizer and UndefinedBehaviorSanitizer."""
 
-from tools.dev import meson
-
-PACKAGES = meson.SANITIZER_PACKAGES
+from tests.support import programs, sanitized
 
 
-def test_every_program(meson_test):
-    meson_test(meson.SANITIZED, scale=0.05, UBSAN_OPTIONS="print_stacktrace=1")
+@programs.each()
+def test_c(c_test):
+    c_test(sanitized.BUILD, scale=0.05, UBSAN_OPTIONS="print_stacktrace=1")

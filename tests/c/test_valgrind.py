@@ -1,9 +1,9 @@
 """Valgrind, which keeps no floating-point flags: NaN is still found, and memcheck is silent."""
 
+from tests.support import programs
 from tools.dev import meson
 
-PACKAGES = (*meson.TEST_PACKAGES, "valgrind")
 
-
-def test_every_call(meson_test):
-    meson_test(meson.NATIVE, "library/flags", scale=0.05, wrapper="valgrind -q --error-exitcode=99")
+@programs.each("library/flags")
+def test_c(c_test):
+    c_test(meson.NATIVE, scale=0.05, wrapper="valgrind -q --error-exitcode=99")

@@ -2,7 +2,7 @@
 
 import argparse
 
-from . import peers, shell
+from tools.dev import peers, shell
 
 
 def main(argv: list[str]) -> int:

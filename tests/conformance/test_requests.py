@@ -5,8 +5,6 @@ import pytest
 from tools.dev import llama, shell, venvs, vllm, wheel
 from tools.dev.paths import ROOT
 
-PACKAGES = (*wheel.PACKAGES, "cmake", "g++")
-
 _VLLM = "0.36.0"
 _VLLMS_SERVER_IMPORTS = ("fastapi", "openai", "oss-harmony", "prometheus_client")
 

@@ -2,7 +2,9 @@
 
 import os
 import re
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from tools.dev import shell
 from tools.dev.paths import ROOT
@@ -28,14 +30,15 @@ class Snippet:
         heavy = r"(?m)^\s*(import|from) \S*\b(torch|transformers)\b|--model\b"
         return re.search(heavy, self.code) is not None
 
-    def run(self, python, folder, env=None):
+    def run(self, folder):
         """A script must succeed, and a transcript must print what it shows."""
-        env = {**(env or {}), "COLUMNS": "100"}
+        env = {"COLUMNS": "100"}
         if self.language == "python":
-            shell.output([python, "-c", self.code], env=env, cwd=folder)
+            shell.output([sys.executable, "-c", self.code], env=env, cwd=folder)
             return
-        programs = [env.get("PYTHONPATH", "") + "/bin", str(python.parent), os.environ["PATH"]]
-        env["PATH"] = os.pathsep.join(programs)
+        site = os.environ.get("PYTHONPATH", "").partition(os.pathsep)[0]
+        programs = [f"{site}/bin", str(Path(sys.executable).parent), os.environ["PATH"]]
+        env["PATH"] = os.pathsep.join(programs if site else programs[1:])
         for command, shown in re.findall(r"(?ms)^\$ (.*?[^\\])\n(.*?)(?=^\$ |\Z)", self.code):
             printed = shell.output(["sh", "-c", command], env=env, cwd=folder)
             assert printed.split() == shown.split(), printed

@@ -4,11 +4,9 @@ import re
 
 import pytest
 
-from tests.suites import snippets
+from tests.docs import snippets
 from tools.dev import meson, shell
 from tools.dev.paths import ROOT
-
-PACKAGES = (*meson.TEST_PACKAGES, "g++")
 
 
 @pytest.mark.parametrize("compiler", [["cc", "-xc"], ["c++", "-xc++", "-std=c++17"]], ids=str)

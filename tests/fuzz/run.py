@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from . import apt, meson, shell
-from .paths import BUILD, ROOT
+from tests.support import sanitized
+from tools.dev import apt, meson, shell
+from tools.dev.paths import BUILD, ROOT
 
 TARGETS = ("calls", "control", "index", "kernels", "marks", "methods", "peers", "requests", "saved")
 _CORPUS = ROOT / "tests" / "fuzz" / "corpus"
@@ -51,10 +52,10 @@ def _program(target: str) -> str:
 
 
 def _build() -> Path:
-    apt.install(*meson.SANITIZER_PACKAGES)
+    apt.install(*meson.TEST_PACKAGES, *sanitized.PACKAGES)
     # The targets make choices from their bytes, so tracing comparisons would only cost time.
-    flags = f"{meson.SANITIZER_FLAGS} -fsanitize-coverage=inline-8bit-counters,pc-table"
-    return meson.SANITIZED.but("fuzz", fuzz="true", c_args=flags).compile(*map(_program, TARGETS))
+    flags = f"{sanitized.FLAGS} -fsanitize-coverage=inline-8bit-counters,pc-table"
+    return sanitized.BUILD.but("fuzz", fuzz="true", c_args=flags).compile(*map(_program, TARGETS))
 
 
 def _fuzz(folder: Path, longest: int, seconds: int, target: str) -> bool:

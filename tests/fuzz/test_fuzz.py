@@ -2,7 +2,7 @@
 
 import pytest
 
-from tools.dev import fuzz
+from tests.fuzz import run as fuzz
 
 
 @pytest.mark.parametrize("target", fuzz.TARGETS)

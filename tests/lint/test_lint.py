@@ -5,8 +5,6 @@ import sys
 from tools.dev import shell
 from tools.dev.paths import ROOT
 
-PACKAGES = ("clang-format",)
-
 _FOLDERS = "bench examples include integrations packaging python src tests tools"
 
 

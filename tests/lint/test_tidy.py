@@ -2,24 +2,20 @@
 
 import pytest
 
-from tests.suites import cross, host, tidy
-from tools.dev import bench, meson
-
-PACKAGES = (
-    *(*meson.TEST_PACKAGES, *bench.PACKAGES, "clang-tidy"),
-    "libomp-dev",  # clang cannot read gcc's omp.h
-    *(() if host.ARM64 else cross.ARM64.packages),
-)
+from tests.builds import qemu
+from tests.lint import tidy
+from tests.support import host
+from tools.dev import meson
 
 _EVERYTHING = meson.NATIVE.but("tidy", bench="true", werror="false")
 
 
-def test_this_machines_files(record):
-    tidy.examine(record, _EVERYTHING, tidy.compiled_by(_EVERYTHING))
+def test_this_machines_files():
+    tidy.examine(_EVERYTHING, tidy.compiled_by(_EVERYTHING))
 
 
 @pytest.mark.skipif(host.ARM64, reason="no build here compiles the x86 backends")
-def test_the_other_architectures_files(record):
-    neon = meson.NATIVE.but("neon", *cross.ARM64.cross_files())
+def test_the_other_architectures_files():
+    neon = qemu.ARM64.build()
     seen = {file for file in tidy.compiled_by(_EVERYTHING) if "/neon/" not in file}  # empty there
-    tidy.examine(record, neon, tidy.compiled_by(neon) - seen, f"--target={cross.ARM64.triplet}")
+    tidy.examine(neon, tidy.compiled_by(neon) - seen, f"--target={qemu.ARM64.triplet}")

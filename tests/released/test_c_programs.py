@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.suites import host
+from tests.support import host
 from tools.dev import meson, shell
 from tools.dev.paths import ROOT
 

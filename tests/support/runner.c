@@ -17,12 +17,27 @@ typedef struct {
 static bool in_round;
 static uint64_t round_seed;
 
+/* ./dev reads the last of these lines for each test, so a crash or an exit leaves it unfinished. */
+static void announce(const instance *test, const char *verdict, const char *why)
+{
+    printf("verdict of %s: %s%s\n", test->name, verdict, why);
+    (void)fflush(stdout);
+}
+
 static void run_instance(void **state)
 {
     const instance *test = *state;
+    announce(test, "unfinished", "");
     OK(lk_backend_select(test->backend));
     test->body(state);
     in_round = false;
+    if (*state) /* the stand-in for cmocka skips by clearing it */
+        announce(test, "passed", "");
+}
+
+void announce_skip(void **state, const char *why)
+{
+    announce(*state, "skipped: ", why);
 }
 
 /* cmocka runs the teardown after a failed assertion or a crash too. */
@@ -44,7 +59,7 @@ static int run_on(const char *const *backends, size_t backend_count, const char 
     size_t n = 0;
     for (size_t b = 0; b < backend_count; b++) {
         for (size_t t = 0; t < count; t++) {
-            if (wanted && !strstr(tests[t].name, wanted))
+            if (wanted && !strstr(tests[t].name, wanted) && !strstr(wanted, tests[t].name))
                 continue;
             instance *test = &instances[n];
             (void)snprintf(test->name, sizeof test->name, "%s (%s)", tests[t].name, backends[b]);

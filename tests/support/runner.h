@@ -2,7 +2,7 @@
  *
  * The environment can narrow or lengthen a run:
  *   LOGITKIT_TEST_BACKEND=avx2   only this backend; an error if the CPU lacks it
- *   LOGITKIT_TEST_NAME=top_p     only tests whose names contain this
+ *   LOGITKIT_TEST_NAME=top_p     only tests whose names contain this, or that it lists
  *   LOGITKIT_TEST_SCALE=0.1      multiplies the length of seeded loops
  *   LOGITKIT_TEST_SEED=1234      starts seeded loops here, to repeat a failure */
 #ifndef TESTS_SUPPORT_RUNNER_H
@@ -47,6 +47,7 @@ void *allocate(size_t count, size_t size);
 _Noreturn void fail_at(const char *file, int line, const char *format, ...)
     __attribute__((format(PRINTF_FORMAT, 3, 4)));
 
+void announce_skip(void **state, const char *why);
 void expect_status_at(const char *file, int line, lk_status got, lk_status want);
 void expect_near_at(const char *file, int line, double got, double want, double tolerance);
 
@@ -56,6 +57,13 @@ void expect_near_at(const char *file, int line, double got, double want, double 
 #define EXPECT_STATUS(call, want) expect_status_at(__FILE__, __LINE__, call, want)
 #define OK(call) EXPECT_STATUS(call, LK_OK)
 #define REFUSED(call) EXPECT_STATUS(call, LK_ERR_ARGUMENT)
+
+/* In a test's own body. A bare skip() gives no reason, and counts as a failure. */
+#define SKIP(why)                  \
+    do {                           \
+        announce_skip(state, why); \
+        skip();                    \
+    } while (0)
 
 /* Equal infinities are near each other; NaN is near nothing. */
 #define EXPECT_NEAR(got, want, tolerance) expect_near_at(__FILE__, __LINE__, got, want, tolerance)

@@ -1,17 +1,21 @@
-"""Finds the commands and runs one. Each module with a `main` is a command, and so is each suite."""
+"""Finds the commands and runs one. Each module here with a `main` is a command."""
 
-import importlib
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from .shell import DevError
 
-_SUITES = {
-    "test": "Run the tests on every backend, and the linters.",
-    "conform": "Compare with real peers, which it installs: transformers, llama.cpp and others.",
-    "harden": "Run the long checks: limits, soak, other builds, coverage, planted faults, fuzzing.",
+# The commands that live with the tests.
+_OF_THE_TESTS = {
+    "test": "tests.run:test",
+    "conform": "tests.run:conform",
+    "harden": "tests.run:harden",
+    "abi": "tests.builds.abi:main",
+    "fuzz": "tests.fuzz.run:main",
+    "record-peers": "tests.conformance.record_peers:main",
+    "sweep": "tests.c.kernels.sweep:main",
 }
 
 
@@ -22,14 +26,21 @@ def listing(docstrings: Mapping[str, str | None]) -> str:
     return "\n".join(f"  {name:{width}}  {first}" for name, first in firsts.items())
 
 
+def _commands() -> dict[str, Callable[[list[str]], int]]:
+    commands = {name: pkgutil.resolve_name(place) for name, place in _OF_THE_TESTS.items()}
+    for entry in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        if main := getattr(pkgutil.resolve_name(f"tools.dev.{entry.name}"), "main", None):
+            commands[entry.name.replace("_", "-")] = main
+    return commands
+
+
 def dispatch(argv: list[str]) -> int:
     """Runs the command that argv names, and returns its exit status."""
-    modules = {
-        entry.name.replace("_", "-"): importlib.import_module(f"tools.dev.{entry.name}")
-        for entry in pkgutil.iter_modules([str(Path(__file__).parent)])
+    commands = _commands()
+    about = {
+        name: it.__doc__ or sys.modules[it.__module__].__doc__ for name, it in commands.items()
     }
-    commands = _SUITES | {name: it.__doc__ for name, it in modules.items() if hasattr(it, "main")}
-    usage = f"usage: ./dev COMMAND [--help]\n\n{listing(commands)}"
+    usage = f"usage: ./dev COMMAND [--help]\n\n{listing(about)}"
     name, *arguments = argv or ["--help"]
     if name in ("-h", "--help"):
         print(usage)
@@ -38,9 +49,7 @@ def dispatch(argv: list[str]) -> int:
         print(f"dev: there is no command {name!r}\n{usage}", file=sys.stderr)
         return 2
     try:
-        if name in _SUITES:
-            return int(modules["suites"].run(name, _SUITES[name], arguments))
-        return int(modules[name].main(arguments))
+        return commands[name](arguments)
     except DevError as error:
         print(f"dev: {error}", file=sys.stderr)
         return 1

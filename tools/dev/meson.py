@@ -58,15 +58,3 @@ TEST_PACKAGES = (*apt.LIBRARY, "libcmocka-dev", "libhwloc-dev")
 NATIVE = Build(
     "native", {"tests": "true", "examples": "true", "werror": "true", "sleef": "enabled"}
 )
-
-SANITIZER_PACKAGES = (*TEST_PACKAGES, "clang", "lld", "libclang-rt-dev", "libomp-dev")
-SANITIZER_FLAGS = "-fno-sanitize-recover=all -gline-tables-only"
-SANITIZED = NATIVE.but(
-    "sanitizers",
-    env={"CC": "clang", "CC_LD": "lld"},  # each program links the sanitizer's large runtime
-    b_sanitize="address,undefined",
-    b_lundef="false",  # clang leaves its runtime out of shared libraries
-    optimization="1",
-    # Forced inlining makes many copies of each loop to instrument. Without it, some cannot unroll.
-    c_args=f"{SANITIZER_FLAGS} -Dalways_inline=unused -Wno-pass-failed",
-)

@@ -8,14 +8,6 @@ from pathlib import Path
 from . import apt, shell
 from .paths import CACHE
 
-# Pinned, so that a new release cannot fail code that has not changed.
-_CHECKERS = ("ruff==0.17.8", "mypy==2.5.0", "pytest==9.2.0", "pytest-xdist==3.9.0", "numpy")
-
-
-def checkers() -> Path:
-    """The light environment's Python: run `-m ruff`, `-m mypy` or `-m pytest` with it."""
-    return ensure("lint-venv", *_CHECKERS)
-
 
 def peers(*requirements: str) -> Path:
     """The Python of the heavy environment, for models and peers, with these installed."""
@@ -39,19 +31,6 @@ def ensure(name: str, *requirements: str) -> Path:
             shell.output([python, "-m", "pip", "install", *needed])
             record.write_text("\n".join([*installed, *needed]))
     return python
-
-
-def overlay(name: str, *requirements: str) -> Path:
-    """A folder of packages that, on the PYTHONPATH, take the place of the heavy environment's."""
-    folder = CACHE / name
-    with shell.locked(folder):
-        if not folder.exists():
-            shell.say(f"Installing with pip into {folder}: {' '.join(requirements)}")
-            draft = folder.with_name(f"{name}.part")
-            shutil.rmtree(draft, ignore_errors=True)
-            shell.output([peers(), "-m", "pip", "install", "--target", draft, *requirements])
-            draft.rename(folder)
-    return folder
 
 
 def conda(name: str, package: str) -> Path:

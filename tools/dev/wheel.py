@@ -7,7 +7,6 @@ import argparse
 import os
 import re
 import shutil
-import sys
 import sysconfig
 import tempfile
 import zipfile
@@ -74,16 +73,6 @@ def install(wheel: Path, python: Path, folder: Path) -> shell.Environment:
     """
     shell.output([python, "-m", "pip", "install", "--no-deps", "--target", folder, wheel])
     return {"PYTHONPATH": str(folder)}
-
-
-def clean_environment(folder: Path, *requirements: str | Path, base: str = sys.executable) -> Path:
-    """The Python of a new environment that has only these and what they require."""
-    pip = venvs.ensure(f"wheel-venv-{_VERSION}", "pip>=22.3")  # the first with --python
-    shell.output([base, "-m", "venv", "--without-pip", folder])
-    python = folder / "bin" / "python"
-    install = [pip, "-m", "pip", "--python", python, "install", "--no-compile", *requirements]
-    shell.output(install, cwd=folder)
-    return python
 
 
 def main(argv: list[str]) -> int:

@@ -214,10 +214,8 @@ size_t __wrap_lk_cpu_quota(const char *root)
 TEST(the_default_is_the_usable_physical_cores_within_the_quota)
 {
     size_t cpus = (size_t)CPU_COUNT(&affinity_at_start);
-    if (cpus < 2 || cpus > LK_MAX_THREADS) {
-        print_message("this needs from 2 to %zu CPUs\n", LK_MAX_THREADS);
-        skip();
-    }
+    if (cpus < 2 || cpus > LK_MAX_THREADS)
+        SKIP("this needs from 2 to LK_MAX_THREADS CPUs");
     assert_int_equal(default_threads_on("core:512 pu:1"), cpus);
     assert_int_equal(default_threads_on("core:1 pu:512"), 1);
 

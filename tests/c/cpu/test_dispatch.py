@@ -2,10 +2,8 @@
 
 import pytest
 
-from tests.suites import host
+from tests.support import host, programs
 from tools.dev import meson
-
-PACKAGES = (*meson.TEST_PACKAGES, "qemu-user")
 
 _SSE = ("scalar", "portable")
 _OLDER = {
@@ -34,7 +32,9 @@ def test_the_choice_on_an_older_cpu(cpu):
 
 
 @on_x86
+@programs.each(*_TOUR.split())
 @pytest.mark.parametrize(("cpu", "backend"), [("Nehalem", "portable"), ("Haswell", "avx2")])
-def test_a_backend_has_no_instruction_that_its_oldest_cpu_lacks(cpu, backend, meson_test):
+def test_a_backend_on_its_oldest_cpu(cpu, backend, c_test):
+    """It must have no instruction that this CPU lacks."""
     emulated = {"wrapper": f"qemu-x86_64 -cpu {cpu}", "LOGITKIT_TEST_BACKEND": backend}
-    meson_test(meson.NATIVE, *_TOUR.split(), scale=0.01, **emulated)
+    c_test(meson.NATIVE, scale=0.01, **emulated)

@@ -82,8 +82,7 @@ TEST(a_multiply_and_add_in_double_rounds_as_one_fused)
     /* Just over a halfway point, which MinGW's fmaf misses. */
     expect_fused(0x1.001p0f, 0x1.001p0f, 0x1p-80f, 0x1.002002p0f);
 #if defined(__MINGW32__)
-    print_message("this C library's fmaf is no reference for the other cases\n");
-    skip();
+    SKIP("this C library's fmaf is no reference for the other cases");
 #endif
     uint32_t bits = 1;
     for (int i = 0; i < 200000; i++) {

@@ -68,10 +68,8 @@ TEST(every_16_bit_value_is_read_exactly)
 
 TEST(exp_and_log_are_within_one_ulp)
 {
-    if (lk_exp(&(lk_row){0}, NULL) == LK_ERR_UNSUPPORTED) {
-        print_message("this build has no SLEEF\n");
-        skip();
-    }
+    if (lk_exp(&(lk_row){0}, NULL) == LK_ERR_UNSUPPORTED)
+        SKIP("this build has no SLEEF");
     for (size_t round = 0; round < scaled(300); round++) {
         rng r = seeded_round(round);
         test_row row =

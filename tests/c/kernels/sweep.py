@@ -3,7 +3,7 @@
 import argparse
 from concurrent.futures import ThreadPoolExecutor
 
-from . import apt, meson, shell
+from tools.dev import apt, meson, shell
 
 
 def main(argv: list[str]) -> int:

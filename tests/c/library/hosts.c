@@ -70,10 +70,8 @@ static size_t run_on_small_stack(tour *t)
 
 TEST(every_call_fits_a_64_kib_stack)
 {
-    if (!WITH_TRUE_FRAMES) {
-        print_message("a sanitizer's or SIMDe's stack frames are not the library's\n");
-        skip();
-    }
+    if (!WITH_TRUE_FRAMES)
+        SKIP("a sanitizer's or SIMDe's stack frames are not the library's");
     size_t deepest = 0;
     for (size_t round = 0; round < scaled(100); round++) {
         tour *t = tour_of_seed(seeded_round(round).state);

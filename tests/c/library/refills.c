@@ -88,10 +88,8 @@ const lk_kernels *__wrap_lk_active_kernels(void)
 
 TEST(whatever_a_row_does_during_a_call_the_ids_are_in_the_vocabulary)
 {
-    if (WITH_SINGLE_FILE) {
-        print_message("the linker cannot wrap a call that stays within one file\n");
-        skip();
-    }
+    if (WITH_SINGLE_FILE)
+        SKIP("the linker cannot wrap a call that stays within one file");
     for (size_t round = 0; round < scaled(60); round++) {
         choices = seeded_round(round);
         odds = rng_between(&choices, 4, 100);

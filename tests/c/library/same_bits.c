@@ -89,10 +89,8 @@ TEST(a_bitmask_equals_minus_infinity)
 
 TEST(flush_to_zero_changes_nothing)
 {
-    if (!set_flush_to_zero(false)) {
-        print_message("the tests know no flush-to-zero switch on this CPU\n");
-        skip();
-    }
+    if (!set_flush_to_zero(false))
+        SKIP("the tests know no flush-to-zero switch on this CPU");
     for (size_t round = 0; round < scaled(500); round++) {
         rng r = seeded_round(round);
         scene s = choose_scene(&r, rng_one_in(&r, 2));

@@ -4,10 +4,26 @@ import re
 
 import pytest
 
+from tests.support import programs
 from tools.dev import meson
 
 
-@pytest.mark.parametrize(("name", "scale"), [("library/footprint", 100), ("library/hosts", 5)])
-def test_the_bounds(name, scale, meson_test):
-    printed = meson_test(meson.NATIVE, name, scale=scale)
-    print(*re.findall(r"^figure: (.*)", printed, re.MULTILINE), sep="\n")
+@pytest.fixture(scope="module")
+def figures():
+    found = {}
+    yield found
+    print("", *found, sep="\n")
+
+
+def _figures(printed):
+    return dict.fromkeys(re.findall(r"(?m)^figure: (.*)", printed))
+
+
+@programs.each("library/footprint")
+def test_the_heap(c_test, figures):
+    figures |= _figures(c_test(meson.NATIVE, scale=100))
+
+
+@programs.each("library/hosts")
+def test_the_stack(c_test, figures):
+    figures |= _figures(c_test(meson.NATIVE, scale=5))

@@ -1,7 +1,6 @@
-/* Requests in other engines' words, and the page that lists their fields. */
+/* Requests in other engines' words. */
 #include <logitkit/request.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "support/runner.h"
@@ -214,48 +213,6 @@ TEST(a_refusal_names_its_field_and_changes_nothing)
     lk_sampler_destroy(s);
 }
 
-static void append_number(char *line, size_t size, double value, const char *after)
-{
-    size_t used = strlen(line);
-    if (isnan(value))
-        snprintf(line + used, size - used, "%s", after);
-    else
-        snprintf(line + used, size - used, " %.10g%s", value, after);
-}
-
-static void line_for(const lk_field_info *info, char *line, size_t size)
-{
-    size_t used = (size_t)snprintf(line, size, "\n| `%s` |", info->name);
-    for (size_t i = 0; lk_engine_name(i); i++)
-        if (info->engines >> i & 1)
-            used += (size_t)snprintf(line + used, size - used, " %s%s", lk_engine_name(i),
-                                     info->engines >> i > 1 ? "," : "");
-    snprintf(line + used, size - used, info->setting ? " | `%s` |" : " | %s |",
-             info->setting ? info->setting : info->form);
-    append_number(line, size, info->initial, " |");
-    append_number(line, size, info->off, " |");
-    if (isfinite(info->least))
-        append_number(line, size, info->least, isfinite(info->greatest) ? " to" : " or more");
-    append_number(line, size, isfinite(info->greatest) ? info->greatest : NAN, " |");
-}
-
-TEST(the_page_lists_the_fields_of_the_table_and_no_others)
-{
-    static char page[1 << 16], table[1 << 15];
-    FILE *file = fopen(PAGE, "r");
-    EXPECT(file, "cannot open %s", PAGE);
-    assert_true(fread(page, 1, sizeof page - 1, file) > 0);
-    assert_int_equal(fclose(file), 0);
-    size_t used = 0;
-    for (size_t i = 0; lk_field_describe(i); i++, used += strlen(table + used))
-        line_for(lk_field_describe(i), table + used, sizeof table - used);
-    const char *found = strstr(page, table);
-    if (!found || found[-2] != '-' || found[used + 1] != '\n') {
-        puts(table); /* too long for a failure's message */
-        FAIL("the table of %s should be the lines above", PAGE);
-    }
-}
-
 TEST(each_number_in_the_table_goes_to_a_parameter)
 {
     const lk_field_info *info;
@@ -276,7 +233,6 @@ int main(void)
         cmocka_unit_test(a_random_seed_leaves_the_samplers_own),
         cmocka_unit_test(samplers_gives_the_order_and_turns_off_what_it_leaves_out),
         cmocka_unit_test(a_refusal_names_its_field_and_changes_nothing),
-        cmocka_unit_test(the_page_lists_the_fields_of_the_table_and_no_others),
         cmocka_unit_test(each_number_in_the_table_goes_to_a_parameter),
     };
     return run_once("request", tests, COUNT(tests));

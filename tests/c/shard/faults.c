@@ -255,10 +255,8 @@ static void flush_on_one_rank(void *context, size_t rank)
 /* They would rank subnormal logits differently. */
 TEST(ranks_with_other_float_modes_disagree)
 {
-    if (!set_flush_to_zero(false)) {
-        print_message("the tests know no flush-to-zero switch on this CPU\n");
-        skip();
-    }
+    if (!set_flush_to_zero(false))
+        SKIP("the tests know no flush-to-zero switch on this CPU");
     split_case c = wide_case();
     party p = party_of(&c);
     p.how.before = flush_on_one_rank;

@@ -2,8 +2,6 @@
 
 from tools.dev import meson, shell
 
-PACKAGES = (*meson.TEST_PACKAGES, "libopenmpi-dev", "openmpi-bin")
-
 _ARCHIVES = (
     "tests/c/shard/libshard_support.a",
     "tests/support/oracle/liboracle.a",

@@ -9,11 +9,9 @@ import pytest
 
 from tests.integrations.llama_cpp.plugin import cases, speed
 from tests.integrations.llama_cpp.plugin.servers import compare, skipped_share
-from tools.dev import llama, meson, shell
+from tools.dev import llama, shell
 from tools.dev.llama_generator import model
 from tools.dev.llama_plugin import preloaded, program, run_both, tiny_model
-
-PACKAGES = (*meson.TEST_PACKAGES, "cmake", "g++", "g++-aarch64-linux-gnu", "qemu-user")
 
 _LOADED_LATE = ("-DGGML_BACKEND_DL=ON", "-DGGML_NATIVE=OFF", "-DGGML_OPENMP=OFF")
 _BUILDS = {

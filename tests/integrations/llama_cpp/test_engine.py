@@ -4,12 +4,11 @@ import os
 
 import pytest
 
-from tests.suites import snippets, tidy
+from tests.docs import snippets
+from tests.lint import tidy
 from tools.dev import llama, meson
 from tools.dev.llama_generator import CHAT, MODELS, PROMPT, SOURCES, TARGET, agree, run
 from tools.dev.paths import ROOT
-
-PACKAGES = (*meson.TEST_PACKAGES, "clang-tidy")
 
 _BUILDS = {"llama": llama.prefix}
 if not os.environ.get("LOGITKIT_LLAMA"):

@@ -1,10 +1,8 @@
 """The wheel inside llama-cpp-python, beside that package's own sampling."""
 
-from tests.suites import snippets
+from tests.docs import snippets
 from tools.dev import llama, shell, wheel
 from tools.dev.llama_generator import model
-
-PACKAGES = wheel.PACKAGES
 
 
 def test_the_package_its_page_and_then_both_speeds(inner_pytest, tmp_path):

@@ -28,7 +28,7 @@ def test_a_dead_peer_is_an_exception():
 
 
 def test_the_example_gives_the_text_of_one_process():
-    said = torchrun(2, Path(os.environ["LOGITKIT_EXAMPLES"], "distributed.py"))
+    said = torchrun(2, Path(__file__).parents[3] / "examples/distributed.py")
     split, alone = (line.split(": ", 1)[1] for line in said.splitlines()[-2:])
     assert split == alone
     assert len(split.split()) > 15

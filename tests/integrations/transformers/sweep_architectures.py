@@ -2,6 +2,7 @@
 
 import contextlib
 import warnings
+from collections import defaultdict
 
 import pytest
 import torch
@@ -82,8 +83,14 @@ def _generating(name):
     pytest.skip(f"{name}: {reasons[0]}")
 
 
+@pytest.fixture(scope="module")
+def lm_heads():
+    """The architectures, by what became of their LM head."""
+    return defaultdict(list)
+
+
 @pytest.mark.parametrize("name", _names())
-def test_an_architecture(name, monkeypatch, record_property):
+def test_an_architecture(name, monkeypatch, lm_heads):
     rows, row = [], lk.Head.row
     monkeypatch.setattr(lk.Head, "row", lambda *given: rows.append(1) or row(*given))
     model, plain = _generating(name)
@@ -108,6 +115,12 @@ def test_an_architecture(name, monkeypatch, record_property):
         str(each.message).partition(": ")[2] for each in warned if "head=" in str(each.message)
     ]
     why = reasons[0] if reasons else "transformers runs it alone"
-    record_property("LM head", "skipped" if rows else f"not skipped: {why}")
+    lm_heads["skipped" if rows else f"not skipped: {why}"].append(name)
     disable(model)
     assert state(model) == before
+
+
+def test_most_of_them_skipped_their_lm_head(lm_heads):
+    for outcome, names in sorted(lm_heads.items(), key=lambda item: -len(item[1])):
+        print(f"{len(names)} LM heads {outcome}", *([] if outcome == "skipped" else names))
+    assert len(lm_heads["skipped"]) > sum(map(len, lm_heads.values())) / 2

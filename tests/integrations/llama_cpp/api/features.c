@@ -204,8 +204,7 @@ TEST(a_copy_goes_on_alike_and_keeps_its_sampler)
     llama_sampler_free(to);
     llama_free(context);
 #else
-    print_message("this llama.cpp has no llama_sampler_copy\n");
-    skip();
+    SKIP("this llama.cpp has no llama_sampler_copy");
 #endif
 }
 
