@@ -132,7 +132,11 @@ TEST = {
         "libopenmpi-dev",
         "openmpi-bin",
     ),
-    "readme": _part("The C code in the README and the manual.", "docs/test_c_snippets.py", "g++"),
+    "readme": _part(
+        "The C code, links and paths in the README and the manual.",
+        "docs/test_c_snippets.py docs/test_links.py",
+        "g++",
+    ),
     "valgrind": _part("Every call under Valgrind.", "c/test_valgrind.py", "valgrind"),
     "builds": _part(
         "Flags and versions that would give other bits stop the build.",

@@ -13,8 +13,7 @@ from tools.dev.paths import ROOT
 
 
 def read(name):
-    (page,) = (ROOT / "docs").rglob(name)
-    return page.read_text(encoding="utf-8")
+    return (ROOT / "docs/reference" / name).read_text(encoding="utf-8")
 
 
 @pytest.fixture(scope="module")

@@ -167,7 +167,7 @@ def _model_writer(folder):
     return folder / "writer"
 
 
-def test_every_architecture(env, record, tmp_path):
+def test_every_architecture(env, subtests, tmp_path):
     writer, reader = _model_writer(tmp_path), program(tmp_path, _headers(), llama.programs("stock"))
     outcomes, folder = {}, tmp_path / "models"
     for initial in string.ascii_lowercase:  # a few at a time, to spare the disk
@@ -181,9 +181,8 @@ def test_every_architecture(env, record, tmp_path):
                 continue
             # Many have the same LM head, and one's index would suit another's states badly.
             ours = shell.attempt([reader, path], env={**env, "LLAMA_CACHE": folder / path.stem})
-            record(
-                path.stem, "passed" if ours.stdout == stock.stdout else "failed", ours.stderr[-999:]
-            )
+            with subtests.test(path.stem):
+                assert ours.stdout == stock.stdout, ours.stderr[-999:]
             said = re.search(r"logitkit: (on|llama.cpp computes the LM head: (.*))", ours.stderr)
             skips = said and said[1] == "on" and skipped_share(ours.stderr) > 0
             outcomes[path.stem] = "served" if skips else said[0] if said else "no logits"

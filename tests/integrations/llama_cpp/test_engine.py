@@ -6,6 +6,7 @@ import pytest
 
 from tests.docs import snippets
 from tests.lint import tidy
+from tests.support import programs
 from tools.dev import llama, meson
 from tools.dev.llama_generator import CHAT, MODELS, PROMPT, SOURCES, TARGET, agree, run
 from tools.dev.paths import ROOT
@@ -42,13 +43,14 @@ def program(build):
     return build.make(TARGET)
 
 
-def test_the_c_tests(build, meson_test):
-    meson_test(build, "llama/chain", "llama/features", "llama/head")
+@programs.each("llama/chain", "llama/features", "llama/head")
+def test_c(build, c_test):
+    c_test(build)
 
 
-def test_the_code_that_needs_llamas_header_is_tidy_and_its_page_compiles(build, record, tmp_path):
+def test_the_code_that_needs_llamas_header_is_tidy_and_its_page_compiles(build, tmp_path):
     ours = ("integrations/llama.cpp/", "tests/integrations/llama_cpp/api/")
-    tidy.examine(record, build, [file for file in tidy.compiled_by(build) if file.startswith(ours)])
+    tidy.examine(build, [file for file in tidy.compiled_by(build) if file.startswith(ours)])
     includes = ROOT / "include", SOURCES, f"{build.options['llama']}/include"
     snippets.compile_c("docs/guides/llama-cpp.md", tmp_path, *includes)
 

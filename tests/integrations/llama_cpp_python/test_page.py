@@ -1,16 +1,17 @@
-"""The wheel inside llama-cpp-python, beside that package's own sampling."""
+"""The manual's example for llama-cpp-python, and then both speeds."""
+
+import os
+import sys
 
 from tests.docs import snippets
-from tools.dev import llama, shell, wheel
-from tools.dev.llama_generator import model
+from tools.dev import shell
 
 
-def test_the_package_its_page_and_then_both_speeds(inner_pytest, tmp_path):
-    python, env = llama.python_package("cffi", "pytest")
-    (tmp_path / "model.gguf").symlink_to(model("q4_0"))
-    env |= wheel.install(wheel.build(), python, tmp_path / "site")
-    env |= {"MODEL": str(tmp_path / "model.gguf"), "LLAMA_CACHE": str(tmp_path)}
-    inner_pytest(python, "tests/integrations/llama_cpp_python", env)
+def test_the_pages_snippet(tmp_path):
+    (tmp_path / "model.gguf").symlink_to(os.environ["MODEL"])
     (snippet,) = snippets.find("python", pages=["docs/guides/llama-cpp.md"])
-    snippet.run(python, tmp_path, env)
-    shell.run([python, "-m", "tests.integrations.llama_cpp_python.speed"], env=env)
+    snippet.run(tmp_path)
+
+
+def test_both_speeds():
+    shell.run([sys.executable, "-m", "tests.integrations.llama_cpp_python.speed"])
