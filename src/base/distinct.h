@@ -10,50 +10,25 @@
 #include <logitkit/logitkit.h>
 #include <string.h>
 
-#define LK_SEEN_AT_ONCE ((size_t)1024)
-#define LK_SEEN_SLOTS 4 /* keeps probes short */
-
-typedef struct {
-    lk_sampler *const *group;
-    size_t size;
-    uint16_t slots[LK_SEEN_AT_ONCE * LK_SEEN_SLOTS]; /* a place in the group, from 1; 0 is empty */
-} lk_seen;
-
-/* The sampler's slot, or the empty one where it belongs. */
-static inline uint16_t *lk_seen_slot(lk_seen *t, const lk_sampler *s)
-{
-    uint64_t hash = (uint64_t)(uintptr_t)s * 0x9E3779B97F4A7C15U >> 32;
-    size_t at = (size_t)(hash * t->size >> 32);
-    while (t->slots[at] && t->group[t->slots[at] - 1] != s)
-        at = at + 1 < t->size ? at + 1 : 0;
-    return &t->slots[at];
-}
-
-/* Whether any of the first LK_SEEN_AT_ONCE samplers comes again. */
-static inline bool lk_first_repeat(lk_sampler *const *samplers, size_t n)
-{
-    lk_seen t;
-    t.group = samplers;
-    t.size = lk_least(n, LK_SEEN_AT_ONCE) * LK_SEEN_SLOTS;
-    memset(t.slots, 0, t.size * sizeof *t.slots);
-    for (size_t i = 0; i < n; i++) {
-        if (!samplers[i])
-            continue;
-        uint16_t *slot = lk_seen_slot(&t, samplers[i]);
-        if (*slot)
-            return true;
-        if (i < LK_SEEN_AT_ONCE)
-            *slot = (uint16_t)(i + 1);
-    }
-    return false;
-}
-
 /* NULLs do not count. It reads no sampler, and allocates nothing. */
 static inline bool lk_samplers_distinct(lk_sampler *const *samplers, size_t n)
 {
-    for (size_t first = 0; first < n; first += LK_SEEN_AT_ONCE)
-        if (lk_first_repeat(samplers + first, n - first))
-            return false;
+    enum { GROUP = 1024, SLOTS_EACH = 4 };
+    uint16_t slots[GROUP * SLOTS_EACH]; /* an index into the group plus 1, or 0 for an empty slot */
+    for (size_t first = 0; first < n; first += GROUP) {
+        lk_sampler *const *group = samplers + first;
+        const size_t size = lk_least(n - first, GROUP) * SLOTS_EACH;
+        memset(slots, 0, size * sizeof *slots);
+        for (size_t i = 0; i < n - first; i++) {
+            const uint64_t hash = (uint64_t)(uintptr_t)group[i] * 0x9E3779B97F4A7C15U >> 32;
+            size_t at = (size_t)(hash * size >> 32);
+            for (; slots[at]; at = at + 1 < size ? at + 1 : 0)
+                if (group[slots[at] - 1] == group[i])
+                    return false;
+            if (group[i] && i < GROUP)
+                slots[at] = (uint16_t)(i + 1);
+        }
+    }
     return true;
 }
 

@@ -31,4 +31,14 @@ static inline uint64_t lk_hash(const uint8_t *bytes, size_t size, uint64_t seed)
     return seed;
 }
 
+/* The same for any size, padded with zeros. No saved format uses it. */
+static inline uint64_t lk_hash_any_size(const void *bytes, size_t size, uint64_t seed)
+{
+    uint8_t tail[64] = {0};
+    const size_t whole = size - size % sizeof tail;
+    memcpy(tail, (const uint8_t *)bytes + whole, size - whole);
+    seed = lk_hash(bytes, whole, seed);
+    return whole < size ? lk_hash(tail, sizeof tail, seed) : seed;
+}
+
 #endif

@@ -21,24 +21,19 @@ void lk_seal(const lk_format *format, uint8_t *bytes, size_t size)
     lk_put64(bytes + AT_CHECKSUM, checksum_of(bytes, size));
 }
 
-uint32_t lk_sealed_version(const uint8_t *bytes)
-{
-    return lk_get32(bytes + AT_VERSION);
-}
-
 lk_status lk_check_seal(const lk_format *format, const uint8_t *bytes, size_t size)
 {
     if (size > 0 && memcmp(bytes, format->magic, lk_least(size, sizeof format->magic)) != 0)
         return LK_ERR_FORMAT;
     if (size < LK_SEAL_SIZE)
         return LK_ERR_TRUNCATED;
-    if (lk_sealed_version(bytes) > format->version)
+    const uint32_t version = lk_get32(bytes + AT_VERSION);
+    if (version > format->version)
         return LK_ERR_VERSION;
     const uint64_t stated = lk_get64(bytes + AT_SIZE);
     if (stated > size)
         return LK_ERR_TRUNCATED;
-    const bool intact = lk_sealed_version(bytes) > 0 && stated == size &&
-                        size % LK_SEALED_UNIT == 0 &&
+    const bool intact = version > 0 && stated == size && size % LK_SEALED_UNIT == 0 &&
                         lk_get64(bytes + AT_CHECKSUM) == checksum_of(bytes, size);
     return intact ? LK_OK : LK_ERR_DAMAGED;
 }

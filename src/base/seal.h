@@ -20,7 +20,4 @@ void lk_seal(const lk_format *format, uint8_t *bytes, size_t size);
 /* Accepts every version from 1 to the format's. */
 lk_status lk_check_seal(const lk_format *format, const uint8_t *bytes, size_t size);
 
-/* Of bytes that passed that check. */
-uint32_t lk_sealed_version(const uint8_t *bytes);
-
 #endif

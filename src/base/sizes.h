@@ -12,6 +12,8 @@
 #define LK_CHUNK ((size_t)2048) /* tokens worked on at once: they stay in L1 between kernels */
 #define LK_SLACK ((size_t)32)   /* spare items after an array, in place of a tail loop */
 
+#define LK_COUNT(array) (sizeof(array) / sizeof *(array))
+
 static inline size_t lk_least(size_t a, size_t b)
 {
     return a < b ? a : b;

@@ -4,7 +4,6 @@
 #include "cache/system.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,14 +44,16 @@ static lk_status status_of(int error)
 
 lk_status lk_read_whole(const char *path, lk_contents *contents)
 {
-    lk_file file;
+    FILE *file;
     uint64_t size;
     int error = lk_file_open(path, &file, &size);
     if (error)
         return status_of(error);
     uint8_t *memory = size < SIZE_MAX / 2 ? malloc((size_t)size + LK_CACHE_LINE) : NULL;
-    error = memory ? lk_file_read(file, lk_line_aligned(memory), (size_t)size) : ENOMEM;
-    lk_file_close(file);
+    error = memory ? 0 : ENOMEM;
+    if (memory && fread(lk_line_aligned(memory), 1, (size_t)size, file) < size)
+        error = EIO;
+    (void)fclose(file);
     if (error)
         free(memory);
     else
@@ -74,17 +75,19 @@ lk_status lk_write_whole(const char *path, const void *bytes, size_t size)
         return LK_ERR_MEMORY;
     for (int i = 0; i < TEMP_NAMES; i++)
         lk_temp_remove_abandoned(numbered(temp, i));
-    lk_file file = 0;
+    FILE *file = NULL;
     int error = EEXIST;
     for (int i = 0; i < TEMP_NAMES && error; i++)
         error = lk_temp_create(numbered(temp, i), path, &file);
     if (!error) {
-        error = lk_file_write(file, bytes, size);
-        if (!error)
+        errno = 0;
+        if (fwrite(bytes, 1, size, file) == size && fflush(file) == 0)
             error = lk_temp_publish(file, temp, path);
+        else
+            error = errno ? errno : EIO;
         if (error)
             lk_file_remove(temp); /* before the lock ends, while the name is still ours */
-        lk_file_close(file);
+        (void)fclose(file);
     }
     free(temp);
     return status_of(error);

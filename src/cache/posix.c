@@ -10,18 +10,22 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/sizes.h"
+/* Takes over the descriptor. */
+static int as_stream(int descriptor, const char *mode, FILE **file)
+{
+    *file = fdopen(descriptor, mode);
+    if (!*file)
+        close(descriptor);
+    return *file ? 0 : ENOMEM;
+}
 
-#define MOST_AT_ONCE ((size_t)1 << 30) /* macOS refuses to move 2 GiB in one call */
-
-int lk_file_open(const char *path, lk_file *file, uint64_t *size)
+int lk_file_open(const char *path, FILE **file, uint64_t *size)
 {
     const int opened = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* or a FIFO would wait */
     if (opened < 0)
@@ -31,36 +35,8 @@ int lk_file_open(const char *path, lk_file *file, uint64_t *size)
         close(opened);
         return LK_NO_REGULAR_FILE;
     }
-    *file = opened;
     *size = (uint64_t)status.st_size;
-    return 0;
-}
-
-int lk_file_read(lk_file file, uint8_t *bytes, size_t n)
-{
-    for (size_t done = 0; done < n;) {
-        const ssize_t moved = read((int)file, bytes + done, lk_least(n - done, MOST_AT_ONCE));
-        if (moved == 0 || (moved < 0 && errno != EINTR))
-            return moved == 0 ? EIO : errno;
-        done += moved > 0 ? (size_t)moved : 0;
-    }
-    return 0;
-}
-
-int lk_file_write(lk_file file, const uint8_t *bytes, size_t n)
-{
-    for (size_t done = 0; done < n;) {
-        const ssize_t moved = write((int)file, bytes + done, lk_least(n - done, MOST_AT_ONCE));
-        if (moved == 0 || (moved < 0 && errno != EINTR))
-            return moved == 0 ? EIO : errno;
-        done += moved > 0 ? (size_t)moved : 0;
-    }
-    return 0;
-}
-
-void lk_file_close(lk_file file)
-{
-    close((int)file);
+    return as_stream(opened, "rb", file);
 }
 
 void lk_file_remove(const char *path)
@@ -77,7 +53,7 @@ static bool is_still_at(int file, const char *path)
            held.st_ino == named.st_ino;
 }
 
-int lk_temp_create(const char *path, const char *target, lk_file *file)
+int lk_temp_create(const char *path, const char *target, FILE **file)
 {
     struct stat old;
     const bool replaces = stat(target, &old) == 0;
@@ -92,17 +68,16 @@ int lk_temp_create(const char *path, const char *target, lk_file *file)
         close(made);
         return EEXIST;
     }
-    *file = made;
-    return 0;
+    return as_stream(made, "wb", file);
 }
 
-int lk_temp_publish(lk_file file, const char *path, const char *target)
+int lk_temp_publish(FILE *file, const char *path, const char *target)
 {
-    if (fsync((int)file) != 0)
+    if (fsync(fileno(file)) != 0)
         return errno;
     struct stat old;
     if (stat(target, &old) == 0)
-        (void)fchmod((int)file, old.st_mode & 0777); /* some file systems have no modes */
+        (void)fchmod(fileno(file), old.st_mode & 0777); /* some file systems have no modes */
     return rename(path, target) == 0 ? 0 : errno;
 }
 

@@ -4,6 +4,8 @@
 
 #include "base/compiler.h"
 
+#include <stdio.h>
+
 #if __STDC_HOSTED__ && defined(_WIN32)
 #define LK_WINDOWS_FILES
 #elif __STDC_HOSTED__ && (defined(__unix__) || defined(__APPLE__))
@@ -18,24 +20,17 @@
 
 #define LK_NO_REGULAR_FILE (-1) /* in place of an errno */
 
-/* A descriptor or a handle. */
-typedef intptr_t lk_file;
+/* Opens a regular file for reading. */
+int lk_file_open(const char *path, FILE **file, uint64_t *size);
 
-int lk_file_open(const char *path, lk_file *file, uint64_t *size);
-
-/* Both move all n bytes, or fail. */
-int lk_file_read(lk_file file, uint8_t *bytes, size_t n);
-int lk_file_write(lk_file file, const uint8_t *bytes, size_t n);
-
-void lk_file_close(lk_file file);
 void lk_file_remove(const char *path);
 
 /* A draft is a new file that will replace `target`. Its writer has it locked, and the system lifts
  * that lock when the writer ends, however it does. */
-int lk_temp_create(const char *path, const char *target, lk_file *file);
+int lk_temp_create(const char *path, const char *target, FILE **file);
 
 /* Puts it on the disk, and then in its target's place. It stays open. */
-int lk_temp_publish(lk_file file, const char *path, const char *target);
+int lk_temp_publish(FILE *file, const char *path, const char *target);
 
 /* Removes the draft of that name, if there is one and its writer has ended. */
 void lk_temp_remove_abandoned(const char *path);

@@ -6,14 +6,12 @@
 #define WIN32_LEAN_AND_MEAN
 #endif
 #include <errno.h>
+#include <io.h>
 #include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
 #include <windows.h>
 
-#include "base/sizes.h"
-
-#define MOST_AT_ONCE ((size_t)1 << 30)
 #define SHARE_ALL (FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE)
 
 /* A file cannot be replaced while a reader or a virus scanner has it open. */
@@ -84,15 +82,24 @@ static wchar_t *system_path(const char *path)
 }
 
 static int open_file(const char *path, DWORD access, DWORD sharing, DWORD creation, DWORD flags,
-                     lk_file *file)
+                     HANDLE *file)
 {
     wchar_t *name = system_path(path);
-    HANDLE opened = name ? CreateFileW(name, access, sharing, NULL, creation, flags, NULL)
-                         : INVALID_HANDLE_VALUE;
-    const int error = opened == INVALID_HANDLE_VALUE ? last_errno() : 0;
+    *file = name ? CreateFileW(name, access, sharing, NULL, creation, flags, NULL)
+                 : INVALID_HANDLE_VALUE;
+    const int error = *file == INVALID_HANDLE_VALUE ? last_errno() : 0;
     free(name);
-    *file = (lk_file)opened;
     return error;
+}
+
+/* Takes over the handle. _wfopen cannot open a file so that it may be renamed meanwhile. */
+static int as_stream(HANDLE handle, const char *mode, FILE **file)
+{
+    const int descriptor = _open_osfhandle((intptr_t)handle, 0);
+    *file = descriptor < 0 ? NULL : _fdopen(descriptor, mode);
+    if (!*file)
+        (void)(descriptor < 0 ? CloseHandle(handle) : _close(descriptor));
+    return *file ? 0 : EMFILE;
 }
 
 static bool is_folder(const char *path)
@@ -103,49 +110,19 @@ static bool is_folder(const char *path)
     return attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_DIRECTORY;
 }
 
-int lk_file_open(const char *path, lk_file *file, uint64_t *size)
+int lk_file_open(const char *path, FILE **file, uint64_t *size)
 {
-    const int error = open_file(path, GENERIC_READ, SHARE_ALL, OPEN_EXISTING, 0, file);
+    HANDLE opened;
+    const int error = open_file(path, GENERIC_READ, SHARE_ALL, OPEN_EXISTING, 0, &opened);
     if (error)
         return is_folder(path) ? LK_NO_REGULAR_FILE : error;
     LARGE_INTEGER found;
-    if (GetFileType((HANDLE)*file) != FILE_TYPE_DISK || !GetFileSizeEx((HANDLE)*file, &found)) {
-        lk_file_close(*file);
+    if (GetFileType(opened) != FILE_TYPE_DISK || !GetFileSizeEx(opened, &found)) {
+        CloseHandle(opened);
         return LK_NO_REGULAR_FILE;
     }
     *size = (uint64_t)found.QuadPart;
-    return 0;
-}
-
-int lk_file_read(lk_file file, uint8_t *bytes, size_t n)
-{
-    DWORD moved = 0;
-    for (size_t done = 0; done < n; done += moved) {
-        const DWORD asked = (DWORD)lk_least(n - done, MOST_AT_ONCE);
-        if (!ReadFile((HANDLE)file, bytes + done, asked, &moved, NULL))
-            return last_errno();
-        if (moved == 0)
-            return EIO;
-    }
-    return 0;
-}
-
-int lk_file_write(lk_file file, const uint8_t *bytes, size_t n)
-{
-    DWORD moved = 0;
-    for (size_t done = 0; done < n; done += moved) {
-        const DWORD asked = (DWORD)lk_least(n - done, MOST_AT_ONCE);
-        if (!WriteFile((HANDLE)file, bytes + done, asked, &moved, NULL))
-            return last_errno();
-        if (moved == 0)
-            return EIO;
-    }
-    return 0;
-}
-
-void lk_file_close(lk_file file)
-{
-    CloseHandle((HANDLE)file);
+    return as_stream(opened, "rb", file);
 }
 
 void lk_file_remove(const char *path)
@@ -157,16 +134,19 @@ void lk_file_remove(const char *path)
 }
 
 /* The open handle is the lock: while it lasts, nobody can open the draft without sharing it. */
-int lk_temp_create(const char *path, const char *target, lk_file *file)
+int lk_temp_create(const char *path, const char *target, FILE **file)
 {
-    return is_folder(target) ? LK_NO_REGULAR_FILE
-                             : open_file(path, GENERIC_WRITE, SHARE_ALL, CREATE_NEW, 0, file);
+    HANDLE made;
+    if (is_folder(target))
+        return LK_NO_REGULAR_FILE;
+    const int error = open_file(path, GENERIC_WRITE, SHARE_ALL, CREATE_NEW, 0, &made);
+    return error ? error : as_stream(made, "wb", file);
 }
 
-int lk_temp_publish(lk_file file, const char *path, const char *target)
+int lk_temp_publish(FILE *file, const char *path, const char *target)
 {
-    if (!FlushFileBuffers((HANDLE)file))
-        return last_errno();
+    if (_commit(_fileno(file)) != 0)
+        return EIO;
     wchar_t *from = system_path(path), *to = system_path(target);
     int error = from && to ? EACCES : EINVAL;
     for (int tries = 0; error == EACCES && tries < REPLACE_TRIES; tries++) {
@@ -180,9 +160,9 @@ int lk_temp_publish(lk_file file, const char *path, const char *target)
 
 void lk_temp_remove_abandoned(const char *path)
 {
-    lk_file file;
+    HANDLE file;
     if (open_file(path, DELETE, 0, OPEN_EXISTING, FILE_FLAG_DELETE_ON_CLOSE, &file) == 0)
-        lk_file_close(file);
+        CloseHandle(file);
 }
 
 void lk_folder_make(const char *path)

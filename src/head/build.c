@@ -2,11 +2,8 @@
 #include <stdlib.h>
 
 #include "base/sized.h"
-#include "head/choose.h"
-#include "head/encode.h"
-#include "head/index.h"
+#include "head/build.h"
 #include "head/threads.h"
-#include "head/tune.h"
 #include "head/weights.h"
 
 #define PANELS_A_TURN ((size_t)32) /* for each thread, between two reports of progress */

@@ -1,11 +1,9 @@
-#include "head/choose.h"
+#include "head/build.h"
 
 #include <stdlib.h>
 
 #include "cpu/backend.h"
-#include "head/frame.h"
-#include "head/risk.h"
-#include "head/tune.h"
+#include "head/prepare.h"
 #include "head/weights.h"
 
 #define STATES ((size_t)30) /* a multiple of LK_TILE */
@@ -85,7 +83,7 @@ static double cost_of(const survey *s, const lk_index_header *header, const lk_c
 {
     const lk_index_shape shape = lk_shape_for(header->width, header->shape.directions, code);
     const double cosine = lk_allowance_for(header->risk / (2 * DECIDING), shape.coordinates).cosine;
-    const size_t steps = sizeof depths / sizeof *depths;
+    const size_t steps = LK_COUNT(depths);
     size_t tightened = 0, scored = 0;
     for (const sampled_row *row = s->rows; row < s->rows + s->row_count; row++)
         for (size_t i = 0; i < STATES * steps; i++) {

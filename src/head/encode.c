@@ -1,4 +1,4 @@
-#include "head/encode.h"
+#include "head/build.h"
 
 /* Stores a bf16 that is not below x, for x >= 0, and returns it. */
 static float put_bf16_up(uint8_t *at, double x)

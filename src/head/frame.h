@@ -34,4 +34,18 @@ void lk_frame_rotate(const lk_frame *frame, double *remainder, double *spare);
 /* For n a multiple of 8, in an order that is the same everywhere. */
 double lk_dot(const double *x, const double *y, size_t n);
 
+/* Room for the roundings of a few dozen float operations, as a share of their operands. */
+#define LK_FLOAT_ROOM 0x1p-19
+
+/* The least float that is not below x. A host may take subnormals for zero, so none is given. */
+static inline float lk_round_up(double x)
+{
+    if (x > FLT_MAX)
+        return INFINITY;
+    if (fabs(x) < FLT_MIN)
+        return x > 0 ? FLT_MIN : 0;
+    const float nearest = lk_to_float(x);
+    return nearest < x ? lk_above(nearest) : nearest;
+}
+
 #endif

@@ -2,7 +2,6 @@
 
 #include "base/hash.h"
 #include "cpu/backend.h"
-#include "head/encode.h"
 
 /* Added to each size that a rounding error is a share of, for what underflows instead. */
 #define TINY 0x1p-90

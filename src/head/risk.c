@@ -1,6 +1,4 @@
-#include "head/risk.h"
-
-#include "base/floats.h"
+#include "head/prepare.h"
 
 /* Rounding errors fall off this many times faster than cosines do. They then add a third to the
  * chance. */

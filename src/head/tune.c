@@ -1,10 +1,9 @@
-#include "head/tune.h"
+#include "head/build.h"
 
 #include <stdlib.h>
 
 #include "base/hash.h"
 #include "cpu/backend.h"
-#include "head/frame.h"
 #include "head/weights.h"
 
 #define MOST_STATES ((size_t)2048)

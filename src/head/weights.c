@@ -104,23 +104,15 @@ lk_status lk_head_fingerprint(const lk_head_weights *weights, uint64_t *out)
     return status;
 }
 
-static uint64_t hash_any_size(const void *bytes, size_t size, uint64_t seed)
-{
-    uint8_t tail[64] = {0};
-    const size_t whole = size - size % sizeof tail;
-    memcpy(tail, (const uint8_t *)bytes + whole, size - whole);
-    seed = lk_hash(bytes, whole, seed);
-    return whole < size ? lk_hash(tail, sizeof tail, seed) : seed;
-}
-
 uint64_t lk_weights_checksum(const lk_head_weights *weights, size_t group)
 {
     const size_t first = group * LK_CHECKED_ROWS;
     const size_t n = lk_least(weights->vocab - first, LK_CHECKED_ROWS);
     const size_t row_size = weights->width * lk_dtype_size(weights->dtype);
-    uint64_t sum = weights->bias ? hash_any_size(weights->bias + first, n * sizeof(float), 0) : 0;
+    uint64_t sum =
+        weights->bias ? lk_hash_any_size(weights->bias + first, n * sizeof(float), 0) : 0;
     for (size_t token = first; token < first + n; token++)
-        sum = hash_any_size(row_of(weights, token), row_size, sum);
+        sum = lk_hash_any_size(row_of(weights, token), row_size, sum);
     return sum;
 }
 

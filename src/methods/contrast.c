@@ -1,24 +1,11 @@
 /* Contrastive decoding and guidance: a weighted sum of two rows, over the first one's plausible
  * tokens. The other row is reduced to a few numbers first, so one workspace serves both. */
-#include "methods/contrast.h"
-
 #include "kernels/open.h"
 #include "methods/rows.h"
 #include "select/cuts.h"
 
 #define LOG_FLT_MIN (-126 * LK_LN2)
 #define LOG_MAX_VOCAB (22 * LK_LN2)
-
-/* It points into itself. `run` is good until the workspace scans another row. */
-typedef struct {
-    lk_view view;
-    lk_run run;
-} scanned;
-
-static lk_status scan(scanned *s, const lk_row *row, lk_workspace *ws, bool valid)
-{
-    return lk_open_run(&s->run, &s->view, row, ws, valid);
-}
 
 static lk_term logprob_term(lk_run *run, double clamp, double weight, lk_scratch scratch)
 {
@@ -80,20 +67,22 @@ static lk_status contrast_logprobs(const lk_row *row, const lk_row *other, lk_wo
                                    double alpha, double other_temperature, const double weights[2],
                                    float *out)
 {
-    scanned p, q;
+    lk_view p_view, q_view;
+    lk_run p, q;
     lk_term terms[2];
-    lk_status status = scan(&q, other, ws, lk_contrast_valid(row, other, alpha, out));
+    lk_status status =
+        lk_open_run(&q, &q_view, other, ws, lk_contrast_valid(row, other, alpha, out));
     if (status != LK_OK)
         return status;
-    lk_run_rescale(&q.run, q.run.best, other_temperature);
-    terms[1] = logprob_term(&q.run, LOG_FLT_MIN, weights[1], ws->scratch);
+    lk_run_rescale(&q, q.best, other_temperature);
+    terms[1] = logprob_term(&q, LOG_FLT_MIN, weights[1], ws->scratch);
 
-    status = scan(&p, row, ws, true);
+    status = lk_open_run(&p, &p_view, row, ws, true);
     if (status != LK_OK)
         return status;
-    terms[0] = logprob_term(&p.run, -FLT_MAX, weights[0], ws->scratch);
-    lk_cut_min_p(&p.run, alpha, ws->scratch);
-    write_row(&p.run, &q.view, terms, out, ws->scratch);
+    terms[0] = logprob_term(&p, -FLT_MAX, weights[0], ws->scratch);
+    lk_cut_min_p(&p, alpha, ws->scratch);
+    write_row(&p, &q_view, terms, out, ws->scratch);
     return LK_OK;
 }
 
@@ -128,35 +117,37 @@ static bool all_reach(const lk_run *run, const lk_view *other, float clamp, lk_s
     return true;
 }
 
-static lk_status scan_plausible(scanned *p, const lk_row *row, lk_workspace *ws, double alpha)
+static lk_status scan_plausible(lk_run *p, lk_view *view, const lk_row *row, lk_workspace *ws,
+                                double alpha)
 {
-    lk_status status = scan(p, row, ws, true);
+    lk_status status = lk_open_run(p, view, row, ws, true);
     if (status == LK_OK)
-        lk_cut_min_p(&p->run, alpha, ws->scratch);
+        lk_cut_min_p(p, alpha, ws->scratch);
     return status;
 }
 
 lk_status lk_contrast_logits(const lk_row *expert, const lk_row *amateur, lk_workspace *ws,
                              double alpha, double beta, float *out)
 {
-    scanned p, q;
+    lk_view p_view, q_view;
+    lk_run p, q;
     bool valid = lk_contrast_valid(expert, amateur, alpha, out) && beta >= 0 && beta <= 1e6;
-    lk_status status = scan(&q, amateur, ws, valid);
+    lk_status status = lk_open_run(&q, &q_view, amateur, ws, valid);
     if (status == LK_OK)
-        status = scan_plausible(&p, expert, ws, alpha);
+        status = scan_plausible(&p, &p_view, expert, ws, alpha);
     if (status != LK_OK)
         return status;
 
     /* The floor on ln Q is the only use for the amateur's normaliser, and is seldom near. */
-    double clamp = q.run.best + LOG_FLT_MIN;
-    if (!all_reach(&p.run, &q.view, lk_to_float(clamp + LOG_MAX_VOCAB + 1), ws->scratch)) {
-        if ((status = scan(&q, amateur, ws, true)) != LK_OK)
+    double clamp = q.best + LOG_FLT_MIN;
+    if (!all_reach(&p, &q_view, lk_to_float(clamp + LOG_MAX_VOCAB + 1), ws->scratch)) {
+        if ((status = lk_open_run(&q, &q_view, amateur, ws, true)) != LK_OK)
             return status;
-        clamp += lk_log_total(lk_run_total(&q.run, ws->scratch));
-        if ((status = scan_plausible(&p, expert, ws, alpha)) != LK_OK)
+        clamp += lk_log_total(lk_run_total(&q, ws->scratch));
+        if ((status = scan_plausible(&p, &p_view, expert, ws, alpha)) != LK_OK)
             return status;
     }
     const lk_term terms[2] = {logit_term(-FLT_MAX, 1 + beta), logit_term(clamp, -beta)};
-    write_row(&p.run, &q.view, terms, out, ws->scratch);
+    write_row(&p, &q_view, terms, out, ws->scratch);
     return LK_OK;
 }

@@ -3,7 +3,6 @@
  * The divergence is H(M) - (H(P) + H(Q)) / 2 with M = (P + Q) / 2. The rows' own entropies come
  * from their logits, so a token costs one log. */
 #include "kernels/open.h"
-#include "methods/contrast.h"
 #include "methods/rows.h"
 #include "select/sums.h"
 
@@ -96,11 +95,11 @@ lk_status lk_dola(const lk_row *final_layer, const lk_row *early_layers, size_t 
     reference p = {.sleef = lk_active_sleef()};
     if (!p.sleef)
         return LK_ERR_UNSUPPORTED;
-    lk_status status = early_layers && n > 0
+    lk_status status = early_layers && n > 0 && ws
                            ? check_layers(final_layer, early_layers, n, alpha, out)
                            : LK_ERR_ARGUMENT;
-    if (status != LK_OK || !ws)
-        return ws ? status : LK_ERR_ARGUMENT;
+    if (status != LK_OK)
+        return status;
     lk_workspace inner = *ws;
     status = read_final(&p, final_layer, &inner);
     if (status != LK_OK)

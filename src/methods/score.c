@@ -1,8 +1,7 @@
 /* The logprobs and ranks of named tokens. */
-#include "methods/score.h"
-
 #include "base/scores.h"
 #include "cpu/backend.h"
+#include "step/step.h"
 
 /* Up to this many tokens are ranked by counting. Sorting a row costs about as many counts. */
 #define MOST_COUNTED ((size_t)256)
@@ -195,26 +194,5 @@ lk_status lk_score(lk_sampler *s, const lk_row *row, lk_workspace *ws, const lk_
         scores->top_ids[i] = -1;
         scores->top_logprobs[i] = -INFINITY;
     }
-    return status;
-}
-
-lk_status lk_score_chosen(lk_step *step, int32_t token, lk_logprobs *logprobs)
-{
-    uint32_t rank = 0;
-    const lk_scores scores = {.mode = logprobs->mode,
-                              .ids = &token,
-                              .n = 1,
-                              .logprobs = &logprobs->logprob,
-                              .ranks = &rank,
-                              .top_n = logprobs->top_n,
-                              .top_ids = logprobs->top_ids,
-                              .top_logprobs = logprobs->top_logprobs};
-    const lk_scratch scratch = step->ws->scratch;
-    lk_status status = scores.mode == LK_LOGPROBS_RAW ? lk_step_switch_to_raw(step) : LK_OK;
-    if (status == LK_OK)
-        status = score_run(&step->run, &step->rest, &scores, &logprobs->top_count, scratch);
-    /* A raw +inf that a ban hides leaves the chosen token no probability: it follows them all. */
-    if (status == LK_OK)
-        logprobs->rank = rank ? rank : lk_run_count(&step->run, scratch) + 1;
     return status;
 }

@@ -2,10 +2,50 @@
  * it was made under. */
 #include "base/assert.h"
 #include "base/sized.h"
-#include "methods/residual.h"
-#include "methods/score.h"
+#include "cpu/backend.h"
+#include "methods/rows.h"
+#include "select/draw.h"
+#include "step/step.h"
 
 #include <logitkit/methods.h>
+
+typedef struct {
+    const lk_run *q;
+    float ratio; /* turns Q's weights into P's */
+} difference;
+
+static void subtract_run(const void *context, const lk_span *span, float *e, lk_scratch scratch)
+{
+    const difference *d = context;
+    float *others = lk_take(&scratch, span->n);
+    lk_read_run_beside(d->q, span, others);
+    d->q->kernels->weigh(others, span->n, &d->q->scale, others);
+    lk_active_methods()->mix(e, others, span->n, 1, -d->ratio, e);
+}
+
+static void subtract_token(const void *context, const lk_span *span, float *e, lk_scratch scratch)
+{
+    const int32_t token = *(const int32_t *)context;
+    (void)scratch;
+    size_t place =
+        span->tags ? lk_find_id(span->tags, span->n, token) : (size_t)token - (size_t)span->first;
+    if (place < span->n)
+        e[place] = 0;
+}
+
+/* Draws from the residual max(P - Q, 0), or from P if that is empty. The residual is 0 outside P's
+ * survivors, so only those are visited. A NULL `q` has all its probability on `drafted`. */
+static int32_t draw_residual(lk_run *p, lk_run *q, int32_t drafted, double u, lk_scratch scratch)
+{
+    int32_t token;
+    if (q) {
+        double ratio = (double)lk_run_total(p, scratch) / (double)lk_run_total(q, scratch);
+        token = lk_run_draw_reweighed(p, subtract_run, &(difference){q, (float)ratio}, u, scratch);
+    } else {
+        token = lk_run_draw_reweighed(p, subtract_token, &drafted, u, scratch);
+    }
+    return token < 0 ? lk_run_draw(p, u, scratch) : token;
+}
 
 typedef struct {
     lk_sampler *target;
@@ -41,8 +81,8 @@ static lk_status test_token(const verifier *v, lk_step *p, size_t i, int32_t *to
         *accepted = u * probability_of(&q, *token) < wanted;
     }
     if (!*accepted)
-        *token = lk_draw_residual(&p->run, draft->rows ? &q.run : NULL, *token,
-                                  lk_uniform(v->target, LK_FOR_RESIDUAL), p->ws->scratch);
+        *token = draw_residual(&p->run, draft->rows ? &q.run : NULL, *token,
+                               lk_uniform(v->target, LK_FOR_RESIDUAL), p->ws->scratch);
     return LK_OK;
 }
 
@@ -66,10 +106,10 @@ static lk_status verify_position(const verifier *v, size_t i, int32_t *token, bo
         status = test_token(v, &p, i, token, accepted);
     if (status != LK_OK)
         return status;
-    lk_learning_note(v->target, &p.run, *token, p.ws->scratch);
+    v->target->state.learnt.drawn = lk_feedback_of(v->target, &p.run, *token, p.ws->scratch);
     *accepted = *accepted && !(v->draft->ends_at_stop &&
                                lk_set_has(&v->target->lists[LK_LIST_STOP_TOKENS], *token));
-    return logprobs ? lk_score_chosen(&p, *token, logprobs) : LK_OK;
+    return logprobs ? lk_step_logprobs(&p, *token, logprobs) : LK_OK;
 }
 
 /* The draft's sampler as it came, for taking back what was rewound. */

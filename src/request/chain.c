@@ -1,8 +1,4 @@
-#include "request/chain.h"
-
-#include "sampler/sampler.h"
-
-#define COUNT(array) (sizeof(array) / sizeof *(array))
+#include "request/reading.h"
 
 enum { EDIT = -1, LAST = -2 }; /* what has no place in the order */
 enum { PENALTIES, DRY };
@@ -46,10 +42,10 @@ static bool spells(const char *given, const char *name)
 
 static const chain_link *link_at(const lk_field *samplers, size_t place)
 {
-    for (const chain_link *each = links; each < links + COUNT(links); each++) {
+    for (const chain_link *each = links; each < links + LK_COUNT(links); each++) {
         if (samplers->text && samplers->text[place] == each->letter)
             return each;
-        for (size_t i = 0; !samplers->text && i < COUNT(each->names) && each->names[i]; i++)
+        for (size_t i = 0; !samplers->text && i < LK_COUNT(each->names) && each->names[i]; i++)
             if (samplers->words[place] && spells(samplers->words[place], each->names[i]))
                 return each;
     }
@@ -92,7 +88,7 @@ lk_status lk_chain_apply(lk_sampler *s, const lk_field *samplers, lk_param_set k
             "top_k (k), typ_p (y), top_p (p), min_p (m), xtc (x), temperature (t), adaptive_p (a)";
     if (!samplers->text && !samplers->words)
         return LK_ERR_ARGUMENT;
-    bool listed[COUNT(links)] = {false};
+    bool listed[LK_COUNT(links)] = {false};
     lk_stage order[LK_STAGES];
     size_t ordered = 0;
     const chain_link *latest = links; /* of those that are on, by their place in the table */
@@ -115,7 +111,7 @@ lk_status lk_chain_apply(lk_sampler *s, const lk_field *samplers, lk_param_set k
         }
         listed[each - links] = true;
     }
-    for (size_t i = 0; i < COUNT(links); i++)
+    for (size_t i = 0; i < LK_COUNT(links); i++)
         if (!listed[i])
             turn_off(s, &links[i], kept);
     return lk_sampler_set_order(s, order, kept ? complete(s, order, ordered) : ordered);

@@ -1,4 +1,4 @@
-#include "request/choice.h"
+#include "request/reading.h"
 
 /* llama-server reads these values as "use the server's default". */
 static bool asks_for_default(const lk_field *field)

@@ -1,13 +1,6 @@
 /* The one table of other engines' names. Of two names for one setting, the earlier counts.
  * A test holds docs/reference/requests.md to it. */
-#include "request/fields.h"
-
-#include "base/compiler.h"
-
-#include <math.h>
-#include <string.h>
-
-#define COUNT(array) (sizeof(array) / sizeof *(array))
+#include "request/reading.h"
 
 #define ALL (LK_OPENAI | LK_VLLM | LK_LLAMAS)
 #define ANY -INFINITY, INFINITY
@@ -99,12 +92,12 @@ static const lk_field_info fields[] = {
     LACKING("penalty_alpha", 0, 0),
     LACKING("num_beams", 0, 1),
 };
-_Static_assert(COUNT(fields) <= LK_MAX_FIELDS, "raise LK_MAX_FIELDS");
+_Static_assert(LK_COUNT(fields) <= LK_MAX_FIELDS, "raise LK_MAX_FIELDS");
 
 const char *lk_engine_name(size_t index)
 {
     static const char *const names[] = {"openai", "vllm", "llama.cpp", "ollama"};
-    return index < COUNT(names) ? names[index] : NULL;
+    return index < LK_COUNT(names) ? names[index] : NULL;
 }
 
 uint32_t lk_engine_find(const char *name)
@@ -117,14 +110,14 @@ uint32_t lk_engine_find(const char *name)
 
 const lk_field_info *lk_field_describe(size_t index)
 {
-    return index < COUNT(fields) ? &fields[index] : NULL;
+    return index < LK_COUNT(fields) ? &fields[index] : NULL;
 }
 
 const lk_field_info *lk_field_find(const char *engine, const char *name)
 {
     const uint32_t bit = lk_engine_find(engine);
     const lk_field_info *found = NULL;
-    for (size_t i = 0; bit && name && i < COUNT(fields); i++)
+    for (size_t i = 0; bit && name && i < LK_COUNT(fields); i++)
         if (strcmp(name, fields[i].name) == 0 && (!found || fields[i].engines & bit))
             found = &fields[i];
     return found;

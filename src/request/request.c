@@ -1,9 +1,6 @@
 /* A request is worked out on a sampler of its own, so that a refusal changes nothing. */
 #include "base/sized.h"
-#include "request/chain.h"
-#include "request/choice.h"
-
-#define COUNT(array) (sizeof(array) / sizeof *(array))
+#include "request/reading.h"
 
 /* Parameters that only tune a stage. Clients send every field, often as 0, and an engine does not
  * look at these while that stage is off. */
@@ -88,7 +85,7 @@ static lk_status read_number(reading *r, lk_param param)
     r->rule = lk_param_describe(param)->range;
     lk_status status =
         lk_sampler_set(r->staged, param, info ? as_read(r, info, param, value) : value);
-    for (size_t i = 0; i < COUNT(tunings) && isfinite(value) && status == LK_ERR_ARGUMENT; i++) {
+    for (size_t i = 0; i < LK_COUNT(tunings) && isfinite(value) && status == LK_ERR_ARGUMENT; i++) {
         if (tunings[i].param == param) {
             r->doubted |= LK_ONLY(param);
             return LK_OK;
@@ -100,7 +97,7 @@ static lk_status read_number(reading *r, lk_param param)
 /* Once it is known which stages are on. */
 static lk_status refuse_doubted(reading *r)
 {
-    for (size_t i = 0; i < COUNT(tunings); i++) {
+    for (size_t i = 0; i < LK_COUNT(tunings); i++) {
         const lk_param param = tunings[i].param;
         if (r->doubted & LK_ONLY(param) && lk_param_of(r->staged, tunings[i].stage_switch) != 0) {
             r->refused = r->chosen[param].field->name;
@@ -154,7 +151,7 @@ static lk_status read_chain(reading *r)
 static void drop_foreign_overriders(reading *r)
 {
     double *params = r->staged->state.params;
-    for (size_t i = 0; i < COUNT(overriders); i++) {
+    for (size_t i = 0; i < LK_COUNT(overriders); i++) {
         const lk_param param = overriders[i].param;
         if (r->chosen[param].own || (params[param] == 0) != overriders[i].at_zero)
             continue;

@@ -10,9 +10,10 @@ lk_feedback lk_feedback_of(const lk_sampler *s, lk_run *run, int32_t token, lk_s
     return (lk_feedback){.token = -1};
 }
 
-void lk_learning_note(lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch)
+void lk_record_draw(lk_sampler *s, lk_feedback feedback)
 {
-    s->state.learnt.drawn = lk_feedback_of(s, run, token, scratch);
+    s->state.learnt.drawn = feedback;
+    s->state.draws++;
 }
 
 static void learn(lk_sampler *s, int log, size_t position, double value)

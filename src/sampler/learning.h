@@ -64,8 +64,8 @@ void lk_reasoning_reread(lk_sampler *s);
 /* Of one of a step's survivors. */
 lk_feedback lk_feedback_of(const lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch);
 
-/* A survivor was chosen. */
-void lk_learning_note(lk_sampler *s, lk_run *run, int32_t token, lk_scratch scratch);
+/* Keeps a drawn token's feedback until it is accepted, and uses up the draw's random number. */
+void lk_record_draw(lk_sampler *s, lk_feedback feedback);
 
 /* The history has grown by n tokens. */
 void lk_learning_append(lk_sampler *s, size_t n, bool as_prompt);

@@ -2,8 +2,6 @@
 #include "base/assert.h"
 #include "sampler/sampler.h"
 
-#define COUNT(array) (sizeof(array) / sizeof *(array))
-
 static const struct {
     const char *name;
     double window, frequency_counts_prompt;
@@ -33,9 +31,10 @@ static const struct {
 
 const char *lk_preset_name(size_t index)
 {
-    if (index < COUNT(engines))
+    if (index < LK_COUNT(engines))
         return engines[index].name;
-    return index - COUNT(engines) < COUNT(tasks) ? tasks[index - COUNT(engines)].name : NULL;
+    return index - LK_COUNT(engines) < LK_COUNT(tasks) ? tasks[index - LK_COUNT(engines)].name
+                                                       : NULL;
 }
 
 static void apply_engine_preset(lk_sampler *s, size_t engine)
@@ -60,10 +59,10 @@ lk_status lk_sampler_preset(lk_sampler *s, const char *name)
     for (size_t index = 0; s && name && lk_preset_name(index); index++) {
         if (strcmp(name, lk_preset_name(index)) != 0)
             continue;
-        if (index < COUNT(engines))
+        if (index < LK_COUNT(engines))
             apply_engine_preset(s, index);
         else
-            apply_task_preset(s, index - COUNT(engines));
+            apply_task_preset(s, index - LK_COUNT(engines));
         return lk_settings_apply(s);
     }
     return LK_ERR_ARGUMENT;

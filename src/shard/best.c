@@ -10,20 +10,18 @@ typedef struct {
     float drawn; /* the raw logit of the token that was drawn, from the rank that has it */
 } best_offer;
 
-static size_t offer_size(size_t tokens)
-{
-    return sizeof(best_offer) + tokens * (sizeof(float) + sizeof(int32_t));
-}
+#define BYTES_A_TOKEN (sizeof(float) + sizeof(int32_t))
 
 bool lk_best_fit(const lk_shard *row, size_t n)
 {
     const size_t vocab = row->s->vocab;
-    return n <= lk_listed_limit(vocab) && offer_size(n) <= lk_answer_limit(vocab, row->processes);
+    return n <= lk_listed_limit(vocab) &&
+           sizeof(best_offer) + n * BYTES_A_TOKEN <= lk_answer_limit(vocab, row->processes);
 }
 
 static size_t best_size(const lk_shard *row)
 {
-    return offer_size((size_t)row->question.number);
+    return (size_t)row->question.number * BYTES_A_TOKEN;
 }
 
 static void write_best(lk_shard *row, uint8_t *answer)
@@ -47,20 +45,13 @@ static void write_best(lk_shard *row, uint8_t *answer)
     memcpy(answer, &offer, sizeof offer);
 }
 
-static best_offer offer_of(lk_answers answers, size_t process)
-{
-    best_offer offer;
-    memcpy(&offer, lk_answer_of(answers, process), sizeof offer);
-    return offer;
-}
-
 /* A NaN anywhere is the row's. A +inf anywhere silences the slices that have none. */
 static bool combine_scans(lk_shard *row, lk_answers answers)
 {
     row->row_status = LK_ERR_EMPTY;
     row->forced = false;
     for (size_t process = 0; process < row->processes; process++) {
-        const best_offer offer = offer_of(answers, process);
+        const best_offer offer = LK_ANSWER_OF(best_offer, answers, process);
         const bool failed = offer.scanned == LK_ERR_NAN || offer.scanned == LK_ERR_EMPTY;
         if (failed ? offer.n || offer.forced : offer.scanned != LK_OK || !offer.n)
             return false;
@@ -117,7 +108,7 @@ static bool read_best(lk_shard *row, lk_answers answers)
     row->sure = LK_RANK_BOTTOM;
     for (size_t process = 0; process < row->processes; process++) {
         const lk_peer *peer = &row->room.peers[process];
-        const best_offer offer = offer_of(answers, process);
+        const best_offer offer = LK_ANSWER_OF(best_offer, answers, process);
         const bool counts = offer.n && (offer.forced != 0) == row->forced;
         if (row->is_raw && lk_peer_has(peer, row->drawn.id))
             row->drawn.logit = counts ? offer.drawn : -INFINITY;
@@ -134,7 +125,7 @@ static bool read_best(lk_shard *row, lk_answers answers)
     return true;
 }
 
-const lk_question_kind lk_ask_best = {best_size, write_best, read_best};
+const lk_question_kind lk_ask_best = {sizeof(best_offer), best_size, write_best, read_best};
 
 /* ---- The opening. Its size is fixed, as the ranks may yet differ in anything. ---- */
 
@@ -146,14 +137,6 @@ typedef struct {
     uint32_t status, dtype;
 } opening;
 
-static uint64_t digest_words(uint64_t digest, const void *words, size_t n)
-{
-    const size_t size = n * sizeof(uint32_t), bulk = size - size % 64;
-    uint8_t tail[64] = {0};
-    memcpy(tail, (const uint8_t *)words + bulk, size - bulk);
-    return lk_hash(tail, sizeof tail, lk_hash(words, bulk, digest + n));
-}
-
 /* Of everything but the logits that the row's course depends on. */
 static uint64_t digest_call(const lk_shard *row)
 {
@@ -162,16 +145,11 @@ static uint64_t digest_call(const lk_shard *row)
     uint64_t digest = lk_mix(lk_sampler_digest(row->s) + row->accept);
     if (logprobs)
         digest = lk_mix(lk_mix(digest + 1 + logprobs->mode) + lk_least(logprobs->top_n, s->vocab));
+    const size_t words = lk_least(row->slice.allowed_words, lk_words(s->vocab));
     if (row->slice.allowed)
-        digest = digest_words(digest, row->slice.allowed,
-                              lk_least(row->slice.allowed_words, lk_words(s->vocab)));
-    return s->state.dense_bias ? digest_words(digest, s->state.dense_bias, s->vocab) : digest;
-}
-
-static size_t opening_size(const lk_shard *row)
-{
-    (void)row;
-    return sizeof(opening) + offer_size(LK_OPENING_TOKENS);
+        digest = lk_hash_any_size(row->slice.allowed, words * sizeof(uint32_t), digest + words);
+    const float *bias = s->state.dense_bias;
+    return bias ? lk_hash_any_size(bias, s->vocab * sizeof *bias, digest) : digest;
 }
 
 static void write_opening(lk_shard *row, uint8_t *answer)
@@ -185,20 +163,13 @@ static void write_opening(lk_shard *row, uint8_t *answer)
     memcpy(answer, &own, sizeof own);
 }
 
-static opening opening_of(lk_answers answers, size_t process)
-{
-    opening theirs;
-    memcpy(&theirs, lk_answer_of(answers, process), sizeof theirs);
-    return theirs;
-}
-
 /* Whether the ranks have one call, and slices that make one row. */
 static bool openings_agree(lk_shard *row, lk_answers answers)
 {
     uint64_t covered = 0;
     for (size_t process = 0; process < row->processes; process++) {
-        const opening theirs = opening_of(answers, process);
-        if (theirs.digest != opening_of(answers, 0).digest ||
+        const opening theirs = LK_ANSWER_OF(opening, answers, process);
+        if (theirs.digest != LK_ANSWER_OF(opening, answers, 0).digest ||
             theirs.start != (theirs.length ? covered : 0))
             return false;
         covered += theirs.length;
@@ -213,7 +184,7 @@ static bool read_opening(lk_shard *row, lk_answers answers)
     const bool is_ready = row->status == LK_OK;
     row->status = LK_OK;
     for (size_t process = 0; process < row->processes; process++) {
-        const opening theirs = opening_of(answers, process);
+        const opening theirs = LK_ANSWER_OF(opening, answers, process);
         if (!lk_status_known(theirs.status) || theirs.dtype > LK_BF16)
             return false;
         if (row->status == LK_OK)
@@ -232,4 +203,6 @@ static bool read_opening(lk_shard *row, lk_answers answers)
            read_best(row, (lk_answers){answers.first + sizeof(opening), answers.stride});
 }
 
-const lk_question_kind lk_ask_opening = {opening_size, write_opening, read_opening};
+const lk_question_kind lk_ask_opening = {sizeof(opening) + sizeof(best_offer) +
+                                             LK_OPENING_TOKENS * BYTES_A_TOKEN,
+                                         NULL, write_opening, read_opening};

@@ -106,7 +106,7 @@ static lk_swept sweep_slice(const lk_shard *row, lk_bracket bracket, lk_run *run
 
 static size_t bracket_size(const lk_shard *row)
 {
-    return sizeof(bracket_sums) + ties_allowed(row) * sizeof(tie);
+    return ties_allowed(row) * sizeof(tie);
 }
 
 static void write_bracket(lk_shard *row, uint8_t *answer)
@@ -138,13 +138,6 @@ static void write_bracket(lk_shard *row, uint8_t *answer)
 
 /* ---- Reading ---- */
 
-static bracket_sums bracket_sums_of(lk_answers answers, size_t process)
-{
-    bracket_sums sums;
-    memcpy(&sums, lk_answer_of(answers, process), sizeof sums);
-    return sums;
-}
-
 static tie tie_of(lk_answers answers, size_t process, size_t index)
 {
     tie found;
@@ -161,7 +154,7 @@ static uint64_t weight_at(const lk_shard *row, float logit)
 /* Checks a rank's ties or bins, and adds them to the histogram. */
 static bool add_answer(const lk_shard *row, lk_answers answers, size_t process, histogram *bins)
 {
-    const bracket_sums sums = bracket_sums_of(answers, process);
+    const bracket_sums sums = LK_ANSWER_OF(bracket_sums, answers, process);
     const lk_bracket tried = row->nucleus.tried;
     if (sums.above > sums.total || sums.within > sums.total - sums.above)
         return false;
@@ -227,7 +220,7 @@ static bool cross_ties(lk_shard *row, lk_answers answers, uint64_t missing)
     lk_scratch scratch = row->step.ws->scratch;
     lk_list order = lk_take_list(&scratch, row->s->vocab); /* with places for ids */
     for (size_t process = 0; process < row->processes; process++) {
-        const bracket_sums sums = bracket_sums_of(answers, process);
+        const bracket_sums sums = LK_ANSWER_OF(bracket_sums, answers, process);
         peers[process].weight = sums.above;
         for (size_t i = 0; i < sums.ties; i++) {
             order.logits[order.n] = tie_of(answers, process, i).logit;
@@ -260,7 +253,7 @@ static bool read_bracket(lk_shard *row, lk_answers answers)
     uint64_t above = 0, within = 0;
     bool binned = false;
     for (size_t process = 0; process < row->processes; process++) {
-        const bracket_sums theirs = bracket_sums_of(answers, process);
+        const bracket_sums theirs = LK_ANSWER_OF(bracket_sums, answers, process);
         if (!add_answer(row, answers, process, &bins))
             return false;
         row->room.peers[process].weight = theirs.total;
@@ -295,4 +288,5 @@ static bool read_bracket(lk_shard *row, lk_answers answers)
     return true;
 }
 
-const lk_question_kind lk_ask_bracket = {bracket_size, write_bracket, read_bracket};
+const lk_question_kind lk_ask_bracket = {sizeof(bracket_sums), bracket_size, write_bracket,
+                                         read_bracket};

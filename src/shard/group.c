@@ -12,7 +12,7 @@
 
 /* Raise it when an answer or a row's course changes. Other releases can be told apart only while
  * the header and the first round's size stay as they are. */
-#define ROUNDS_VERSION 1
+#define ROUNDS_VERSION 2
 
 typedef struct {
     uint32_t magic;
@@ -36,7 +36,7 @@ struct lk_group {
  * size. It has room for one row's opening, so several rows open in a round of their own. */
 static size_t first_round_size(void)
 {
-    return sizeof(round_header) + lk_ask_opening.size(NULL);
+    return sizeof(round_header) + lk_ask_opening.size;
 }
 
 /* ---- Memory ---- */
@@ -145,7 +145,8 @@ typedef struct {
 
 static size_t answer_size(const lk_shard *row)
 {
-    return row->question.kind ? row->question.kind->size(row) : 0;
+    const lk_question_kind *kind = row->question.kind;
+    return kind ? kind->size + (kind->extra_size ? kind->extra_size(row) : 0) : 0;
 }
 
 static uint64_t digest_place(uint64_t digest, lk_rank place)
@@ -184,12 +185,10 @@ static uint32_t digest_round(const shard_call *call, size_t answering)
 static lk_status read_headers(const shard_call *call, lk_answers messages)
 {
     lk_status status = LK_OK;
-    round_header first;
-    memcpy(&first, messages.first, sizeof first);
+    const round_header first = LK_ANSWER_OF(round_header, messages, 0);
     bool alike = true;
     for (size_t process = 0; process < call->group->processes; process++) {
-        round_header theirs;
-        memcpy(&theirs, lk_answer_of(messages, process), sizeof theirs);
+        const round_header theirs = LK_ANSWER_OF(round_header, messages, process);
         if (theirs.magic != ROUND_MAGIC || theirs.round != (uint16_t)call->round ||
             !lk_status_known(theirs.status))
             return LK_ERR_DAMAGED;

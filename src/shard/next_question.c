@@ -130,13 +130,8 @@ static void conclude(lk_shard *row, lk_status status)
     row->decided = true;
     /* A caller's stage may give each rank another result, and the watermark's key is not sent. */
     row->in_doubt = s->custom_count || s->state.watermark.choose;
-    if (status != LK_OK)
-        return;
-    const lk_learnt before = s->state.learnt;
-    row->drawn.id = lk_step_sample(&row->step);
-    row->learnt = s->state.learnt;
-    s->state.learnt = before;
-    s->state.draws--;
+    if (status == LK_OK)
+        row->drawn.id = lk_step_draw(&row->step, &row->feedback);
 }
 
 static void ask_for_survivors(lk_shard *row)
@@ -318,7 +313,6 @@ lk_status lk_shard_commit(lk_shard *row)
         status = write_shared_logprobs(row);
     if (status != LK_OK)
         return status;
-    row->s->state.learnt = row->learnt;
-    row->s->state.draws++;
+    lk_record_draw(row->s, row->feedback);
     return row->accept ? lk_sampler_accept(row->s, row->drawn.id) : LK_OK;
 }

@@ -36,9 +36,14 @@ static inline const uint8_t *lk_answer_of(lk_answers answers, size_t process)
     return answers.first + process * answers.stride;
 }
 
+/* A copy of the `type` that a process's answer starts with. */
+#define LK_ANSWER_OF(type, answers, process) \
+    (*(type *)memcpy(&(type){0}, lk_answer_of(answers, process), sizeof(type)))
+
 /* Answers are in the host's byte order, and their size is a multiple of 4. */
 typedef struct {
-    size_t (*size)(const lk_shard *row);
+    size_t size;
+    size_t (*extra_size)(const lk_shard *row);       /* of a part that varies; or NULL */
     void (*write)(lk_shard *row, uint8_t *answer);   /* over zeros */
     bool (*read)(lk_shard *row, lk_answers answers); /* false if no rank could have sent one */
 } lk_question_kind;
@@ -126,7 +131,7 @@ struct lk_shard {
     bool decided;
     bool in_doubt; /* it rests on what the opening could not compare */
     lk_rank drawn;
-    lk_learnt learnt;
+    lk_feedback feedback;
     const lk_shared_sums *drawn_sums; /* for logprobs that the step cannot give alone; or NULL */
 };
 
@@ -149,7 +154,7 @@ static inline bool lk_peer_has(const lk_peer *peer, int32_t id)
 /* Any status that a peer reports must be one of ours. */
 static inline bool lk_status_known(uint32_t status)
 {
-    return status <= LK_ERR_DISAGREE;
+    return status <= LK_ERR_FILE;
 }
 
 /* ---- slice.c ---- */

@@ -136,4 +136,4 @@ static bool read_logits(lk_shard *row, lk_answers answers)
     return true;
 }
 
-const lk_question_kind lk_ask_logits = {logits_size, write_logits, read_logits};
+const lk_question_kind lk_ask_logits = {0, logits_size, write_logits, read_logits};

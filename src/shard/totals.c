@@ -22,12 +22,6 @@ typedef struct {
     uint64_t weight, count;
 } slice_sums;
 
-static size_t sums_size(const lk_shard *row)
-{
-    (void)row;
-    return sizeof(slice_sums);
-}
-
 static void write_sums(lk_shard *row, uint8_t *answer)
 {
     if (row->has_no_tokens)
@@ -44,8 +38,7 @@ static bool read_sums(lk_shard *row, lk_answers answers)
 {
     size_t count = 0, greatest_part = 0;
     for (size_t process = 0; process < row->processes; process++) {
-        slice_sums theirs;
-        memcpy(&theirs, lk_answer_of(answers, process), sizeof theirs);
+        const slice_sums theirs = LK_ANSWER_OF(slice_sums, answers, process);
         if (theirs.count > lk_peer_length(&row->room.peers[process]))
             return false;
         row->room.peers[process].weight = theirs.weight;
@@ -60,15 +53,9 @@ static bool read_sums(lk_shard *row, lk_answers answers)
     return sums != NULL;
 }
 
-const lk_question_kind lk_ask_sums = {sums_size, write_sums, read_sums};
+const lk_question_kind lk_ask_sums = {sizeof(slice_sums), NULL, write_sums, read_sums};
 
 /* ---- The token ---- */
-
-static size_t token_size(const lk_shard *row)
-{
-    (void)row;
-    return sizeof(lk_rank);
-}
 
 static void write_token(lk_shard *row, uint8_t *answer)
 {
@@ -85,15 +72,15 @@ static void write_token(lk_shard *row, uint8_t *answer)
 static bool read_token(lk_shard *row, lk_answers answers)
 {
     const lk_question *asked = &row->question;
-    memcpy(&row->drawn, lk_answer_of(answers, asked->process), sizeof row->drawn);
-    row->learnt = row->s->state.learnt;
-    row->learnt.drawn.token = -1; /* a sampler that learns holds its survivors, and draws alone */
+    row->drawn = LK_ANSWER_OF(lk_rank, answers, asked->process);
+
+    row->feedback.token = -1; /* a sampler that learns holds its survivors, and draws alone */
     row->decided = true;
     return lk_peer_has(&row->room.peers[asked->process], row->drawn.id) &&
            lk_rank_within(row->drawn, (lk_rank){row->step.whole.best, 0}, asked->last);
 }
 
-const lk_question_kind lk_ask_token = {token_size, write_token, read_token};
+const lk_question_kind lk_ask_token = {sizeof(lk_rank), NULL, write_token, read_token};
 
 /* ---- The result ---- */
 
@@ -103,19 +90,13 @@ typedef struct {
     uint64_t outcome; /* the bits of what accepting it would teach */
 } step_result;
 
-static size_t result_size(const lk_shard *row)
-{
-    (void)row;
-    return sizeof(step_result);
-}
-
 static void write_result(lk_shard *row, uint8_t *answer)
 {
     step_result own = {.status = lk_status_known(row->status) ? row->status : LK_ERR_CALLBACK};
     if (row->status == LK_OK)
         own.token = row->drawn.id;
-    if (row->status == LK_OK && row->learnt.drawn.token >= 0)
-        memcpy(&own.outcome, &row->learnt.drawn.outcome, sizeof own.outcome);
+    if (row->status == LK_OK && row->feedback.token >= 0)
+        memcpy(&own.outcome, &row->feedback.outcome, sizeof own.outcome);
     memcpy(answer, &own, sizeof own);
 }
 
@@ -126,8 +107,7 @@ static bool read_result(lk_shard *row, lk_answers answers)
     row->in_doubt = false;
     row->status = LK_OK;
     for (size_t process = 0; process < row->processes; process++) {
-        step_result theirs;
-        memcpy(&theirs, lk_answer_of(answers, process), sizeof theirs);
+        const step_result theirs = LK_ANSWER_OF(step_result, answers, process);
         if (!lk_status_known(theirs.status))
             return false;
         if (row->status == LK_OK)
@@ -139,4 +119,4 @@ static bool read_result(lk_shard *row, lk_answers answers)
     return has_token || row->status != LK_OK;
 }
 
-const lk_question_kind lk_ask_result = {result_size, write_result, read_result};
+const lk_question_kind lk_ask_result = {sizeof(step_result), NULL, write_result, read_result};

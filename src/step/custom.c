@@ -45,10 +45,8 @@ static lk_status call(const lk_step *step, lk_custom *stage, const lk_list *list
 static lk_status run_custom(lk_step *step, lk_custom *stage, lk_scratch scratch)
 {
     lk_run *run = &step->run;
-    if (stage->top_k && lk_rest_may_matter(&step->rest, run))
-        lk_rest_cut_top_k(&step->rest, run, stage->top_k, scratch);
-    else if (stage->top_k)
-        lk_cut_top_k(run, stage->top_k, scratch);
+    if (stage->top_k)
+        lk_step_top_k(step, stage->top_k, scratch);
     if (lk_rest_may_matter(&step->rest, run))
         return LK_ERR_INCOMPLETE;
 

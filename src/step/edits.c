@@ -327,18 +327,17 @@ static const edit edits[] = {
 };
 /* clang-format on */
 
-#define EDITS (sizeof edits / sizeof *edits)
-
 void lk_step_edit(lk_step *step, lk_scratch scratch)
 {
     LK_ASSERT(!step->in_list || (step->options.origin == 0 && !step->options.observer));
     bool unreported = false;
-    for (size_t i = 0; i < EDITS; i++) {
+    for (size_t i = 0; i < LK_COUNT(edits); i++) {
         const effect now = edits[i].effect(step);
         if (now != OFF)
             edits[i].run((lk_editor){step, step->s, scratch, .may_raise = now == MAY_RAISE});
         unreported |= now != OFF && step->options.observer;
-        if (unreported && (i + 1 == EDITS || strcmp(edits[i].name, edits[i + 1].name) != 0)) {
+        if (unreported &&
+            (i + 1 == LK_COUNT(edits) || strcmp(edits[i].name, edits[i + 1].name) != 0)) {
             lk_step_report(step, edits[i].kind, edits[i].name, scratch);
             unreported = false;
         }
@@ -347,7 +346,7 @@ void lk_step_edit(lk_step *step, lk_scratch scratch)
 
 bool lk_step_edits_may_raise(const lk_step *step)
 {
-    for (size_t i = 0; i < EDITS; i++)
+    for (size_t i = 0; i < LK_COUNT(edits); i++)
         if (edits[i].effect(step) == MAY_RAISE)
             return true;
     return false;
@@ -355,7 +354,7 @@ bool lk_step_edits_may_raise(const lk_step *step)
 
 float lk_step_edited_bound(lk_step *step, const lk_list *listed, float bound, lk_scratch scratch)
 {
-    for (size_t i = 0; i < EDITS; i++)
+    for (size_t i = 0; i < LK_COUNT(edits); i++)
         if (edits[i].effect(step) == MAY_RAISE)
             edits[i].run((lk_editor){step, step->s, scratch, true, &bound, listed});
     return bound;

@@ -158,15 +158,13 @@ lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspace *ws,
     if (status != LK_OK)
         return status;
 
-    /* A row may settle the token and not its logprobs. The draw is then taken back. */
-    const lk_learnt learnt = s->state.learnt;
-    int32_t drawn = lk_step_sample(&step);
+    /* A sparse row may settle the token and not its logprobs, which must then change nothing. */
+    lk_feedback feedback;
+    const int32_t drawn = lk_step_draw(&step, &feedback);
     status = lk_step_logprobs(&step, drawn, logprobs);
     if (status == LK_OK) {
         *token = drawn;
-    } else {
-        s->state.learnt = learnt;
-        s->state.draws--;
+        lk_record_draw(s, feedback);
     }
     return status;
 }

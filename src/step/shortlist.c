@@ -59,7 +59,7 @@ bool lk_step_shortlist(lk_step *step, lk_status *status, lk_scratch scratch)
 {
     static lk_provider *const providers[] = {lk_provide_sparse, lk_provide_masked, lk_provide_dense,
                                              lk_provide_scored};
-    for (size_t i = 0; i < sizeof providers / sizeof *providers; i++)
+    for (size_t i = 0; i < LK_COUNT(providers); i++)
         if (settle_with(providers[i], step, status, scratch))
             return true;
     return false;

@@ -21,15 +21,19 @@ static bool in_doubt(const lk_step *step)
     return lk_rest_may_matter(&step->rest, &step->run);
 }
 
-/* ---- Each stage returns false if it needs tokens that the step does not hold. ---- */
-
-static bool top_k(lk_step *step, double value, lk_scratch scratch)
+void lk_step_top_k(lk_step *step, size_t k, lk_scratch scratch)
 {
-    size_t k = (size_t)fmin(value, (double)LK_MAX_VOCAB);
     if (in_doubt(step))
         lk_rest_cut_top_k(&step->rest, &step->run, k, scratch);
     else
         lk_cut_top_k(&step->run, k, scratch);
+}
+
+/* ---- Each stage returns false if it needs tokens that the step does not hold. ---- */
+
+static bool top_k(lk_step *step, double value, lk_scratch scratch)
+{
+    lk_step_top_k(step, (size_t)fmin(value, (double)LK_MAX_VOCAB), scratch);
     return true;
 }
 

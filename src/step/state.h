@@ -124,6 +124,8 @@ lk_status lk_step_replace(lk_step *step, lk_list *list, double temperature);
 
 /* ---- stages.c and plan.c, which plan.h declares; and custom.c ---- */
 
+void lk_step_top_k(lk_step *step, size_t k, lk_scratch scratch);
+
 /* Runs the caller's stages that follow a stage of ours, or LK_BEFORE_ALL. */
 lk_status lk_step_run_custom_after(lk_step *step, int id, lk_scratch scratch);
 

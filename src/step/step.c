@@ -135,22 +135,14 @@ lk_status lk_step_switch_to_raw(lk_step *step)
     return status;
 }
 
-static int32_t noted(lk_step *step, int32_t token)
+int32_t lk_step_draw(lk_step *step, lk_feedback *feedback)
 {
-    lk_learning_note(step->s, &step->run, token, step->ws->scratch);
-    return token;
-}
-
-static int32_t draw_at(lk_step *step, double u)
-{
-    return noted(step, lk_run_draw(&step->run, u, step->ws->scratch));
-}
-
-int32_t lk_step_sample(lk_step *step)
-{
-    int32_t token = lk_step_marked(step);
-    token = token >= 0 ? noted(step, token) : draw_at(step, lk_uniform(step->s, LK_FOR_DRAW));
-    step->s->state.draws++;
+    const double *u = step->options.u;
+    int32_t token = u ? -1 : lk_step_marked(step);
+    if (token < 0)
+        token =
+            lk_run_draw(&step->run, u ? *u : lk_uniform(step->s, LK_FOR_DRAW), step->ws->scratch);
+    *feedback = lk_feedback_of(step->s, &step->run, token, step->ws->scratch);
     return token;
 }
 
@@ -163,9 +155,11 @@ static lk_status sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, cons
         return status;
     step.options = (lk_step_options){.only_draws = !lk_draw_reads_survivors(s), .u = u};
     status = lk_step_settle(&step);
-    if (status == LK_OK)
-        *token = u ? draw_at(&step, *u) : lk_step_sample(&step);
-    return status;
+    if (status != LK_OK)
+        return status;
+    *token = lk_step_draw(&step, &s->state.learnt.drawn);
+    s->state.draws += !u; /* the caller's own number uses up none of the sampler's */
+    return LK_OK;
 }
 
 lk_status lk_sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32_t *token)

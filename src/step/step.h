@@ -36,9 +36,9 @@ static inline int32_t lk_step_marked(const lk_step *step)
     return watermark->choose ? watermark->choose(step->s, &step->run, step->ws->scratch) : -1;
 }
 
-/* Draws by the watermark or by the sampler's own random number, which it uses up, and notes the
- * token for the sampler to learn from. */
-int32_t lk_step_sample(lk_step *step);
+/* Draws a token, by the watermark or by the sampler's own random number. The sampler stays as it
+ * was until the caller, once nothing else can fail, passes `feedback` to lk_record_draw. */
+int32_t lk_step_draw(lk_step *step, lk_feedback *feedback);
 
 /* ---- outputs.c ---- */
 

@@ -267,11 +267,11 @@ TEST(a_save_removes_an_abandoned_draft_and_leaves_one_that_is_being_written)
 {
     model *m = model_create(1);
     lk_head *head = toy_head(m->toy, 0, 0);
-    lk_file draft;
+    FILE *draft;
     assert_int_equal(lk_temp_create(in_folder(".logitkit-draft-000"), "other", &draft), 0);
     OK(lk_head_save(head, in_folder("index")));
     assert_int_equal(files().count, 2);
-    lk_file_close(draft);
+    (void)fclose(draft);
     OK(lk_head_save(head, in_folder("index")));
     assert_true(files().count == 1 && file_holds(in_folder("index"), m, head));
     lk_head_destroy(head);
