@@ -68,19 +68,22 @@ static void *get_words(reader *r, uint64_t n)
 }
 
 typedef struct {
-    bool seed_is_random, diverges;
+    bool seed_is_random, has_appendix, diverges;
 } saved_bits;
 
 static saved_bits match_outside(reader *r, const lk_sampler *s)
 {
     const uint32_t flags = get32(r);
-    require(r, (flags & ~LK_SAVED_RANDOM_SEED) == (s->state.dense_bias != NULL), LK_ERR_MISMATCH);
+    require(r,
+            (flags & ~(LK_SAVED_RANDOM_SEED | LK_SAVED_APPENDIX)) == (s->state.dense_bias != NULL),
+            LK_ERR_MISMATCH);
     const uint64_t watermark = get64(r);
     require(r, (watermark & ~LK_SAVED_DIVERGES) == lk_watermark_bits(s), LK_ERR_MISMATCH);
     require(r, get32(r) == s->custom_count, LK_ERR_MISMATCH);
     for (size_t i = 0; i < s->custom_count; i++)
         require(r, get64(r) == lk_fingerprint_of(&s->custom[i]), LK_ERR_MISMATCH);
-    return (saved_bits){(flags & LK_SAVED_RANDOM_SEED) != 0, (watermark & LK_SAVED_DIVERGES) != 0};
+    return (saved_bits){(flags & LK_SAVED_RANDOM_SEED) != 0, (flags & LK_SAVED_APPENDIX) != 0,
+                        (watermark & LK_SAVED_DIVERGES) != 0};
 }
 
 static void get_order(reader *r, lk_sampler *s)
@@ -144,18 +147,16 @@ static void get_log(reader *r, lk_sampler *s, int log)
     }
 }
 
-static void get_last_draw(reader *r, lk_sampler *s)
+static lk_feedback get_feedback(reader *r, size_t vocab)
 {
-    lk_feedback *drawn = &s->state.learnt.drawn;
-    drawn->token = (int32_t)get32(r);
-    drawn->teaches = (int32_t)get32(r);
-    drawn->outcome = get_double(r);
-    bool fits = drawn->teaches == LK_MU
-                    ? isfinite(drawn->outcome)
-                    : drawn->teaches == LK_MEAN_PROBABILITY &&
-                          could_be_learnt(LK_MEAN_PROBABILITY, drawn->outcome) &&
-                          isfinite(drawn->outcome);
-    require(r, fits && drawn->token >= -1 && drawn->token < (int64_t)s->vocab, LK_ERR_DAMAGED);
+    lk_feedback read = {.token = (int32_t)get32(r)};
+    read.teaches = (int32_t)get32(r);
+    read.outcome = get_double(r);
+    const bool fits = isfinite(read.outcome) &&
+                      (read.teaches == LK_MU || read.teaches == LK_MEAN_PROBABILITY) &&
+                      could_be_learnt(read.teaches, read.outcome);
+    require(r, fits && read.token >= -1 && read.token < (int64_t)vocab, LK_ERR_DAMAGED);
+    return read;
 }
 
 static void get_history(reader *r, lk_sampler *s)
@@ -176,10 +177,10 @@ static void get_history(reader *r, lk_sampler *s)
     s->state.forced_from = (int64_t)forced_from;
     for (int log = 0; log < LK_LOGS; log++)
         get_log(r, s, log);
-    get_last_draw(r, s);
+    s->state.learnt.drawn = get_feedback(r, s->vocab);
 }
 
-static void get_sampler(reader *r, lk_sampler *s)
+static void get_sampler(reader *r, lk_sampler *s, bool has_appendix)
 {
     s->state.seed = get64(r);
     s->state.stream = get32(r);
@@ -193,6 +194,11 @@ static void get_sampler(reader *r, lk_sampler *s)
         get_list(r, s, (lk_list_name)name);
     get_history(r, s);
     s->state.draws = draws;
+    if (has_appendix) {
+        s->state.learnt.scored = get_feedback(r, s->vocab);
+        s->state.requested = get64(r);
+        require(r, s->state.requested >> (LK_PARAMS - 1) <= 1, LK_ERR_DAMAGED);
+    }
     require(r, (size_t)(r->end - r->next) < LK_SEALED_UNIT, LK_ERR_DAMAGED);
 }
 
@@ -228,7 +234,7 @@ lk_status lk_sampler_restore(lk_sampler *s, const void *bytes, size_t size)
     const saved_bits bits = match_outside(&r, s);
     lk_sampler *restored = NULL;
     if (r.status == LK_OK && must(&r, lk_sampler_create(vocab, 0, &restored)))
-        get_sampler(&r, restored);
+        get_sampler(&r, restored, bits.has_appendix);
     if (restored && r.status == LK_OK) {
         const uint64_t used_until = restored->state.watermark.used_until;
         restored->state.watermark = s->state.watermark;

@@ -39,11 +39,27 @@ static void put_token(writer *w, int32_t token)
     put32(w, token < 0 ? UINT32_MAX : (uint32_t)token);
 }
 
+static void put_feedback(writer *w, lk_feedback feedback)
+{
+    if (feedback.token < 0)
+        feedback = (lk_feedback){.token = -1};
+    put_token(w, feedback.token);
+    put32(w, (uint32_t)feedback.teaches);
+    put_double(w, feedback.outcome);
+}
+
+static bool needs_appendix(const lk_sampler *s)
+{
+    return s->state.requested || s->state.learnt.scored.token >= 0;
+}
+
+/* What the bytes cannot hold, so that a restore can check that it is given the same again. */
 static void put_outside(writer *w, const lk_sampler *s)
 {
-    /* Ranks with one seed agree, wherever it came from. */
-    const bool random_seed = s->state.seed_is_random && !w->digests;
-    put32(w, (s->state.dense_bias != NULL) | (random_seed ? LK_SAVED_RANDOM_SEED : 0));
+    const uint32_t flags = (s->state.seed_is_random ? LK_SAVED_RANDOM_SEED : 0) |
+                           (needs_appendix(s) ? LK_SAVED_APPENDIX : 0);
+    /* Neither flag changes a step, so processes that differ in them still agree. */
+    put32(w, (s->state.dense_bias != NULL) | (w->digests ? 0 : flags));
     const uint64_t watermark = lk_watermark_bits(s);
     put64(w, watermark && s->state.watermark.diverges ? watermark | LK_SAVED_DIVERGES : watermark);
     put32(w, s->custom_count);
@@ -97,10 +113,7 @@ static void put_history(writer *w, const lk_sampler *s)
         put_double(w, learnt->values[log]);
         put_log(w, history, log);
     }
-    const lk_feedback drawn = learnt->drawn.token < 0 ? (lk_feedback){.token = -1} : learnt->drawn;
-    put_token(w, drawn.token);
-    put32(w, (uint32_t)drawn.teaches);
-    put_double(w, drawn.outcome);
+    put_feedback(w, learnt->drawn);
 }
 
 static void put_settings(writer *w, const lk_sampler *s)
@@ -128,6 +141,10 @@ static void put_sampler(writer *w, const lk_sampler *s)
     for (int name = 0; name < LK_LISTS; name++)
         put_list(w, s, (lk_list_name)name);
     put_history(w, s);
+    if (needs_appendix(s)) {
+        put_feedback(w, s->state.learnt.scored);
+        put64(w, s->state.requested);
+    }
     while (w->size % LK_SEALED_UNIT)
         put32(w, 0);
 }

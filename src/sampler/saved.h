@@ -26,6 +26,10 @@ static inline uint64_t lk_watermark_bits(const lk_sampler *s)
 /* The same, beside the bit for a dense bias. */
 #define LK_SAVED_RANDOM_SEED 2U
 
+/* Likewise. Two fields that release 0.2.0 lacked follow the last draw: the last scored token, and
+ * the parameters that the last request named. They are left out if both are empty. */
+#define LK_SAVED_APPENDIX 4U
+
 /* Of what can be told of a caller's stage from outside: its name, place and top_k. */
 static inline uint64_t lk_fingerprint_of(const lk_custom *stage)
 {

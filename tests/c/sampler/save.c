@@ -1,5 +1,7 @@
 /* Saving and restoring. The oracle's sequences of calls restore their samplers too. */
+#include <logitkit/request.h>
 #include <logitkit/save.h>
+#include <logitkit/score.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,6 +66,52 @@ TEST(a_rewind_after_a_restore_takes_mirostat_back)
     free(bytes);
     lk_sampler_destroy(s);
     lk_sampler_destroy(restored);
+}
+
+static lk_sampler *moved(lk_sampler *s)
+{
+    size_t size;
+    uint8_t *bytes = saved_bytes(s, &size);
+    lk_sampler *restored = new_sampler(VOCAB);
+    OK(lk_sampler_restore(restored, bytes, size));
+    free(bytes);
+    lk_sampler_destroy(s);
+    return restored;
+}
+
+TEST(what_a_request_named_does_not_reach_the_next_after_a_restore)
+{
+    lk_sampler *s = new_sampler(VOCAB);
+    OK(lk_sampler_set(s, LK_LENGTH_LIMIT, 9));
+    const lk_field field = {"skip_nan", .number = 1};
+    OK(lk_sampler_set_request(s, &(lk_request){sizeof(lk_request), "vllm", &field, .n = 1}));
+    s = moved(s);
+    OK(lk_sampler_set_request(s, &(lk_request){sizeof(lk_request), .engine = "vllm"}));
+    double skip_nan, length_limit;
+    OK(lk_sampler_get(s, LK_SKIP_NAN, &skip_nan));
+    OK(lk_sampler_get(s, LK_LENGTH_LIMIT, &length_limit));
+    assert_true(skip_nan == 0 && length_limit == 9);
+    lk_sampler_destroy(s);
+}
+
+TEST(mirostat_learns_from_a_token_that_was_scored_before_a_restore)
+{
+    const lk_row row = {.logits = logits, .count = VOCAB};
+    int32_t best;
+    OK(lk_argmax(&row, &best));
+    const lk_scores scores = {sizeof scores, LK_LOGPROBS_PROCESSED, &best, 1,
+                              .logprobs = &(float){0}};
+    double mu[2];
+    for (int moves = 0; moves < 2; moves++) {
+        lk_sampler *s = new_sampler(VOCAB);
+        OK(lk_sampler_set(s, LK_MIROSTAT, 2));
+        OK(lk_score(s, &row, NULL, &scores));
+        s = moves ? moved(s) : s;
+        OK(lk_sampler_accept(s, best));
+        OK(lk_sampler_get_mu(s, &mu[moves]));
+        lk_sampler_destroy(s);
+    }
+    assert_true(mu[0] != 10 && mu[1] == mu[0]);
 }
 
 TEST(each_kind_of_bad_bytes_has_its_status_and_changes_nothing)
@@ -135,6 +183,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_rewind_after_a_restore_takes_mirostat_back),
+        cmocka_unit_test(what_a_request_named_does_not_reach_the_next_after_a_restore),
+        cmocka_unit_test(mirostat_learns_from_a_token_that_was_scored_before_a_restore),
         cmocka_unit_test(each_kind_of_bad_bytes_has_its_status_and_changes_nothing),
         cmocka_unit_test(what_lives_outside_must_be_given_again),
     };
