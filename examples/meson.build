@@ -14,6 +14,10 @@ if cc.has_header_symbol('pthread.h', 'pthread_barrier_init', args: '-D_POSIX_C_S
   test('own_threads', own_threads, suite: 'plain', timeout: 600)
 endif
 
+if get_option('llama') != ''
+  executable('generate', 'llama.cpp/generate.c', dependencies: logitkit_llama_head_dep, build_rpath: llama_rpath)
+endif
+
 if with_batch
   subdir('server')
 endif

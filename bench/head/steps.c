@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "head/product.h"
+#include "head/matmul.h"
 
 enum { MOST_STATES = 64 };
 
@@ -68,7 +68,7 @@ typedef struct {
     struct ggml_context *context, *repacked_context;
     ggml_backend_buffer_t repacked_buffer;
     struct ggml_tensor *multiplied; /* the weights, or their repacked copy */
-    lk_llama_recipe recipe;
+    lk_llama_formula recipe;
     size_t vocab, width;
 } matrix;
 
@@ -184,11 +184,11 @@ void step_by_product(product *p, lk_sampler *sampler, const float *states, const
 /* ---- The same LM head, with an index ---- */
 
 /* float32 goes to the library's scorer, and the other types to ggml's. */
-static lk_head_weights weights_of(lk_llama_product *scorer)
+static lk_head_weights weights_of(lk_llama_matmul *scorer)
 {
     lk_head_weights weights = lk_llama_scorer_weights(&scorer->scorer);
-    if (scorer->recipe.weights->type == GGML_TYPE_F32) {
-        weights.values = scorer->recipe.weights->data;
+    if (scorer->formula.weights->type == GGML_TYPE_F32) {
+        weights.values = scorer->formula.weights->data;
         weights.read_row = NULL;
     }
     return weights;
@@ -196,8 +196,8 @@ static lk_head_weights weights_of(lk_llama_product *scorer)
 
 void save_index(const matrix *m, const float *states, size_t count, double risk, const char *path)
 {
-    lk_llama_product scorer;
-    must(lk_llama_product_open(&scorer, &m->recipe));
+    lk_llama_matmul scorer;
+    must(lk_llama_matmul_open(&scorer, &m->recipe));
     const lk_head_weights weights = weights_of(&scorer);
     lk_head *head;
     lk_head_info info = {.size = sizeof info};
@@ -209,23 +209,23 @@ void save_index(const matrix *m, const float *states, size_t count, double risk,
         exit(1);
     }
     lk_head_destroy(head);
-    lk_llama_product_close(&scorer);
+    lk_llama_matmul_close(&scorer);
 }
 
 lk_head *head_open(const matrix *m, const void *bytes, size_t size)
 {
-    lk_llama_product scorer;
+    lk_llama_matmul scorer;
     lk_head *head;
-    must(lk_llama_product_open(&scorer, &m->recipe));
+    must(lk_llama_matmul_open(&scorer, &m->recipe));
     const lk_head_weights weights = weights_of(&scorer);
     must(lk_head_open(&weights, bytes, size, &head));
-    lk_llama_product_close(&scorer);
+    lk_llama_matmul_close(&scorer);
     return head;
 }
 
 typedef struct {
     size_t n, width;
-    lk_llama_product scorers[MOST_STATES];
+    lk_llama_matmul scorers[MOST_STATES];
     lk_head_query *queries[MOST_STATES];
     float *rounded;        /* the states, as ggml multiplies them */
     double shared_seconds; /* that the last step spent in the parallel-for */
@@ -246,11 +246,11 @@ screened *screened_open(const matrix *m, const lk_head *head, size_t n, int thre
     screened *s = allocate(sizeof *s);
     *s = (screened){n, m->width, .rounded = allocate(n * m->width * sizeof(float))};
     for (size_t i = 0; i < n; i++) {
-        must(lk_llama_product_open(&s->scorers[i], &m->recipe));
+        must(lk_llama_matmul_open(&s->scorers[i], &m->recipe));
         const lk_head_query_options options = {
             .size = sizeof options,
             .threads = {(size_t)threads, run_tasks, s},
-            .score = weights_of(&s->scorers[i]).values ? NULL : lk_llama_product_score,
+            .score = weights_of(&s->scorers[i]).values ? NULL : lk_llama_matmul_score,
             .context = &s->scorers[i]};
         must(lk_head_query_create(head, &options, &s->queries[i]));
     }
@@ -261,7 +261,7 @@ void screened_close(screened *s)
 {
     for (size_t i = 0; i < s->n; i++) {
         lk_head_query_destroy(s->queries[i]);
-        lk_llama_product_close(&s->scorers[i]);
+        lk_llama_matmul_close(&s->scorers[i]);
     }
     free(s->rounded);
     free(s);
@@ -273,7 +273,7 @@ void step_by_head(screened *s, lk_sampler *sampler, const float *states, const d
     s->shared_seconds = 0;
     for (size_t i = 0; i < s->n; i++) {
         memcpy(s->scorers[i].state, states + i * s->width, s->width * sizeof *states);
-        lk_llama_product_round_state(&s->scorers[i]);
+        lk_llama_matmul_round_state(&s->scorers[i]);
         memcpy(s->rounded + i * s->width, s->scorers[i].state, s->width * sizeof *states);
     }
     lk_row rows[MOST_STATES];

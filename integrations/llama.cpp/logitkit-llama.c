@@ -3,7 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* llama.h has no version. An older llama_sampler_i ends at its tenth function. */
+/* llama.h has no version number, so llama_sampler_copy is inferred from the session format that
+ * came with it. The assertion catches a wrong guess: without it, llama_sampler_i has ten functions.
+ */
 #if LLAMA_SESSION_VERSION >= 11 && !defined(LK_LLAMA_HAS_COPY)
 #define LK_LLAMA_HAS_COPY
 #endif
@@ -153,7 +155,7 @@ static lk_row row_of(adapter *a, const llama_token_data_array *candidates)
     return row_of_list(&a->list, vocab);
 }
 
-/* So that any sampler further down the chain has to agree. */
+/* Leaves a single candidate, so that any later sampler of the chain selects it too. */
 static void leave_one(adapter *a, llama_token_data_array *candidates, llama_token token)
 {
     if (candidates->size == 0)

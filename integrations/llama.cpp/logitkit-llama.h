@@ -22,8 +22,8 @@ extern "C" {
  * that has no logits.
  *
  * After a backend sampler it draws among the candidates that were left. If the backend has already
- * picked a token, it accepts and returns that, as llama_sampler_sample does: `s` then has no say.
- */
+ * picked a token, it accepts and returns that, as llama_sampler_sample does, and the settings
+ * of `s` are not applied. */
 lk_status lk_llama_sample(lk_sampler *s, struct llama_context *context, int32_t index,
                           lk_workspace *ws, llama_token *token);
 

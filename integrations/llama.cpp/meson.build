@@ -11,23 +11,16 @@ logitkit_llama_dep = declare_dependency(
 
 logitkit_llama_head_dep = declare_dependency(
   sources: files(
+    'head/dry_run.c',
     'head/head.c',
-    'head/product.c',
+    'head/matmul.c',
     'head/scorer.c',
     'head/tail.c',
-    'head/team.c',
-    'head/trial.c',
+    'head/threads.c',
   ),
   dependencies: [
     logitkit_llama_dep,
     cc.find_library('ggml-base', dirs: llama_rpath),
     cc.find_library('ggml-cpu', dirs: llama_rpath),
   ],
-)
-
-executable(
-  'generate',
-  files('generator/main.c', 'generator/options.c', 'generator/samplers.c'),
-  dependencies: logitkit_llama_head_dep,
-  build_rpath: llama_rpath,
 )

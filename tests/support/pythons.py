@@ -8,7 +8,7 @@ import sys
 import threading
 
 from tools.dev import llama, shell, venvs, wheel
-from tools.dev.llama_generator import model
+from tools.dev.llama_models import model
 from tools.dev.paths import CACHE, ROOT
 
 # Pinned, so that a new release cannot fail code that has not changed.
@@ -72,7 +72,7 @@ def with_transformers(folder, version):
 def with_llama_cpp(folder):
     python, env = llama.python_package("cffi", "pytest")
     env = {**env, **wheel.install(_wheel(), python, folder / "site")}
-    return python, env | {"MODEL": str(model("q4_0")), "LLAMA_CACHE": str(folder)}
+    return python, env | {"MODEL": str(model()), "LLAMA_CACHE": str(folder)}
 
 
 def _wheel():

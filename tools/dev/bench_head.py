@@ -14,7 +14,7 @@ def _library() -> Path:
     flags += [f"-I{ROOT / 'include'}", f"-I{integration}", f"-isystem{ggml / 'include'}"]
     link = [flag for lib in (ours, ggml / "lib") for flag in (f"-L{lib}", f"-Wl,-rpath,{lib}")]
     link += ["-llogitkit", "-lggml-cpu", "-lggml-base"]
-    sources = [ROOT / "bench/head/steps.c", integration / "head/product.c"]
+    sources = [ROOT / "bench/head/steps.c", integration / "head/matmul.c"]
     sources.append(integration / "head/scorer.c")
     shell.output(["cc", *flags, *sources, "-o", library, *link])
     return library

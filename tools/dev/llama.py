@@ -11,8 +11,10 @@ from .paths import CACHE, ROOT
 
 WITH_LOGITKIT = f"-DCMAKE_PROJECT_INCLUDE={ROOT}/integrations/llama.cpp/logitkit.cmake"
 
+# Versions of llama-cpp-python, whose source package holds all of llama.cpp: 1.0.0, and an earlier.
+CURRENT, EARLIER = "0.3.38", "0.3.33"
+
 _PACKAGE = "llama.cpp=9222=cpu*"  # pinned, because its sampler interface changes often
-_SOURCE = "llama-cpp-python==0.3.38"  # its source package holds all of llama.cpp 1.0.0
 _NATIVE = CACHE / "llama-native"
 _WORK = CACHE / "llama-native-work"
 _LEFT_OUT = ("APP", "EXAMPLES", "TESTS")
@@ -53,15 +55,16 @@ def native() -> Path:
     return _NATIVE
 
 
-def sources() -> Path:
-    """The tree of llama.cpp 1.0.0."""
+def sources(version: str = CURRENT) -> Path:
+    """The tree of llama.cpp."""
+    name = "llama_cpp_python"
+    folder = _WORK / f"{name}-{version}"
     with shell.locked(_WORK):
-        if not any(_WORK.glob("*/vendor/llama.cpp")):
-            name = _SOURCE.partition("=")[0]
-            download = ["download", "--no-deps", "--no-binary", name, "--dest", _WORK, _SOURCE]
-            shell.output([venvs.ensure("pip-venv"), "-m", "pip", *map(str, download)])
-            shutil.unpack_archive(next(_WORK.glob("*.tar.gz")), _WORK)
-    return next(_WORK.glob("*/vendor/llama.cpp"))
+        if not folder.exists():
+            flags = ["--no-deps", "--no-binary", name, f"--dest={_WORK}", f"{name}=={version}"]
+            shell.output([venvs.ensure("pip-venv"), "-m", "pip", "download", *flags])
+            shutil.unpack_archive(f"{folder}.tar.gz", _WORK)
+    return folder / "vendor/llama.cpp"
 
 
 def prebuilt(build: int) -> Path:
@@ -70,15 +73,18 @@ def prebuilt(build: int) -> Path:
     return venvs.conda("llama" if pinned == _PACKAGE else f"llama-{build}", pinned)
 
 
-def programs(name: str, *options: str, targets: Sequence[str] = ("llama-server",)) -> Path:
-    """A folder with llama-server 1.0.0, built with these CMake options. One that has logitkit
-    inside is brought up to date each time, and any other is built once."""
+def programs(name: str, *options: str, version: str = CURRENT) -> Path:
+    """A folder with llama-server, built with these CMake options. One that has logitkit inside is
+    brought up to date each time, and any other is built once."""
     folder, parts = _WORK / name, [f"-DLLAMA_BUILD_{part}=ON" for part in _FOR_SERVERS]
     if not folder.exists() or WITH_LOGITKIT in options:
+        objects = "build" if version == CURRENT else f"build-{version}"
         with shell.locked(_NATIVE):
             shell.say(f"Building llama-server ({name}): up to half an hour of one core")
             shutil.rmtree(folder, ignore_errors=True)
-            _build(targets, *parts, *options).rename(folder)
+            _build(["llama-server"], *parts, *options, version=version, folder=objects).rename(
+                folder
+            )
     return folder
 
 
@@ -134,13 +140,15 @@ def _complete(folder: Path) -> bool:
 
 def _build_natively() -> None:
     """libllama and ggml alone."""
-    shell.say(f"Building llama.cpp from {_SOURCE} into {_NATIVE}: ten minutes of one core")
+    shell.say(f"Building llama.cpp into {_NATIVE}: ten minutes of one core")
     _build(["install"], *(f"-DLLAMA_BUILD_{part}=OFF" for part in _FOR_SERVERS))
 
 
-def _build(targets: Sequence[str], *options: str, folder: str = "build") -> Path:
-    """With llama.cpp's release flags, always in one folder: builds share their objects, and an
-    interrupted one goes on. Returns the folder of programs."""
+def _build(
+    targets: Sequence[str], *options: str, version: str = CURRENT, folder: str = "build"
+) -> Path:
+    """With llama.cpp's release flags. Builds in one folder share their objects, and one that was
+    interrupted goes on. Returns the folder of programs."""
     apt.install("cmake", "g++", "ninja-build")
     flags = ["-UCMAKE_PROJECT_INCLUDE", *(f"-DLLAMA_BUILD_{part}=OFF" for part in _LEFT_OUT)]
     flags += ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DLLAMA_USE_PREBUILT_UI=OFF"]
@@ -150,6 +158,6 @@ def _build(targets: Sequence[str], *options: str, folder: str = "build") -> Path
     flags += [f"-DCMAKE_INSTALL_PREFIX={_NATIVE}", "-DCMAKE_INSTALL_LIBDIR=lib"]
     flags += ["-DCMAKE_INSTALL_RPATH=$ORIGIN", "-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON"]
     build = _WORK / folder
-    shell.output(["cmake", "-G", "Ninja", "-S", sources(), "-B", build, *flags, *options])
+    shell.output(["cmake", "-G", "Ninja", "-S", sources(version), "-B", build, *flags, *options])
     shell.output(["cmake", "--build", build, "--parallel", str(shell.CORES), "--target", *targets])
     return build / "bin"

@@ -3,7 +3,8 @@
 import hashlib
 from pathlib import Path
 
-from . import llama, meson, shell, venvs
+from . import meson, shell, venvs
+from .llama_models import quantize
 from .paths import CACHE, ROOT
 
 TESTS = ROOT / "tests/integrations/llama_cpp/plugin"
@@ -27,15 +28,10 @@ def tiny_model(architecture: str = "llama", head: str = "q8_0", tied: bool = Fal
             python = venvs.ensure("gguf-venv", "gguf")
             shell.output([python, script, architecture, floats, *["tied"] * tied])
             if architecture != "clip":
-                quantize(floats, made, head)
+                quantize(floats, made, "Q4_0", head)
                 made.replace(floats)
             floats.replace(path)
     return path
-
-
-def quantize(source: Path, target: Path, head: str) -> None:
-    types = ["--output-tensor-type", head, "--token-embedding-type", head, "--allow-requantize"]
-    shell.output([llama.prefix() / "bin/llama-quantize", *types, source, target, "Q4_0", "1"])
 
 
 def program(folder: Path, headers: list[Path], libraries: Path, compiler: str = "cc") -> Path:

@@ -1,8 +1,8 @@
-/* Stops llama.cpp at the hidden state, and gives that to a query when its output is asked for. */
+/* Stops llama.cpp's forward pass at the last hidden state, and later samples from that state. */
 #include "../logitkit-llama-head.h"
 
-#include "team.h"
-#include "trial.h"
+#include "dry_run.h"
+#include "threads.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,8 +11,8 @@ struct lk_llama_head {
     const struct llama_model *model;
     lk_llama_head_info info;
     lk_llama_tail tail;
-    lk_llama_product product;
-    lk_llama_team team;
+    lk_llama_matmul matmul;
+    lk_llama_threads threads;
     lk_head *index;
     lk_head_query *query;
     int32_t query_threads;
@@ -20,18 +20,19 @@ struct lk_llama_head {
 
 /* ---- A state in place of a row ------------------------------------------- */
 
-/* The state travels in the payloads of a row of NaN. So llama.cpp's own records of batches and
- * outputs lead to the right state, and any other reader of that row gets no plausible logits. */
+/* The hidden state is stored where its logits would be, in the payload bits of NaNs. llama.cpp then
+ * keeps track of which output is whose, as for any row, and a program that reads the row by mistake
+ * sees NaN instead of plausible logits. */
 #define QUIET_NAN 0x7fc00000U
 #define HOLDS_A_STATE (QUIET_NAN | 0x1c0de5U)
 
-static void put_state(const lk_llama_product *product, float *row)
+static void put_state(const lk_llama_matmul *matmul, float *row)
 {
-    memset(row, 0xff, product->scorer.vocab * sizeof *row);
+    memset(row, 0xff, matmul->scorer.vocab * sizeof *row);
     memcpy(row, &(uint32_t){HOLDS_A_STATE}, sizeof *row);
-    for (size_t i = 0; i < product->scorer.width; i++) {
+    for (size_t i = 0; i < matmul->scorer.width; i++) {
         uint32_t bits;
-        memcpy(&bits, &product->state[i], sizeof bits);
+        memcpy(&bits, &matmul->state[i], sizeof bits);
         const uint32_t halves[] = {QUIET_NAN | bits >> 16, QUIET_NAN | (bits & 0xffff)};
         memcpy(&row[1 + 2 * i], halves, sizeof halves);
     }
@@ -44,42 +45,42 @@ static bool holds_a_state(const float *row)
     return bits == HOLDS_A_STATE;
 }
 
-static void take_state(lk_llama_product *product, const float *row)
+static void take_state(lk_llama_matmul *matmul, const float *row)
 {
-    for (size_t i = 0; i < product->scorer.width; i++) {
+    for (size_t i = 0; i < matmul->scorer.width; i++) {
         uint32_t halves[2];
         memcpy(halves, &row[1 + 2 * i], sizeof halves);
-        memcpy(&product->state[i], &(uint32_t){halves[0] << 16 | (halves[1] & 0xffff)},
+        memcpy(&matmul->state[i], &(uint32_t){halves[0] << 16 | (halves[1] & 0xffff)},
                sizeof(float));
     }
-    lk_llama_product_round_state(product);
+    lk_llama_matmul_round_state(matmul);
 }
 
-/* llama.cpp asks of each node whether we want it, and calls again once it has computed one that we
- * do. False then ends the pass. */
+/* cb_eval. llama.cpp asks for each node whether we want to see it, and calls again once it has
+ * computed one that we do. Returning false from that second call ends the forward pass. */
 static bool on_node(struct ggml_tensor *node, bool ask, void *context)
 {
     lk_llama_head *head = context;
     if (ask)
         return lk_llama_tail_watch(&head->tail, node) &&
-               lk_llama_tail_is(&head->tail, &head->product.recipe);
-    /* By way of a copy, because the logits may reuse the state's memory. */
-    memcpy(head->product.state, node->data, head->product.scorer.width * sizeof(float));
-    put_state(&head->product, head->tail.last->data);
+               lk_llama_tail_is(&head->tail, &head->matmul.formula);
+    /* Through a copy, because the logits may reuse the state's memory. */
+    memcpy(head->matmul.state, node->data, head->matmul.scorer.width * sizeof(float));
+    put_state(&head->matmul, head->tail.last->data);
     return false;
 }
 
 /* ---- A head's life ------------------------------------------------------- */
 
-static lk_status get_index(lk_llama_head *head, lk_llama_trial *trial, double risk,
+static lk_status get_index(lk_llama_head *head, lk_llama_dry_run *run, double risk,
                            const char *cache, int threads)
 {
-    const lk_head_weights weights = lk_llama_scorer_weights(&head->product.scorer);
+    const lk_head_weights weights = lk_llama_scorer_weights(&head->matmul.scorer);
     const lk_head_build_options options = {.size = sizeof options,
-                                           .threads = lk_llama_team_of(&head->team, threads)};
+                                           .threads = lk_llama_threads_of(&head->threads, threads)};
     lk_head_setup setup = {.size = sizeof setup,
-                           .decode = lk_llama_trial_decode,
-                           .context = trial,
+                           .decode = lk_llama_dry_run_decode,
+                           .context = run,
                            .batch = LK_HEAD_MAX_TEXTS,
                            .options = &options,
                            .folder = cache ? cache : ""};
@@ -97,9 +98,9 @@ static lk_status use_threads(lk_llama_head *head, int32_t threads)
     head->query = NULL;
     head->query_threads = threads;
     const lk_head_query_options options = {.size = sizeof options,
-                                           .threads = lk_llama_team_of(&head->team, threads),
-                                           .score = lk_llama_product_score,
-                                           .context = &head->product};
+                                           .threads = lk_llama_threads_of(&head->threads, threads),
+                                           .score = lk_llama_matmul_score,
+                                           .context = &head->matmul};
     return lk_head_query_create(head->index, &options, &head->query);
 }
 
@@ -107,17 +108,17 @@ static lk_status prepare(lk_llama_head *head, struct llama_model *model, double 
                          const char *cache, const struct llama_context_params *params)
 {
     head->model = model;
-    lk_llama_trial trial;
-    lk_status status = lk_llama_trial_open(&trial, model, params->n_threads_batch, &head->product,
-                                           &head->info.idle);
+    lk_llama_dry_run run;
+    lk_status status = lk_llama_dry_run_open(&run, model, params->n_threads_batch, &head->matmul,
+                                             &head->info.idle);
     if (status == LK_OK && !head->info.idle) {
-        status = lk_llama_team_open(&head->team);
+        status = lk_llama_threads_open(&head->threads);
         if (status == LK_OK)
-            status = get_index(head, &trial, risk, cache, params->n_threads_batch);
+            status = get_index(head, &run, risk, cache, params->n_threads_batch);
         if (status == LK_OK)
             status = use_threads(head, params->n_threads);
     }
-    lk_llama_trial_close(&trial);
+    lk_llama_dry_run_close(&run);
     return status;
 }
 
@@ -147,8 +148,8 @@ void lk_llama_head_destroy(lk_llama_head *head)
         return;
     lk_head_query_destroy(head->query);
     lk_head_destroy(head->index);
-    lk_llama_team_close(&head->team);
-    lk_llama_product_close(&head->product);
+    lk_llama_threads_close(&head->threads);
+    lk_llama_matmul_close(&head->matmul);
     free(head);
 }
 
@@ -186,13 +187,13 @@ lk_status lk_llama_head_row(lk_llama_head *head, struct llama_context *context, 
         return LK_OK;
     }
     if (llama_get_model(context) != head->model || head->info.idle)
-        return LK_ERR_ARGUMENT; /* another head has left this state */
+        return LK_ERR_ARGUMENT; /* the state is from another lk_llama_head */
     lk_status status = use_threads(head, llama_n_threads(context));
     if (status != LK_OK)
         return status;
-    take_state(&head->product, logits);
+    take_state(&head->matmul, logits);
     head->info.skipped = true;
-    return lk_head_row(head->query, head->product.state, row);
+    return lk_head_row(head->query, head->matmul.state, row);
 }
 
 lk_status lk_llama_head_fill(lk_llama_head *head, struct llama_context *context, int32_t index)
@@ -202,7 +203,7 @@ lk_status lk_llama_head_fill(lk_llama_head *head, struct llama_context *context,
     if (status == LK_ERR_UNSUPPORTED)
         return LK_OK;
     return status == LK_OK && head->info.skipped
-               ? lk_head_logits(head->query, head->product.state,
+               ? lk_head_logits(head->query, head->matmul.state,
                                 llama_get_logits_ith(context, index))
                : status;
 }

@@ -85,7 +85,7 @@ lk_head_weights lk_llama_scorer_weights(lk_llama_scorer *scorer)
                              .context = scorer};
 }
 
-/* Into the second cache. gcc drops a call that only prefetches, so this must be inlined. */
+/* Into L2. gcc drops a call that only prefetches, so this must be inlined. */
 #if defined(__GNUC__)
 static inline __attribute__((always_inline)) void prefetch_row(const char *row, size_t size)
 {
@@ -100,7 +100,7 @@ static inline __attribute__((always_inline)) void prefetch_row(const char *row, 
 void lk_llama_scorer_score(const lk_llama_scorer *scorer, const void *blocks, const int32_t *ids,
                            size_t n, float *logits)
 {
-    /* Scattered rows are prefetched in runs, so that the CPU looks their pages up side by side. */
+    /* Scattered rows are prefetched several at a time, so that their TLB misses overlap. */
     const bool scattered = n > 0 && (size_t)(ids[n - 1] - ids[0]) >= 2 * n;
     const size_t run = BYTES_A_RUN / scorer->row_size + 1;
     for (size_t i = 0, fetched = 0, next_run = 0; i < n; i++) {
@@ -110,7 +110,7 @@ void lk_llama_scorer_score(const lk_llama_scorer *scorer, const void *blocks, co
                 prefetch_row(row_of(scorer, (size_t)ids[fetched]), scorer->row_size);
         }
 #if defined(__GNUC__)
-        if (!scattered && i + PAGES_AHEAD < n) { /* in a stream, the first cache is quicker */
+        if (!scattered && i + PAGES_AHEAD < n) { /* for consecutive rows, L1 is faster */
             for (size_t at = 0; at < scorer->row_size; at += CACHE_LINE)
                 __builtin_prefetch(row_of(scorer, (size_t)ids[i + ROWS_AHEAD]) + at);
             __builtin_prefetch(row_of(scorer, (size_t)ids[i + PAGES_AHEAD]));

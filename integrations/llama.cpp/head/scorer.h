@@ -1,5 +1,5 @@
-/* Single logits by ggml's own dot product. It needs none of ggml's headers, so that the plug-in,
- * which is built without them, shares it. */
+/* Computes the logits of chosen tokens with ggml's own dot product. It needs none of ggml's
+ * headers, so the plug-in, which is built without them, uses it too. */
 #ifndef LOGITKIT_LLAMA_SCORER_H
 #define LOGITKIT_LLAMA_SCORER_H
 
@@ -22,15 +22,15 @@ typedef struct {
     lk_llama_to_float *read_state;
 } lk_llama_scorer;
 
-/* ggml has no way back from some of the types that it rounds states to. This gives one for the type
- * of this name and bytes in a block, or else `ggmls`, which may be NULL. */
+/* A function that dequantises a state of the type with this name and block size. ggml has none for
+ * q8_K, q8_1 and f32, so those are ours. For other types it is `ggmls`, which may be NULL. */
 lk_llama_to_float *lk_llama_state_reader(const char *type, size_t block_size,
                                          lk_llama_to_float *ggmls);
 
 lk_head_weights lk_llama_scorer_weights(lk_llama_scorer *scorer);
 
-/* Rounds a state into `blocks`, and writes the rounded values, which are what the index must bound.
- * `values` may be `state`. */
+/* Quantises a hidden state into `blocks`, and writes the values that those stand for. The index
+ * must be given these values, since the logits are computed from them. `values` may be `state`. */
 void lk_llama_scorer_round(const lk_llama_scorer *scorer, const float *state, void *blocks,
                            float *values);
 

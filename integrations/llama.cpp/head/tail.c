@@ -3,7 +3,8 @@
 #include <ggml-backend.h>
 #include <string.h>
 
-/* A new graph may have the old one's addresses, so the watched one is known by a new name. */
+/* A new graph may have the old one's addresses. So we rename the hidden state's node in a graph
+ * that we have watched, and the usual name then means a new graph. */
 #define STATE "result_norm"
 #define WATCHED_STATE "result_norm (watched)"
 #define LOGITS "result_output"
@@ -21,14 +22,14 @@ static bool is_weight(const struct ggml_tensor *tensor)
            ggml_backend_buffer_get_usage(tensor->buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
 }
 
-/* Adds the node to the recipe, if that can hold it. */
+/* Adds the node to the formula, if that can hold it. */
 static bool follow(lk_llama_tail *tail, const struct ggml_tensor *node)
 {
-    lk_llama_recipe *recipe = &tail->recipe;
+    lk_llama_formula *formula = &tail->formula;
     if (node->type != GGML_TYPE_F32 || node->buffer != tail->state->buffer)
         return false;
-    if (!recipe->weights) {
-        recipe->weights = node->src[0];
+    if (!formula->weights) {
+        formula->weights = node->src[0];
         return node->op == GGML_OP_MUL_MAT && node->src[1] == tail->state &&
                is_weight(node->src[0]);
     }
@@ -37,10 +38,10 @@ static bool follow(lk_llama_tail *tail, const struct ggml_tensor *node)
     if (node->op == GGML_OP_SCALE) {
         float scale_and_shift[2];
         memcpy(scale_and_shift, node->op_params, sizeof scale_and_shift);
-        recipe->scale = scale_and_shift[0];
+        formula->scale = scale_and_shift[0];
         return scale_and_shift[1] == 0;
     }
-    recipe->bias = node->src[1];
+    formula->bias = node->src[1];
     return node->op == GGML_OP_ADD && is_weight(node->src[1]) &&
            node->src[1]->type == GGML_TYPE_F32 && ggml_nelements(node->src[1]) == node->ne[0];
 }
@@ -70,7 +71,7 @@ bool lk_llama_tail_watch(lk_llama_tail *tail, struct ggml_tensor *node)
     if (watched || strcmp(node->name, STATE) == 0) {
         bool readable = node->type == GGML_TYPE_F32 && in_plain_memory(node);
         *tail = (lk_llama_tail){readable ? LK_TAIL_FOLLOWING : LK_TAIL_UNKNOWN, node, node,
-                                .recipe.scale = 1};
+                                .formula.scale = 1};
         ggml_set_name(node, WATCHED_STATE);
         return true;
     }
@@ -87,11 +88,11 @@ bool lk_llama_tail_watch(lk_llama_tail *tail, struct ggml_tensor *node)
     return false;
 }
 
-/* For several outputs ggml reads the weights once, and sums in another order than its dot product.
- */
-bool lk_llama_tail_is(const lk_llama_tail *tail, const lk_llama_recipe *recipe)
+/* Only for one output: with several, ggml sums in another order than its dot product, and the
+ * logits would differ in their last bits. */
+bool lk_llama_tail_is(const lk_llama_tail *tail, const lk_llama_formula *formula)
 {
     return tail->stage == LK_TAIL_KNOWN && ggml_nrows(tail->state) == 1 &&
-           tail->recipe.weights == recipe->weights && tail->recipe.bias == recipe->bias &&
-           tail->recipe.scale == recipe->scale;
+           tail->formula.weights == formula->weights && tail->formula.bias == formula->bias &&
+           tail->formula.scale == formula->scale;
 }

@@ -20,7 +20,7 @@ static void run_tasks(void *context, size_t tasks, void (*task)(void *argument, 
     backend->tasks = tasks;
     backend->task = task;
     backend->argument = argument;
-    /* logitkit notices a task that did not run. */
+    /* The status can be dropped: logitkit checks that every task ran. */
     lkp_host.ggml_backend_graph_compute(backend->cpu, backend->task_graph);
 }
 

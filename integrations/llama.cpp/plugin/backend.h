@@ -20,7 +20,7 @@ typedef struct {
     void *argument;
 } lkp_backend;
 
-/* The backend must stay where it is. Close it after a failure too. */
+/* Do not move the struct afterwards. Close it after a failure too. */
 bool lkp_backend_open(lkp_backend *backend, const lkp_tail *tail);
 void lkp_backend_close(lkp_backend *backend);
 
@@ -28,7 +28,7 @@ void lkp_backend_close(lkp_backend *backend);
 lk_head_threads lkp_backend_threads(lkp_backend *backend, int32_t count);
 
 /* Runs a tail that was skipped. These are llama.cpp's own nodes, on its own weights and in its own
- * batch, so the logits have the very bits that it would have computed. */
+ * batch, so the logits are bit for bit those that it would have computed. */
 void lkp_backend_run_tail(lkp_backend *backend, float *states, size_t outputs, float *logits);
 
 #endif

@@ -1,4 +1,5 @@
-/* The function cannot simply be hooked: until May 2026 it was linked into each program. */
+/* common_sampler_sample cannot be hooked, because until May 2026 it was linked into each program.
+ * So we recognise it by the return address. */
 #include "caller.h"
 
 #include "symbols.h"

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* ---- Probes -------------------------------------------------------------- */
+/* ---- Learning a sampler's settings from what it does --------------------- */
 
 /* Applies a link to the whole vocabulary, with logits of 0. */
-static llama_candidates probe_all(const lkp_link *link, size_t vocab, bool sorted,
-                                  llama_candidate *room)
+static llama_candidates apply_to_zeros(const lkp_link *link, size_t vocab, bool sorted,
+                                       llama_candidate *room)
 {
     for (size_t i = 0; i < vocab; i++)
         room[i] = (llama_candidate){(int32_t)i, 0, 0};
@@ -19,7 +19,7 @@ static llama_candidates probe_all(const lkp_link *link, size_t vocab, bool sorte
 }
 
 /* Applies it to two candidates, of which the second is the better by `gap`. */
-static llama_candidates probe_pair(const lkp_link *link, float gap, llama_candidate *room)
+static llama_candidates apply_to_pair(const lkp_link *link, float gap, llama_candidate *room)
 {
     room[0] = (llama_candidate){0, -gap, 0};
     room[1] = (llama_candidate){1, 0, 0};
@@ -36,11 +36,12 @@ static float least_gap_dropped(const lkp_link *link, llama_candidate *room)
         float gap;
         uint32_t bits;
     } kept = {0x1p-20F}, dropped = {100}, middle;
-    if (probe_pair(link, kept.gap, room).size != 2 || probe_pair(link, dropped.gap, room).size != 1)
+    if (apply_to_pair(link, kept.gap, room).size != 2 ||
+        apply_to_pair(link, dropped.gap, room).size != 1)
         return 0;
     while (dropped.bits - kept.bits > 1) {
         middle.bits = kept.bits + (dropped.bits - kept.bits) / 2;
-        *(probe_pair(link, middle.gap, room).size == 1 ? &dropped : &kept) = middle;
+        *(apply_to_pair(link, middle.gap, room).size == 1 ? &dropped : &kept) = middle;
     }
     return dropped.gap;
 }
@@ -52,8 +53,9 @@ static float penalised(llama_sampler *penalties, float logit)
     return one.logit;
 }
 
-/* The repetition penalty shows in huge logits. The other two are linear in a token's count, so if
- * they lower at a count of 1, and no less at 2, they always do. */
+/* Whether a penalties sampler can only lower logits. On a huge logit only the repetition penalty
+ * has an effect. The frequency and presence penalties are linear in a token's count, so if they
+ * lower at a count of 1, and no less at 2, they lower at every count. */
 static bool penalties_lower(const llama_sampler *original)
 {
     const float huge = 0x1p100F;
@@ -93,13 +95,13 @@ static lkp_role role_of(lkp_link *link, size_t vocab, llama_candidate *room)
     if (!strcmp(name, "greedy"))
         return LKP_GREEDY;
     if (!strcmp(name, "temp") || !strcmp(name, "temp-ext")) {
-        /* A dynamic temperature sorts, and one of 0 leaves -inf. */
-        const bool is_fixed = !probe_pair(link, 1, room).sorted && room[1].logit == 0;
+        /* A dynamic temperature shows by sorting the list, and a temperature of 0 by -inf. */
+        const bool is_fixed = !apply_to_pair(link, 1, room).sorted && room[1].logit == 0;
         link->value = -1 / (double)room[0].logit;
         return is_fixed && link->value > 0 && isfinite(link->value) ? LKP_TEMPERATURE : LKP_UNKNOWN;
     }
     if (!strcmp(name, "top-k")) {
-        link->value = (double)probe_all(link, vocab, true, room).size;
+        link->value = (double)apply_to_zeros(link, vocab, true, room).size;
         return link->value >= 1 && 8 * link->value <= (double)vocab ? LKP_TOP_K : LKP_UNKNOWN;
     }
     if (!strcmp(name, "min-p")) {
@@ -110,7 +112,7 @@ static lkp_role role_of(lkp_link *link, size_t vocab, llama_candidate *room)
         /* At the least such gap, the better one's probability has just reached p. Above 0.999,
          * rounding decides how much of the tail llama.cpp keeps. */
         const float gap = least_gap_dropped(link, room);
-        const bool sorts = probe_pair(link, gap, room).sorted;
+        const bool sorts = apply_to_pair(link, gap, room).sorted;
         link->value = room[0].p;
         return gap > 0 && sorts && link->value < 0.999 ? LKP_TOP_P : LKP_UNKNOWN;
     }
@@ -119,7 +121,7 @@ static lkp_role role_of(lkp_link *link, size_t vocab, llama_candidate *room)
 
 static bool read_bias(lkp_chain *chain, const lkp_link *link, llama_candidate *room)
 {
-    probe_all(link, chain->vocab, false, room);
+    apply_to_zeros(link, chain->vocab, false, room);
     size_t n = 0;
     for (size_t i = 0; i < chain->vocab; i++) {
         if (!(room[i].logit < INFINITY))
@@ -135,7 +137,8 @@ static bool read_bias(lkp_chain *chain, const lkp_link *link, llama_candidate *r
         chain->bias_ids[i] = room[i].id;
         chain->biases[i] = room[i].logit;
     }
-    /* Large biases of one token that cancel would wipe its logit out, and so be no mere sum. */
+    /* Check that it acts as one sum. Huge biases of one token that cancel, such as 1e9 and -1e9,
+     * round its logit away instead. */
     const float third = 1.0F / 3;
     for (size_t i = 0; i < chain->vocab; i++)
         room[i] = (llama_candidate){(int32_t)i, third, 0};
@@ -181,10 +184,10 @@ static lkp_chain *learn(llama_sampler *sampler, size_t length, size_t vocab, lla
 
 bool lkp_chain_only_lowers(lkp_chain *chain, llama_candidate *room)
 {
-    /* DRY moves all tokens the same way, so the first that it ever moves settles the matter. */
+    /* DRY changes all logits in the same direction, so its first change shows its sign. */
     for (lkp_link *link = chain->links; link < chain->links + chain->cut; link++) {
         if (link->role == LKP_DRY) {
-            probe_all(link, chain->vocab, false, room);
+            apply_to_zeros(link, chain->vocab, false, room);
             for (size_t i = 0; i < chain->vocab && link->role == LKP_DRY; i++)
                 if (room[i].logit != 0)
                     link->role = room[i].logit < 0 ? LKP_LOWERS : LKP_UNKNOWN;
@@ -238,8 +241,8 @@ lkp_chain *lkp_chain_of(llama_sampler *sampler, size_t vocab, llama_candidate *r
         chain = chain->next;
     pthread_mutex_unlock(&lock);
 
-    /* A program may add and remove links at any time. A sign before a name shows that the chain was
-     * given to a backend, and then only llama.cpp knows which links are left to run. */
+    /* A program may add and remove links at any time. A + or - before a name means that the chain
+     * was given to a backend, and then only llama.cpp knows which links are left to run. */
     bool is_current = chain && chain->length == length && chain->vocab == vocab;
     for (size_t i = 0; i < length; i++) {
         const llama_sampler *link = lkp_host.llama_sampler_chain_get(sampler, (int32_t)i);

@@ -1,8 +1,9 @@
-/* What a chain of llama.cpp's samplers does up to its first cut.
+/* What a chain of llama.cpp's samplers does up to its first cut, which is the first sampler that
+ * drops candidates, such as top-k. Each sampler in a chain is called a link here.
  *
- * llama.cpp has no calls that read a sampler's settings. So each sampler is known by its name, and
- * its settings by what it does to a few made-up candidates. That also checks what we assume of it.
- */
+ * llama.cpp has no calls that read a sampler's settings. So we know a sampler by its name, and
+ * learn its settings by applying it to a few made-up candidates. That also checks what we assume of
+ * it. */
 #ifndef LOGITKIT_PLUGIN_CHAIN_H
 #define LOGITKIT_PLUGIN_CHAIN_H
 
@@ -47,7 +48,7 @@ typedef struct lkp_chain {
 } lkp_chain;
 
 /* What is known of this chain, which is learned on first use. NULL if it is no chain, or one that
- * only llama.cpp can run. `room` has space for `vocab` candidates. */
+ * only llama.cpp can run. `room` is scratch space for `vocab` candidates. */
 lkp_chain *lkp_chain_of(llama_sampler *sampler, size_t vocab, llama_candidate *room);
 
 /* For a sampler or a chain that is about to be freed or overwritten. */

@@ -8,10 +8,11 @@ enum {
      * context does it at once, while the program warms up; others wait for so many tokens. */
     TOKENS_BEFORE_OPENING = 16,
 
-    /* A miss wastes a pass over the index, and a hit saves over twice that. */
+    /* A step that needs the whole row after all (a miss) wastes one read of the index, and any
+     * other saves over twice that. When the misses outweigh the hits, skipping pauses. */
     HIT_WORTH = 2,
     MOST_MISSES = 6,
-    PAUSE = 128, /* passes that are then left whole */
+    PAUSE = 128, /* forward passes */
 
     PASSES_WITHOUT_A_SAMPLER = 8, /* before the log says so */
     FIRST_REPORT = 256,
@@ -166,7 +167,7 @@ int lkp_context_compute(lkp_context *context, ggml_scheduler *scheduler, ggml_gr
         return status;
     }
     const int status = lkp_host.ggml_backend_sched_graph_compute_async(scheduler, graph);
-    /* A large batch says little: ggml may give it to BLAS or a GPU. */
+    /* Learn nothing from a large batch: ggml may give that one to BLAS or a GPU. */
     if (status != GGML_SUCCESS || tail.outputs == 0 || tail.outputs > LKP_MOST_OUTPUTS)
         return status;
     if (objection && context->stage != LKP_HEAD_REFUSED) {

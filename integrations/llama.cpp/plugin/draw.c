@@ -34,8 +34,9 @@ static bool has_pruned(lkp_context *context, const lkp_output *output)
     return !report.whole_row;
 }
 
-/* Writes a short list and returns the links that it has been through; or else makes the row true
- * and returns 0. `given` is the program's list, if it has made one. */
+/* Writes a short list, and returns how many of the chain's links have already run on it. If there
+ * can be none, it computes the whole row and returns 0. `given` is the list of all candidates, if
+ * the program has made one. */
 static size_t shorten(lkp_context *context, lkp_chain *chain, float *row,
                       const llama_candidates *given, bool is_masked, llama_candidates *list)
 {
@@ -48,21 +49,21 @@ static size_t shorten(lkp_context *context, lkp_chain *chain, float *row,
     const bool from_index = output && pays && !output->is_computed;
 
     size_t done = 0;
-    lkp_source source = {{.logits = row, .count = scratch->vocab}, NULL};
+    lkp_logits logits = {{.logits = row, .count = scratch->vocab}, NULL};
     if (from_index && lkp_outputs_screen(&context->outputs, output))
-        source = (lkp_source){output->row, output};
+        logits = (lkp_logits){output->row, output};
     else
         lkp_outputs_fill(&context->outputs, row);
-    /* On a true row that is listed already, llama.cpp's own cuts are quick, and its edits slow. */
-    if (source.output || (can_shorten && (!given || chain->has_edits))) {
+    /* With all logits computed and listed, llama.cpp's cuts are fast, and only its edits slow. */
+    if (logits.output || (can_shorten && (!given || chain->has_edits))) {
         if (given && is_masked)
-            mask_like(scratch, given, &source.row);
-        done = lkp_shortlist(scratch, chain, &source, list);
+            mask_like(scratch, given, &logits.row);
+        done = lkp_shortlist(scratch, chain, &logits, list);
     }
     if (!done)
         lkp_outputs_fill(&context->outputs, row);
     lkp_context_count(context, pays, from_index,
-                      source.output && has_pruned(context, source.output) && done);
+                      logits.output && has_pruned(context, logits.output) && done);
     return done;
 }
 

@@ -1,4 +1,4 @@
-/* One run of a chain on one row, by the quickest way that gives llama.cpp's own result. */
+/* One run of a chain on one row, in the fastest way that gives llama.cpp's own result. */
 #ifndef LOGITKIT_PLUGIN_DRAW_H
 #define LOGITKIT_PLUGIN_DRAW_H
 
@@ -12,7 +12,7 @@ void lkp_draw_from_list(lkp_context *context, llama_sampler *sampler, float *row
 /* The token that the chain selects from a row, which is not accepted yet. -1 if it selects none. */
 int32_t lkp_draw_from_row(lkp_context *context, llama_sampler *sampler, float *row);
 
-/* Gives a list that was copied from a placeholder its true logits, and keeps its bans. */
+/* Gives a list that was copied from a placeholder its real logits, and keeps its bans. */
 void lkp_fill_list(lkp_context *context, float *row, llama_candidates *list);
 
 #endif

@@ -53,7 +53,8 @@ static bool take_kernels(lkp_head *head, ggml_backend *cpu)
            head->scorer.read_state;
 }
 
-/* Takes these rows as the weights, if they give llama.cpp's logits. */
+/* Uses these rows as the weights, and returns whether they give the logits that llama.cpp computed.
+ */
 static bool try_rows(lkp_head *head, const lkp_tail *tail, const void *rows)
 {
     lk_llama_scorer *scorer = &head->scorer;

@@ -16,9 +16,9 @@ typedef struct {
     bool built;
 } lkp_head;
 
-/* Call it after llama.cpp has run the whole graph, because our scorer is held against its logits.
- * It may take seconds. Returns why the LM head cannot be skipped, or NULL. The head must stay where
- * it is, and be closed in either case. */
+/* Call it after llama.cpp has run the whole graph, because our logits are checked against its own.
+ * It may take seconds. Returns why the LM head cannot be skipped, or NULL. Do not move the struct
+ * afterwards, and close it in either case. */
 const char *lkp_head_open(lkp_head *head, llama_context *context, const lkp_tail *tail,
                           ggml_graph *graph);
 void lkp_head_close(lkp_head *head);

@@ -36,12 +36,13 @@ static _Atomic bool serves_only_enabled;
 
 static _Thread_local lkp_context *decoding; /* whose llama_decode is running */
 
-/* The row that common_sampler_sample has just been given, until it hands its copy to a chain. */
+/* common_sampler_sample reads a row, copies it into a list, and applies samplers to that. This is
+ * the row that it has read and not yet given to a chain. */
 static _Thread_local struct {
     lkp_context *context;
     float *row;
     bool is_masked;
-} lent;
+} pending;
 
 /* ---- Passes -------------------------------------------------------------- */
 
@@ -55,10 +56,10 @@ static lkp_context *begin_decoding(llama_context *llama)
     lkp_context *outer = decoding;
     decoding = serves_only_enabled || !lkp_host_usable() ? lkp_context_find(llama)
                                                          : lkp_context_add(llama);
-    if (decoding && lent.context == decoding)
+    if (decoding && pending.context == decoding)
         lkp_context_give_up(decoding,
                             "this llama.cpp samples in a way that logitkit does not know");
-    lent.context = NULL;
+    pending.context = NULL;
     if (decoding)
         decoding->is_new_decode = true;
     return outer;
@@ -138,41 +139,41 @@ float *HOOK(llama_get_logits_ith)(llama_context *llama, int32_t i)
     lkp_context *context = row ? lkp_context_find(llama) : NULL;
     WHILE_READING(context);
     if (context && lkp_called_by_sampler(CALLER) && !has_backend_sampler(llama, i)) {
-        lent.context = context;
-        lent.row = row;
-        lent.is_masked = false;
+        pending.context = context;
+        pending.row = row;
+        pending.is_masked = false;
     } else if (context) {
         lkp_context_fill(context, row);
     }
     return row;
 }
 
-static bool is_copy_of_lent_row(const llama_candidates *list)
+static bool is_copy_of_pending_row(const llama_candidates *list)
 {
-    const size_t last = lent.context->scratch.vocab - 1;
+    const size_t last = pending.context->scratch.vocab - 1;
     return list->size == last + 1 && !list->sorted && list->data[last].id == (int32_t)last;
 }
 
 void HOOK(llama_sampler_apply)(llama_sampler *sampler, llama_candidates *list)
 {
-    lkp_context *context = lent.context;
-    if (context && sampler && is_copy_of_lent_row(list)) {
+    lkp_context *context = pending.context;
+    if (context && sampler && is_copy_of_pending_row(list)) {
         WHILE_READING(context);
         /* A mask does not look at the logits, so it can run on a placeholder's. */
         const bool is_mask = lkp_is_mask(sampler);
-        lent.is_masked |= is_mask;
-        lent.context = is_mask ? context : NULL;
+        pending.is_masked |= is_mask;
+        pending.context = is_mask ? context : NULL;
         if (strcmp(lkp_sampler_name(sampler), "chain") == 0) {
-            lkp_draw_from_list(context, sampler, lent.row, lent.is_masked, list);
+            lkp_draw_from_list(context, sampler, pending.row, pending.is_masked, list);
             return;
         }
         if (!is_mask)
-            lkp_fill_list(context, lent.row, list);
+            lkp_fill_list(context, pending.row, list);
     }
     ORIGINAL(llama_sampler_apply)(sampler, list);
 }
 
-/* All of it is ours, as a compiler may have inlined the calls that the original makes. */
+/* We do the original's work ourselves: a compiler may have inlined its calls, past our hooks. */
 int32_t HOOK(llama_sampler_sample)(llama_sampler *sampler, llama_context *llama, int32_t i)
 {
     lkp_context *context = lkp_context_find(llama);
@@ -199,8 +200,8 @@ gguf_context *HOOK(gguf_init_from_file)(const char *path, gguf_init_params param
 
 void HOOK(llama_free)(llama_context *llama)
 {
-    if (lent.context && lent.context == lkp_context_find(llama))
-        lent.context = NULL;
+    if (pending.context && pending.context == lkp_context_find(llama))
+        pending.context = NULL;
     lkp_context_remove(llama);
     ORIGINAL(llama_free)(llama);
 }
@@ -226,7 +227,7 @@ void HOOK(llama_sampler_copy)(const llama_sampler *from, llama_sampler *to)
 EXPORTED int lk_llama_plugin_enable(void *library, llama_context *llama, const char *model_path,
                                     bool verbose);
 
-/* Leaves that context with true rows, and to llama.cpp. */
+/* Computes any rows that were skipped, and stops serving that context. */
 EXPORTED void lk_llama_plugin_disable(llama_context *llama);
 
 #define REDIRECT(name) lkp_redirect_import(lkp_host.llama_free, #name, name)

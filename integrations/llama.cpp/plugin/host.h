@@ -20,7 +20,8 @@ typedef struct gguf_context gguf_context;
 
 enum { GGML_SUCCESS = 0, GGML_F32 = 0, GGML_NO_OP = 0, GGML_SOURCES = 10, GGML_ALL_THREADS = -1 };
 
-/* Its start. The numbers of other ops change between versions, so they go by ggml_op_desc. */
+/* The first fields of ggml's struct. The numbers of ops change between versions, so we compare
+ * their names, from ggml_op_desc. */
 typedef struct ggml_tensor {
     int type;
     ggml_buffer *buffer;
@@ -127,8 +128,9 @@ typedef struct {
     HOOK(llama_process, int32_t, (llama_context *, int, void *)) \
     HOOK(llama_sampler_copy, void, (const llama_sampler *, llama_sampler *))
 
-/* llama_model_init_from_user is never called. It dates a version to March 2026 or later, when
- * samplers that are off had begun to say so, and saved states no longer held logits. */
+/* llama_model_init_from_user is never called. It is listed because it came in March 2026, and we
+ * rely on two changes of that time: a sampler that is off says so in its name, and a saved state no
+ * longer holds logits. */
 #define LKP_CALLED(CALL) \
     CALL(llama_model_init_from_user, void, (void)) \
     CALL(ggml_backend_buffer_is_host, bool, (ggml_buffer *)) \

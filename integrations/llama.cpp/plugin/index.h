@@ -11,8 +11,7 @@
 lk_status lkp_index_open(llama_context *context, const lk_head_weights *weights,
                          lk_head_threads threads, bool *built, lk_head **out);
 
-/* Whether this thread is in that context's llama_decode. Its graphs then go to lkp_index_compute.
- */
+/* Whether this thread is generating that text. Its graphs must then go to lkp_index_compute. */
 bool lkp_index_is_writing(void);
 int lkp_index_compute(ggml_scheduler *scheduler, ggml_graph *graph);
 

@@ -17,11 +17,11 @@ static float total_as_in_llama(const float *logits, size_t n, float best)
     float total = 0, gaps[BLOCK] = {0};
     for (size_t start = 0; start < n; start += BLOCK) {
         /* Which terms count cannot be predicted, so they are gathered without a branch. */
-        const float floor = total > 0 ? logf(total) + ln_negligible : -INFINITY;
+        const float least = total > 0 ? logf(total) + ln_negligible : -INFINITY;
         size_t count = 0;
         for (size_t i = start; i < n && i < start + BLOCK; i++) {
             gaps[count] = logits[i] - best;
-            count += gaps[count] >= floor;
+            count += gaps[count] >= least;
         }
         for (size_t i = 0; i < count; i++)
             total += expf(gaps[i]);

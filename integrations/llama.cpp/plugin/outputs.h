@@ -1,8 +1,8 @@
 /* The outputs of one llama_decode whose LM head was skipped.
  *
- * Each has a placeholder for its row: NaN throughout, with its number in the first one's payload.
- * So llama.cpp's own records of batches and outputs lead to the right state, however it orders
- * them, and a reader that we have missed gets no plausible logits. */
+ * Each output's row of logits gets a placeholder: NaN throughout, with the output's number in the
+ * payload of the first. So whichever row llama.cpp hands out, we can find its hidden state, and a
+ * reader that we have overlooked sees NaN instead of plausible logits. */
 #ifndef LOGITKIT_PLUGIN_OUTPUTS_H
 #define LOGITKIT_PLUGIN_OUTPUTS_H
 
@@ -31,23 +31,23 @@ typedef struct {
 
 void lkp_outputs_close(lkp_outputs *outputs);
 
-/* Gets all the memory that n more outputs could need, so that nothing fails once they are skipped.
- */
+/* Allocates all that n more outputs could need, so that nothing can fail once they are skipped. */
 bool lkp_outputs_reserve(lkp_outputs *outputs, size_t n);
 
 /* After lkp_tail_skip: keeps the states, and writes the placeholders. */
 void lkp_outputs_add(lkp_outputs *outputs, const lkp_tail *tail);
 
-/* The output that this row is the placeholder of, or NULL for a true row. */
+/* The output that this row is the placeholder of, or NULL if it has real logits. */
 lkp_output *lkp_outputs_find(lkp_outputs *outputs, const float *row);
 
-/* Makes `output->row` stand for its logits. The first call reads the index for all outputs. */
+/* Sets `output->row` to a row that computes its logits on demand, from the index's bounds. The
+ * first call after a llama_decode does so for all outputs, in one read of the index. */
 bool lkp_outputs_screen(lkp_outputs *outputs, lkp_output *output);
 
 /* The logits of some tokens of an output that is screened. */
 void lkp_output_logits(const lkp_output *output, const int32_t *ids, size_t n, float *logits);
 
-/* Turns a placeholder into the true row. */
+/* Replaces a placeholder by the real logits. */
 void lkp_outputs_fill(lkp_outputs *outputs, float *row);
 
 #endif

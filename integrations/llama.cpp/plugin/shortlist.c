@@ -89,24 +89,24 @@ static int compare_ids(const void *a, const void *b)
 }
 
 /* Lists what was asked for, best first, with biased logits. */
-static bool list_best(lkp_scratch *scratch, const lkp_chain *chain, const lkp_source *source,
+static bool list_best(lkp_scratch *scratch, const lkp_chain *chain, const lkp_logits *logits,
                       llama_candidates *list)
 {
     const size_t most = scratch->vocab / 4;
     size_t n = 0;
-    if (lk_survivors(scratch->selector, &source->row, scratch->workspace, scratch->ids, NULL, most,
+    if (lk_survivors(scratch->selector, &logits->row, scratch->workspace, scratch->ids, NULL, most,
                      &n) != LK_OK ||
         n > most)
         return false;
-    if (source->output)
-        lkp_output_logits(source->output, scratch->ids, n, scratch->logits);
+    if (logits->output)
+        lkp_output_logits(logits->output, scratch->ids, n, scratch->logits);
 
-    /* llama.cpp's own bias runs on them in their places in the vocabulary. In a shorter list it
-     * would search for each id, and drop all but the first bias of a token. */
+    /* llama.cpp's logit bias must get each candidate at the index of its id. In a shorter list it
+     * would search for each id, and apply only the first of a token's biases. */
     for (size_t i = 0; i < n; i++)
         scratch->in_place[scratch->ids[i]].logit =
-            source->output ? scratch->logits[i]
-                           : ((const float *)source->row.logits)[scratch->ids[i]];
+            logits->output ? scratch->logits[i]
+                           : ((const float *)logits->row.logits)[scratch->ids[i]];
     if (chain->bias)
         lkp_link_apply(chain->bias,
                        &(llama_candidates){scratch->in_place, scratch->vocab, -1, false});
@@ -131,8 +131,8 @@ static bool has_tie(const llama_candidate *sorted, size_t n)
 
 /* ---- Top-k, then top-p or min-p ------------------------------------------ */
 
-/* Those two seldom keep more than a few of the top k. If logitkit runs them too, it need not score
- * the others: their bounds show that they cannot matter. Returns the links done, or 0. */
+/* Top-p and min-p seldom keep more than a few of the top k. If logitkit runs them too, it need not
+ * score the others: their bounds show that they cannot matter. Returns the links done, or 0. */
 static size_t ask_for_survivors(lkp_scratch *scratch, const lkp_chain *chain)
 {
     if (chain->has_edits || chain->links[chain->cut].role != LKP_TOP_K)
@@ -154,27 +154,28 @@ static size_t ask_for_survivors(lkp_scratch *scratch, const lkp_chain *chain)
 
 /* ---- Any edits, then any cut --------------------------------------------- */
 
-/* Runs llama.cpp's own edits and cut on the list. No token outside it is above `floor`, and as the
- * edits only lower, none can rise. So if the cut ends above the floor, it has missed nothing. */
-static bool settle(const lkp_chain *chain, float floor, llama_candidates *list)
+/* Runs llama.cpp's own edits and cut on the list. No token outside it has a logit above `ceiling`,
+ * and as the edits only lower, none can rise. So if the cut ends above the ceiling, it has kept
+ * what it would have kept of the whole row. Returns whether that is so. */
+static bool run_through_cut(const lkp_chain *chain, float ceiling, llama_candidates *list)
 {
     qsort(list->data, list->size, sizeof *list->data, compare_ids); /* as in the whole row */
     list->sorted = false;
-    llama_candidate rest = {0, floor, 0};
+    llama_candidate unlisted = {0, ceiling, 0};
     for (const lkp_link *link = chain->links; link < chain->links + chain->cut; link++) {
         if (link->role == LKP_TEMPERATURE)
-            lkp_link_apply(link, &(llama_candidates){&rest, 1, -1, false});
+            lkp_link_apply(link, &(llama_candidates){&unlisted, 1, -1, false});
         if (link->role != LKP_BIAS)
             lkp_link_apply(link, list);
     }
     const lkp_link *cut = &chain->links[chain->cut];
     const double needed = cut->role == LKP_TOP_K ? cut->value : 1;
     const float margin = cut->role == LKP_MIN_P ? (float)-cut->value : 0;
-    size_t clear = 0; /* tokens that put the cut above the floor */
+    size_t clear = 0; /* tokens that put the cut above the ceiling */
     for (size_t i = 0; i < list->size; i++) {
         if (!(list->data[i].logit < LKP_GREATEST_LOGIT))
             return false;
-        clear += list->data[i].logit - margin > rest.logit;
+        clear += list->data[i].logit - margin > unlisted.logit;
     }
     if ((double)clear < needed)
         return false;
@@ -182,15 +183,14 @@ static bool settle(const lkp_chain *chain, float floor, llama_candidates *list)
     lkp_link_apply(cut, list);
     if (cut->role != LKP_TOP_K)
         return true;
-    /* Those that were cut still lie after the others, and one may tie with the last that is kept.
-     */
+    /* The dropped candidates are still in the array, and one may tie with the last that is kept. */
     for (size_t i = list->size; i < before; i++)
         if (list->data[i].logit == list->data[list->size - 1].logit)
             return false;
     return !has_tie(list->data, list->size);
 }
 
-static float floor_of(const lkp_chain *chain, size_t round, const llama_candidates *list)
+static float ceiling_of(const lkp_chain *chain, size_t round, const llama_candidates *list)
 {
     if (chain->links[chain->cut].role == LKP_MIN_P)
         return nextafterf((float)(list->data[0].logit - depth_of(chain, round) + MIN_P_ROUNDING),
@@ -198,19 +198,19 @@ static float floor_of(const lkp_chain *chain, size_t round, const llama_candidat
     return list->size < count_of(chain, round) ? -INFINITY : list->data[list->size - 1].logit;
 }
 
-size_t lkp_shortlist(lkp_scratch *scratch, const lkp_chain *chain, const lkp_source *source,
+size_t lkp_shortlist(lkp_scratch *scratch, const lkp_chain *chain, const lkp_logits *logits,
                      llama_candidates *list)
 {
-    const size_t done = source->output ? ask_for_survivors(scratch, chain) : 0;
+    const size_t done = logits->output ? ask_for_survivors(scratch, chain) : 0;
     if (done)
-        return list_best(scratch, chain, source, list) && !has_tie(list->data, list->size) ? done
+        return list_best(scratch, chain, logits, list) && !has_tie(list->data, list->size) ? done
                                                                                            : 0;
     for (size_t round = 0; round < (chain->has_edits ? ROUNDS : 1); round++) {
         if (!ask_for_round(scratch, chain, round) ||
-            (source->output && !lk_head_pays(scratch->selector, 1)) ||
-            !list_best(scratch, chain, source, list))
+            (logits->output && !lk_head_pays(scratch->selector, 1)) ||
+            !list_best(scratch, chain, logits, list))
             break;
-        if (settle(chain, floor_of(chain, round, list), list))
+        if (run_through_cut(chain, ceiling_of(chain, round, list), list))
             return chain->cut + 1;
     }
     return 0;

@@ -6,13 +6,14 @@
 #include "chain.h"
 #include "outputs.h"
 
-/* llama.cpp's sort of many candidates overflows at about 3e8, and what it then keeps is its own. */
+/* llama.cpp's bucket sort overflows at about 3e8. A row with such a logit is left to llama.cpp, so
+ * that the result is the same. */
 #define LKP_GREATEST_LOGIT 1e8F
 
 /* Memory for the steps of one context. Each array has an entry for each token. */
 typedef struct {
     size_t vocab;
-    lk_sampler *selector; /* it holds no history and never draws */
+    lk_sampler *selector; /* only finds the best tokens: it has no history and never draws */
     lk_workspace *workspace;
     llama_candidate *candidates;
     llama_candidate *in_place; /* each at its id; only the logits change */
@@ -25,19 +26,20 @@ typedef struct {
 bool lkp_scratch_open(lkp_scratch *scratch, size_t vocab);
 void lkp_scratch_close(lkp_scratch *scratch);
 
+/* The logits that a short list is taken from. */
 typedef struct {
     lk_row row;
-    const lkp_output *output; /* whose row that is; NULL for a row of floats */
-} lkp_source;
+    const lkp_output *output; /* if the LM head was skipped; NULL for a row of floats */
+} lkp_logits;
 
-/* Whether the chain's first cut is one that a short list can settle. If so, it sets the selector to
+/* Whether the chain's first cut can be found from a short list. If so, it sets the selector to
  * what lkp_shortlist will ask first, for lk_head_pays. */
 bool lkp_shortlist_prepare(lkp_scratch *scratch, lkp_chain *chain);
 
 /* After lkp_shortlist_prepare. Writes the list, in the scratch's candidates, and returns how many
  * of the chain's links it has been through. 0 if the whole row is needed. No sampler's state
  * changes. */
-size_t lkp_shortlist(lkp_scratch *scratch, const lkp_chain *chain, const lkp_source *source,
+size_t lkp_shortlist(lkp_scratch *scratch, const lkp_chain *chain, const lkp_logits *logits,
                      llama_candidates *list);
 
 #endif

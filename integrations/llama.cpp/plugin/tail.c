@@ -29,8 +29,7 @@ static bool is_plain_floats(const ggml_tensor *tensor)
     return tensor->type == GGML_F32 && is_matrix(tensor) && lkp_is_plain(tensor);
 }
 
-/* A tensor of the model's file, as opposed to an input of the graph, which changes with each pass.
- */
+/* A tensor of the model's file, as opposed to an input, which changes with each forward pass. */
 static bool is_weight(const ggml_tensor *tensor)
 {
     const char *suffix = strrchr(tensor->name, '.');

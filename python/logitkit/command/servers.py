@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from .. import ArgumentError, UnsupportedError
 
-Complete = Callable[[dict[str, Any]], dict[str, Any]]
+Complete = Callable[[dict[str, Any]], Any]
 
 
 def _ask(port: int, key: str, path: str, body: Any = None) -> tuple[int, Any]:
@@ -32,7 +32,7 @@ def lines_of(log: IO[bytes]) -> list[str]:
 
 
 @contextlib.contextmanager
-def serving(model: str, *, ours: bool) -> Iterator[tuple[Complete, IO[bytes]]]:
+def serving(model: str, *flags: str, ours: bool) -> Iterator[tuple[Complete, IO[bytes]]]:
     """What sends it a request for a completion, and its log."""
     if not (program := shutil.which("llama-server")):
         raise UnsupportedError("a GGUF model needs llama-server on the PATH")
@@ -40,13 +40,13 @@ def serving(model: str, *, ours: bool) -> Iterator[tuple[Complete, IO[bytes]]]:
         port, key = free.getsockname()[1], secrets.token_hex()
     command = [sys.executable, "-m", "logitkit", "run", "--"] if ours else []
     command += [program, "--model", model, "--host", "127.0.0.1", "--port", str(port)]
-    command += ["--api-key", key, "--ctx-size", "4096", "--parallel", "1"]
+    command += ["--api-key", key, "--ctx-size", "4096", *flags]
 
-    def complete(request: dict[str, Any]) -> dict[str, Any]:
+    def complete(request: dict[str, Any]) -> Any:
         status, answer = _ask(port, key, "/completion", request)
         if status != 200:
             raise ArgumentError(f"llama-server: {answer['error']['message']}")
-        return dict(answer)
+        return answer
 
     with (
         tempfile.NamedTemporaryFile() as log,
@@ -57,7 +57,7 @@ def serving(model: str, *, ours: bool) -> Iterator[tuple[Complete, IO[bytes]]]:
                 with contextlib.suppress(ConnectionError):
                     if _ask(port, key, "/health")[0] == 200:
                         break
-                time.sleep(0.05)
+                time.sleep(0.01)
             else:
                 last = " ".join(lines_of(log)[-1:])
                 raise ArgumentError(f"llama-server cannot load {model}: {last}")

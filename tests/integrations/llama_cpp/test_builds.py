@@ -1,4 +1,4 @@
-"""One build of the plug-in in many of llama.cpp: its own text for each seed, and both speeds."""
+"""One build of the plug-in in many of llama.cpp: its own text for each seed."""
 
 import re
 import shutil
@@ -7,10 +7,10 @@ from collections import Counter
 
 import pytest
 
-from tests.integrations.llama_cpp.plugin import cases, speed
+from tests.integrations.llama_cpp.plugin import cases
 from tests.integrations.llama_cpp.plugin.servers import compare, skipped_share
 from tools.dev import llama, shell
-from tools.dev.llama_generator import model
+from tools.dev.llama_models import model
 from tools.dev.llama_plugin import preloaded, program, run_both, tiny_model
 
 _LOADED_LATE = ("-DGGML_BACKEND_DL=ON", "-DGGML_NATIVE=OFF", "-DGGML_OPENMP=OFF")
@@ -73,7 +73,7 @@ def test_a_program_whose_sampler_has_no_symbol_runs_as_it_is(env, tmp_path):
 
 def test_random_requests_to_a_real_model(server, env):
     requests = [cases.at_random(i, 16, prompts=1 + i % 2) for i in range(100)]
-    assert _shown(compare(server, model("q4_0"), requests, env, "--parallel 2")) > 0.25
+    assert _shown(compare(server, model(), requests, env, "--parallel 2")) > 0.25
 
 
 def test_chats_with_schemas_tools_and_a_reasoning_budget(server, env):
@@ -87,18 +87,18 @@ def test_chats_with_schemas_tools_and_a_reasoning_budget(server, env):
         for fields in ({"json_schema": schema}, budget, lazy)
         for seed in range(3)
     ]
-    assert _shown(compare(server, model("q4_0"), requests, env)) > 0.5
+    assert _shown(compare(server, model(), requests, env)) > 0.5
 
 
 @pytest.mark.parametrize("draft", ["n-grams", "a model", "rejection sampling"])
 def test_speculative_decoding(draft, server, env):
     flags = _NGRAMS
     if draft != "n-grams":
-        flags = f"--spec-type draft-simple --model-draft {model('q4_0')}"
+        flags = f"--spec-type draft-simple --model-draft {model()}"
     if draft == "rejection sampling":
         flags += " --no-spec-draft-backend-sampling --spec-draft-sampling probabilistic"
     requests = [cases.usual(40, seed=seed, temperature=0.5) for seed in range(4)]
-    log = compare(server, model("q4_0"), requests, env, f"--parallel 1 {flags}")
+    log = compare(server, model(), requests, env, f"--parallel 1 {flags}")
     assert "draft acceptance" in log and _shown(log) > 0.7
 
 
@@ -123,10 +123,10 @@ def test_another_type_of_lm_head(head, env, tmp_path):
     assert _shown(run_both([reader, tiny_model(head=head)], env)) > 0.6
 
 
-@pytest.mark.parametrize("shared", ["ON", "OFF"])
-def test_a_source_build(shared, tmp_path):
+@pytest.mark.parametrize(("shared", "version"), [("ON", llama.CURRENT), ("OFF", llama.EARLIER)])
+def test_a_source_build(shared, version, tmp_path):
     options = f"-DBUILD_SHARED_LIBS={shared}", llama.WITH_LOGITKIT
-    ours = llama.programs(f"ours-{shared}", *options) / "llama-server"
+    ours = llama.programs(f"ours-{version}", *options, version=version) / "llama-server"
     requests = [cases.at_random(seed, 16, prompts=2) for seed in range(50)]
     log = compare(ours, tiny_model(head="q4_0"), requests, {"LLAMA_CACHE": tmp_path})
     assert "(repacked q4_0)" in log and _shown(log) > 0.25
@@ -134,7 +134,7 @@ def test_a_source_build(shared, tmp_path):
 
 def test_llama_cli(env):
     flags = "--offline --single-turn --simple-io --seed 1 -n 40 -t 1 -c 512 --no-show-timings"
-    command = [llama.prebuilt(9222) / "bin/llama-cli", "-m", model("q4_0"), "-p", "Name a fish."]
+    command = [llama.prebuilt(9222) / "bin/llama-cli", "-m", model(), "-p", "Name a fish."]
     with_text = [
         shell.attempt([*command, *flags.split()], env=way) for way in ({}, env, env)
     ]  # the first with the plug-in may build an index, which llama-cli shows as a longer wait
@@ -190,7 +190,3 @@ def test_every_architecture(env, subtests, tmp_path):
         shutil.rmtree(folder)
     print(*(f"\n{count:4} {what}" for what, count in Counter(outcomes.values()).most_common()))
     assert outcomes["gemma4-dense"] == outcomes["qwen35-dense"] == "served"
-
-
-def test_and_then_both_speeds(server, env):
-    speed.main(server, env)

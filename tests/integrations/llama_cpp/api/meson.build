@@ -12,3 +12,5 @@ foreach name, more : {'chain': [], 'features': [toy_dep], 'head': [toy_dep, logi
   )
   test('llama/' + name, program, timeout: 600)
 endforeach
+
+executable('real_model', 'real_model.c', dependencies: logitkit_llama_head_dep, build_rpath: llama_rpath)
