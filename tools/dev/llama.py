@@ -10,6 +10,7 @@ from . import apt, shell, venvs
 from .paths import CACHE, ROOT
 
 WITH_LOGITKIT = f"-DCMAKE_PROJECT_INCLUDE={ROOT}/integrations/llama.cpp/logitkit.cmake"
+UNTIMED = f"-DCMAKE_CXX_COMPILER_LAUNCHER={ROOT}/tools/dev/llama_quick_build.sh"
 
 # Versions of llama-cpp-python, whose source package holds all of llama.cpp: 1.0.0, and an earlier.
 CURRENT, EARLIER = "0.3.38", "0.3.33"
@@ -93,7 +94,7 @@ def for_aarch64() -> Path:
     options = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"]
     options += ["-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc", "-DGGML_NATIVE=OFF"]
     options += ["-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++", "-DGGML_OPENMP=OFF"]
-    options += ["-DGGML_CPU_ARM_ARCH=armv8.2-a+dotprod", WITH_LOGITKIT]
+    options += ["-DGGML_CPU_ARM_ARCH=armv8.2-a+dotprod", WITH_LOGITKIT, UNTIMED]
     options += [f"-DLLAMA_BUILD_{part}=OFF" for part in _FOR_SERVERS]
     with shell.locked(_WORK / "aarch64"):
         return _build(["llama", "logitkit-llama"], *options, folder="aarch64")

@@ -123,9 +123,13 @@ def test_another_type_of_lm_head(head, env, tmp_path):
     assert _shown(run_both([reader, tiny_model(head=head)], env)) > 0.6
 
 
-@pytest.mark.parametrize(("shared", "version"), [("ON", llama.CURRENT), ("OFF", llama.EARLIER)])
-def test_a_source_build(shared, version, tmp_path):
-    options = f"-DBUILD_SHARED_LIBS={shared}", llama.WITH_LOGITKIT
+@pytest.mark.parametrize(
+    ("version", "options"),
+    [(llama.CURRENT, ()), (llama.EARLIER, ("-DBUILD_SHARED_LIBS=OFF", llama.UNTIMED))],
+    ids=["shared, 1.0.0", "static, an earlier tree"],
+)
+def test_a_source_build(version, options, tmp_path):
+    options = (*options, llama.WITH_LOGITKIT)
     ours = llama.programs(f"ours-{version}", *options, version=version) / "llama-server"
     requests = [cases.at_random(seed, 16, prompts=2) for seed in range(50)]
     log = compare(ours, tiny_model(head="q4_0"), requests, {"LLAMA_CACHE": tmp_path})
