@@ -37,3 +37,8 @@ def test_the_choice_of_backend(build):
 @programs.each()
 def test_c(c_test, build):
     c_test(build, scale=0.1)
+
+
+@programs.each("library/digest_static")
+def test_c_that_only_windows_has(c_test, build):
+    c_test(build)

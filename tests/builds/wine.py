@@ -18,7 +18,7 @@ def serve(optimization):
     with shell.locked(CACHE / "wine"):
         (CACHE / "wine").mkdir(exist_ok=True)
         # One server for all: a program that starts while the last one's server is ending fails.
-        shell.attempt(["sh", "-c", "(wineserver -p600; wineboot) >/dev/null 2>&1"], env=_ENV)
+        shell.attempt(["sh", "-c", "(wineserver -p7200; wineboot) >/dev/null 2>&1"], env=_ENV)
         try:
             yield meson.NATIVE.but(f"windows-O{optimization}", cross_file, env=_ENV, **options)
         finally:

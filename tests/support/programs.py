@@ -5,11 +5,12 @@ def test_in_my_build(c_test):
     c_test(build, scale=0.1)
 """
 
+import functools
 import json
 import os
 import re
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,7 @@ _FOLDERS = {"conformance": "conformance", "llama": "integrations/llama_cpp/api"}
 class CTest:
     program: str
     name: str = ""  # none, if the whole program is one test
+    is_optional: bool = False  # a build may lack the program
 
     def __str__(self):
         return f"{self.program}:{self.name}" if self.name else self.program
@@ -67,17 +69,21 @@ def each(*names, core_only=False):
         if core_only and SCALE <= 1 and not _CORE.fullmatch(program):
             tests.append(pytest.param(CTest(program), marks=slow))
         else:
-            tests += tests_of(program)
+            tests += [replace(test, is_optional=not names) for test in tests_of(program)]
     return pytest.mark.parametrize("c_test", tests, ids=str, indirect=True)
 
 
 def tests_of(program):
-    """From its source, so that -k can choose among them before anything is built."""
+    return [CTest(program, name) for name in sorted(_names_in(program)) or [""]]
+
+
+@functools.cache
+def _names_in(program):
+    """From its source, so that -k can choose among its tests before anything is built."""
     folder, _, stem = program.partition("/")
     source = ROOT / "tests" / _FOLDERS.get(folder, f"c/{folder}") / f"{stem}.c"
     text = source.read_text(encoding="utf-8") if source.exists() else ""
-    names = dict.fromkeys(re.findall(r"cmocka_unit_test\(\s*(\w+)\)", text))
-    return [CTest(program, name) for name in names or [""]]
+    return set(re.findall(r"cmocka_unit_test\(\s*(\w+)\)", text))
 
 
 def listed(folder):
@@ -92,14 +98,15 @@ def run(build, tests, *, by_name=False, scale=1, wrapper="", **env):
     With `by_name`, the programs leave out their other tests.
     """
     known = listed(build.compile("build.ninja"))
-    names = sorted({test.program for test in tests} & known.keys())
-    assert names, f"the build {build.name} has none of these programs"
+    names = sorted({it.program for it in tests if it.program in known or not it.is_optional})
+    assert names and known.keys() >= {*names}, f"the build {build.name} lacks one of {names}"
     build.compile(*(os.path.relpath(known[name]["cmd"][0], build.folder) for name in names))
     by_name = by_name and all(test.name for test in tests)
     env = {**build.env, "LOGITKIT_TEST_SCALE": str(scale * SCALE), "MALLOC_PERTURB_": "0", **env}
     env["LOGITKIT_TEST_NAME"] = " ".join({test.name for test in tests}) if by_name else ""
     with tempfile.TemporaryDirectory() as logs:  # another part may be running the same build
         command = ["meson", "test", "--no-rebuild", "--no-stdsplit", f"--logbase={logs}/run"]
+        command += [f"--timeout-multiplier={max(SCALE, 1)}"]
         command += [f"--wrapper={wrapper}"] if wrapper else []
         done = shell.attempt([*command, *names], env=env, cwd=build.folder, merge=True)
         lines = [line for log in Path(logs).glob("*.json") for line in log.read_text().splitlines()]
@@ -121,6 +128,8 @@ def judge(test, outcomes):
     verdicts = outcome.verdicts()
     own = {verdict for (name, _), verdict in verdicts.items() if test.name in ("", name)}
     is_explained = "unfinished" in verdicts.values()
+    if unknown := test.name and {name for name, _ in verdicts} - _names_in(test.program):
+        pytest.fail(f"name these with cmocka_unit_test() in {test.program}.c: {unknown}")
     if "unfinished" in own or (outcome.status and not is_explained):
         said = re.sub(r"(?m)^(verdict of |\[ +(RUN|OK) +\]).*\n", "", outcome.printed)
         pytest.fail(f"{test.program} ended with status {outcome.status}:\n{said}", pytrace=False)

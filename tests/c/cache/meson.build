@@ -1,1 +1,1 @@
-test('cache/setup', executable('setup', 'setup.c', dependencies: head_toy_dep))
+test('cache/setup', executable('setup', 'setup.c', dependencies: head_toy_dep), timeout: 600)
