@@ -27,12 +27,13 @@ class Part:
     summary: str
     runs: Sequence[Run]
     packages: Sequence[str]  # Debian's
+    download: Callable | None  # begun while those are being installed
 
 
-def _part(summary, runs, *packages):
+def _part(summary, runs, *packages, download=None):
     """`runs` may be the paths of a single one. `packages` are beyond those of the C tests."""
     runs = [Run(runs)] if isinstance(runs, str) else runs
-    return Part(summary, runs, (*meson.TEST_PACKAGES, *packages))
+    return Part(summary, runs, (*meson.TEST_PACKAGES, *packages), download)
 
 
 def _transformers(paths, versions):
@@ -59,6 +60,7 @@ TEST = {
         _transformers([""], [pythons.NEWEST_TRANSFORMERS])
         + _transformers(["test_settings.py", "test_seeds.py"], pythons.OLDER_TRANSFORMERS),
         *wheel.PACKAGES,
+        download=pythons.fetch_transformers,
     ),
     "native": _part("Every C test, on each backend that this CPU runs.", "c/test_native.py"),
     "sanitizers": _part(

@@ -17,6 +17,7 @@ from tools.dev import apt, cli, llama, shell
 from tools.dev.paths import ROOT
 
 _NO_TEST_RAN = 5  # pytest's status
+_HOURS = 3  # after which a part is taken to hang; the longest builds llama.cpp several times
 
 
 def test(argv):
@@ -61,12 +62,14 @@ def _main(command, table, argv, jobs):
     args = _arguments(command, table, argv, jobs)
     if args.llama:
         os.environ["LOGITKIT_LLAMA"] = str(llama.prefix(args.llama))
-    apt.install(*(package for name in args.parts for package in table[name].packages))
     runs = {f"{name} {run.label}".strip(): run for name in args.parts for run in table[name].runs}
     flags = ["-v" if args.verbose else "-q", *(["-k", args.k] if args.k else [])]
     flags += [] if command is test else ["--capture=no"]  # the long ones print their figures
     one = partial(_run, flags=flags, is_live=min(args.jobs, len(runs)) == 1)
     with ThreadPoolExecutor(args.jobs) as pool:
+        for download in filter(None, (table[name].download for name in args.parts)):
+            pool.submit(download)  # if it fails, its part tries again and reports that
+        apt.install(*(package for name in args.parts for package in table[name].packages))
         results = dict(zip(runs, pool.map(one, runs, runs.values()), strict=True))
 
     skipped = defaultdict(list)
@@ -95,9 +98,8 @@ def _run(label, run, flags, is_live):
             command = [python, "-m", "pytest", f"--junitxml={report}", *flags]
             command += [f"--basetemp={folder / 'tests'}", "-c", ROOT / "tests/pytest.ini"]
             command += [ROOT / "tests" / path for path in run.paths.split()]
-            done = shell.attempt(
-                command, env={**env, **run.env}, cwd=folder, capture=not is_live, merge=not is_live
-            )
+            how = {"capture": not is_live, "merge": not is_live, "timeout": _HOURS * 3600}
+            done = shell.attempt(command, env={**env, **run.env}, cwd=folder, **how)
             tests, said = _results(label, done, report, is_narrowed="-k" in flags), done.stdout
             if is_live or not tests or not (is_verbose or _has_failure(tests)):
                 said = ""

@@ -18,6 +18,8 @@ _CHECKERS = ("ruff==0.17.8", "mypy==2.5.0", _PYTEST, "numpy")
 # The newest brings a `kernels` into the environment that the oldest cannot import.
 _TRANSFORMERS = {"5.0.0": ["kernels<0.11"], "5.17.0": [], "5.27.1": []}
 *OLDER_TRANSFORMERS, NEWEST_TRANSFORMERS = _TRANSFORMERS
+_BESIDE_TORCH = ("numpy", "torch", "cffi", "pytest")
+_BESIDE_TRANSFORMERS = ("peft", "diffusers")
 
 _building = threading.Lock()
 _build_once = functools.cache(wheel.build)
@@ -55,16 +57,20 @@ def from_sdist(folder):
 
 def with_torch(folder, also=()):
     """The shared environment that has PyTorch, with the wheel beside it."""
-    python = venvs.peers("numpy", "torch", "cffi", "pytest", *also)
+    python = venvs.peers(*_BESIDE_TORCH, *also)
     return python, {**wheel.install(_wheel(), python, folder / "site"), "OMP_NUM_THREADS": "1"}
 
 
+def fetch_transformers():
+    """All that `with_transformers` downloads."""
+    venvs.peers(*_BESIDE_TORCH, *_BESIDE_TRANSFORMERS)
+    for version in reversed(_TRANSFORMERS):
+        _transformers(version)
+
+
 def with_transformers(folder, version):
-    python, env = with_torch(folder, also=("peft", "diffusers"))
-    overlay = _overlay(
-        f"transformers-{version}", f"transformers=={version}", *_TRANSFORMERS[version]
-    )
-    env["PYTHONPATH"] += f"{os.pathsep}{overlay}"
+    python, env = with_torch(folder, also=_BESIDE_TRANSFORMERS)
+    env["PYTHONPATH"] += f"{os.pathsep}{_transformers(version)}"
     # The environment's own huggingface_hub names a pytest plugin that older ones lack.
     return python, env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
@@ -94,14 +100,15 @@ def _fresh(folder, requirement, base=sys.executable):
     return python
 
 
-def _overlay(name, *requirements):
+def _transformers(version):
     """A folder of packages that, on the PYTHONPATH, take the place of the shared environment's."""
-    folder = CACHE / name
+    folder = CACHE / f"transformers-{version}"
+    requirements = f"transformers=={version}", *_TRANSFORMERS[version]
     with shell.locked(folder):
         if not folder.exists():
             shell.say(f"Installing with pip into {folder}: {' '.join(requirements)}")
-            draft = folder.with_name(f"{name}.part")
+            draft = folder.with_name(f"{folder.name}.part")
             shutil.rmtree(draft, ignore_errors=True)
-            shell.output([venvs.peers(), "-m", "pip", "install", "--target", draft, *requirements])
+            shell.output([venvs.peers(), *venvs.PIP_INSTALL, "--target", draft, *requirements])
             draft.rename(folder)
     return folder

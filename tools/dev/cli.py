@@ -1,5 +1,6 @@
 """Finds the commands and runs one. Each module here with a `main` is a command."""
 
+import os
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
@@ -36,6 +37,8 @@ def _commands() -> dict[str, Callable[[list[str]], int]]:
 
 def dispatch(argv: list[str]) -> int:
     """Runs the command that argv names, and returns its exit status."""
+    # Container images often set it. Each new process would then compile NumPy or PyTorch anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     commands = _commands()
     about = {
         name: it.__doc__ or sys.modules[it.__module__].__doc__ for name, it in commands.items()

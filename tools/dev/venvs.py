@@ -8,6 +8,9 @@ from pathlib import Path
 from . import apt, shell
 from .paths import CACHE
 
+# Python compiles a module when it is first imported, and most of PyTorch's never are.
+PIP_INSTALL = ("-m", "pip", "install", "--no-compile")
+
 
 def peers(*requirements: str) -> Path:
     """The Python of the heavy environment, for models and peers, with these installed."""
@@ -28,7 +31,7 @@ def ensure(name: str, *requirements: str) -> Path:
         needed = [requirement for requirement in requirements if requirement not in installed]
         if needed:
             shell.say(f"Installing with pip into {folder}: {' '.join(needed)}")
-            shell.output([python, "-m", "pip", "install", *needed])
+            shell.output([python, *PIP_INSTALL, *needed])
             record.write_text("\n".join([*installed, *needed]))
     return python
 
