@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #define LK_BLOCK ((size_t)64)   /* tokens that share a maximum */
 #define LK_CHUNK ((size_t)2048) /* tokens worked on at once: they stay in L1 between kernels */
@@ -81,7 +82,7 @@ static inline void *lk_line_aligned(void *memory)
     return (char *)memory + (0 - (uintptr_t)memory) % LK_CACHE_LINE;
 }
 
-/* Hands out arrays from one allocation. A first run with no memory measures it. */
+/* Hands out several arrays from one allocation. While `memory` is NULL it only adds up sizes. */
 typedef struct {
     char *memory;
     size_t used;
@@ -92,6 +93,16 @@ static inline void *lk_carve(lk_arena *arena, size_t count, size_t item_size)
     size_t start = arena->used;
     arena->used += lk_div_up(count * item_size, LK_CACHE_LINE) * LK_CACHE_LINE;
     return arena->memory ? arena->memory + start : NULL;
+}
+
+/* For a loop around the calls to lk_carve. Its first pass measures them, and its second gets zeroed
+ * memory of that size. Afterwards `memory` is the caller's to free, or NULL if there was none. */
+static inline bool lk_arena_next_pass(lk_arena *arena)
+{
+    if (arena->memory || arena->used == 0)
+        return !arena->memory;
+    *arena = (lk_arena){calloc(arena->used, 1), 0};
+    return arena->memory != NULL;
 }
 
 #endif

@@ -41,8 +41,8 @@ static lk_status screen_part(void *job, size_t part, size_t first, size_t end)
     const lk_head *head = s->queries[0]->head;
     for (; first < end; first += PANELS_AT_ONCE) {
         const size_t stop = lk_least(first + PANELS_AT_ONCE, end);
-        lk_active_head()->screen(s->prepared, s->count, head->bytes + head->layout.panels, first,
-                                 stop);
+        lk_active_head()->screen(s->prepared, s->count, head->bytes + head->header.layout.panels,
+                                 first, stop);
         for (size_t i = 0; i < s->count; i++) {
             const lk_head_query *q = s->queries[i];
             for (size_t id = first * LK_PANEL; q->bound_table && id < stop * LK_PANEL; id++)
@@ -77,8 +77,8 @@ static lk_status tighten_part(void *job, size_t part, size_t first, size_t end)
     (void)part;
     const lk_head_query *q = job;
     const int32_t *ids = q->pending;
-    lk_active_head()->tighten(&q->prepared, q->head->bytes + q->head->layout.records, ids + first,
-                              end - first);
+    lk_active_head()->tighten(&q->prepared, q->head->bytes + q->head->header.layout.records,
+                              ids + first, end - first);
     for (size_t i = first; q->bound_table && i < end; i++)
         q->bounds[ids[i]] = lk_transform_bound(q->bound_table, q->prepared.bounds[ids[i]]);
     return LK_OK;

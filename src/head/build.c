@@ -1,17 +1,16 @@
 /* Builds an index: tunes its frame, chooses its code, and then encodes every token. */
-#include <stdlib.h>
-
-#include "base/sized.h"
 #include "head/build.h"
+#include "base/sized.h"
 #include "head/threads.h"
 #include "head/weights.h"
+
+#include <stdlib.h>
 
 #define PANELS_A_TURN ((size_t)32) /* for each thread, between two reports of progress */
 
 typedef struct {
     lk_head_weights weights;
     lk_index_header header;
-    lk_index_layout layout;
     uint8_t *bytes;
     lk_frame *frame;
     lk_encoder *encoders; /* one for each thread */
@@ -29,6 +28,7 @@ static lk_status encode_panels(void *job, size_t part, size_t first, size_t end)
 {
     const building *b = job;
     const lk_index_shape *shape = &b->header.shape;
+    const lk_index_layout *at = &b->header.layout;
     const size_t last = lk_least((b->first_panel + end) * LK_PANEL, b->header.vocab);
     lk_encoder encoder = b->encoders[part]; /* a copy, as threads' encoders share cache lines */
     for (size_t token = (b->first_panel + first) * LK_PANEL; token < last; token++) {
@@ -36,8 +36,8 @@ static lk_status encode_panels(void *job, size_t part, size_t first, size_t end)
         if (status != LK_OK)
             return status;
         lk_encode(&encoder, b->frame, b->weights.bias ? b->weights.bias[token] : 0,
-                  b->bytes + b->layout.panels + token / LK_PANEL * lk_panel_size(shape),
-                  token % LK_PANEL, b->bytes + b->layout.records + token * lk_record_size(shape));
+                  b->bytes + at->panels + token / LK_PANEL * lk_panel_size(shape), token % LK_PANEL,
+                  b->bytes + at->records + token * lk_record_size(shape));
         encoder.fingerprint += lk_token_hash(&b->weights, token, encoder.row);
     }
     b->encoders[part] = encoder;
@@ -89,9 +89,8 @@ static lk_status encode_all(building *b, const lk_head_build_options *options)
 {
     const size_t parts = lk_threads_parts(&options->threads);
     lk_arena arena = {0};
-    carve_encoders(&arena, parts, &b->header);
-    arena = (lk_arena){.memory = calloc(arena.used, 1)};
-    b->encoders = carve_encoders(&arena, parts, &b->header);
+    while (lk_arena_next_pass(&arena))
+        b->encoders = carve_encoders(&arena, parts, &b->header);
     b->frame = lk_frame_load(&b->header, b->bytes, LK_FRAME_OF_ROWS);
     lk_status status = b->encoders && b->frame ? encode_in_turns(b, options) : LK_ERR_MEMORY;
     free(b->frame);
@@ -126,10 +125,9 @@ lk_status lk_head_build_in_code(const lk_head_weights *weights, const float *sta
                                  .risk = risk,
                                  .code = code == LK_BEST_CODE ? 0 : code,
                                  .seed = options->seed};
-    b.header.shape = lk_shape_for(weights->width, directions_for(weights->width, risk),
-                                  lk_code_for(risk, b.header.code));
-    uint8_t *memory =
-        lk_index_lay_out(&b.header, &b.layout) ? calloc(b.layout.end + LK_CACHE_LINE - 1, 1) : NULL;
+    uint8_t *memory = lk_index_lay_out(&b.header, directions_for(weights->width, risk))
+                          ? calloc(b.header.layout.end + LK_CACHE_LINE - 1, 1)
+                          : NULL;
     if (!memory)
         return LK_ERR_MEMORY;
     b.bytes = lk_line_aligned(memory);
@@ -137,11 +135,10 @@ lk_status lk_head_build_in_code(const lk_head_weights *weights, const float *sta
     status = lk_tune(&b.header, &b.weights, states, state_count, options, b.bytes);
     if (status == LK_OK && code == LK_BEST_CODE)
         status = lk_choose_code(&b.header, &b.weights, states, state_count, options, b.bytes);
-    lk_index_lay_out(&b.header, &b.layout);
     if (status == LK_OK)
         status = encode_all(&b, options);
     if (status == LK_OK) {
-        lk_index_seal(&b.header, b.bytes, b.layout.end);
+        lk_index_seal(&b.header, b.bytes);
         status = lk_head_assemble(&b.weights, &b.header, b.bytes, memory, out);
     }
     if (status != LK_OK)

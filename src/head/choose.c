@@ -1,10 +1,10 @@
 #include "head/build.h"
 
-#include <stdlib.h>
-
 #include "cpu/backend.h"
 #include "head/prepare.h"
 #include "head/weights.h"
+
+#include <stdlib.h>
 
 #define STATES ((size_t)30) /* a multiple of LK_TILE */
 #define SAMPLED_ROWS ((size_t)4096)
@@ -28,14 +28,6 @@ typedef struct {
     float *vector; /* scratch, as are these: */
     double *remainder, *spare;
 } survey;
-
-static void carve_survey(survey *s, lk_arena *arena, size_t coordinates)
-{
-    s->rows = lk_carve(arena, SAMPLED_ROWS, sizeof *s->rows);
-    s->vector = lk_carve(arena, coordinates, sizeof(float));
-    s->remainder = lk_carve(arena, coordinates, sizeof(double));
-    s->spare = lk_carve(arena, coordinates, sizeof(double));
-}
 
 static double length_of_remainder(const survey *s, const lk_frame *frame)
 {
@@ -107,9 +99,12 @@ lk_status lk_choose_code(lk_index_header *header, const lk_head_weights *weights
         return LK_OK;
     survey s = {.row_count = 0};
     lk_arena arena = {0};
-    carve_survey(&s, &arena, header->shape.coordinates);
-    arena = (lk_arena){.memory = calloc(arena.used, 1)};
-    carve_survey(&s, &arena, header->shape.coordinates);
+    while (lk_arena_next_pass(&arena)) {
+        s.rows = lk_carve(&arena, SAMPLED_ROWS, sizeof *s.rows);
+        s.vector = lk_carve(&arena, header->shape.coordinates, sizeof(float));
+        s.remainder = lk_carve(&arena, header->shape.coordinates, sizeof(double));
+        s.spare = lk_carve(&arena, header->shape.coordinates, sizeof(double));
+    }
     lk_frame *of_states = lk_frame_load(header, bytes, LK_FRAME_OF_STATES);
     lk_frame *of_rows = lk_frame_load(header, bytes, LK_FRAME_OF_ROWS);
     lk_status status = arena.memory && of_states && of_rows ? LK_OK : LK_ERR_MEMORY;
@@ -129,9 +124,9 @@ lk_status lk_choose_code(lk_index_header *header, const lk_head_weights *weights
         if (cost < least) {
             least = cost;
             header->code = i;
-            header->shape = lk_shape_for(header->width, header->shape.directions, code);
         }
     }
+    lk_index_lay_out(header, header->shape.directions);
     free(of_rows);
     free(of_states);
     free(arena.memory);

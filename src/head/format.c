@@ -19,8 +19,11 @@ enum {
     HEADER_SIZE = 128
 };
 
-bool lk_index_lay_out(const lk_index_header *header, lk_index_layout *layout)
+bool lk_index_lay_out(lk_index_header *header, size_t directions)
 {
+    header->shape =
+        lk_shape_for(header->width, directions, lk_code_for(header->risk, header->code));
+    lk_index_layout *layout = &header->layout;
     const lk_index_shape *shape = &header->shape;
     const size_t vector = 4 * shape->coordinates;
     layout->mean_state = HEADER_SIZE;
@@ -38,7 +41,7 @@ bool lk_index_lay_out(const lk_index_header *header, lk_index_layout *layout)
     return end <= SIZE_MAX / 2;
 }
 
-void lk_index_seal(const lk_index_header *header, uint8_t *bytes, size_t size)
+void lk_index_seal(const lk_index_header *header, uint8_t *bytes)
 {
     uint64_t risk;
     memcpy(&risk, &header->risk, sizeof risk);
@@ -53,7 +56,7 @@ void lk_index_seal(const lk_index_header *header, uint8_t *bytes, size_t size)
     lk_put_f32(bytes + AT_EXTREMES + 8, header->extremes.factor);
     lk_put_f32(bytes + AT_EXTREMES + 12, header->extremes.error);
     lk_put32(bytes + AT_CODE, (uint32_t)header->code);
-    lk_seal(&format, bytes, size);
+    lk_seal(&format, bytes, header->layout.end);
 }
 
 static bool between(size_t value, size_t least, size_t greatest)
@@ -78,17 +81,13 @@ lk_status lk_index_unseal(const uint8_t *bytes, size_t size, lk_index_header *he
                      lk_get_f32(bytes + AT_EXTREMES + 8), lk_get_f32(bytes + AT_EXTREMES + 12)},
     };
     memcpy(&header->risk, &risk, sizeof risk);
-    const lk_code *code = lk_code_for(header->risk, header->code);
-    if (!code)
-        return LK_ERR_DAMAGED;
-    header->shape = lk_shape_for(header->width, lk_get32(bytes + AT_DIRECTIONS), code);
+    const size_t directions = lk_get32(bytes + AT_DIRECTIONS);
 
     /* Anyone can compute a checksum, so it does not vouch for the sizes. */
-    lk_index_layout layout;
-    const bool valid = between(header->vocab, 1, LK_MAX_VOCAB) &&
-                       between(header->width, 1, LK_HEAD_MAX_WIDTH) &&
-                       between(header->shape.directions, 16, LK_MAX_DIRECTIONS) &&
-                       header->shape.directions % 16 == 0 && header->risk >= 0 &&
-                       header->risk < 1 && lk_index_lay_out(header, &layout) && layout.end == size;
+    const bool valid =
+        between(header->vocab, 1, LK_MAX_VOCAB) && between(header->width, 1, LK_HEAD_MAX_WIDTH) &&
+        between(directions, 16, LK_MAX_DIRECTIONS) && directions % 16 == 0 && header->risk >= 0 &&
+        header->risk < 1 && lk_code_for(header->risk, header->code) &&
+        lk_index_lay_out(header, directions) && header->layout.end == size;
     return valid ? LK_OK : LK_ERR_DAMAGED;
 }

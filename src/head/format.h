@@ -15,15 +15,6 @@ typedef struct {
     float error;  /* of either estimate */
 } lk_extremes;
 
-typedef struct {
-    size_t vocab, width;
-    lk_index_shape shape;
-    double risk;
-    size_t code; /* its number, for lk_code_for */
-    uint64_t seed, fingerprint;
-    lk_extremes extremes;
-} lk_index_header;
-
 /* Offsets of the parts. The first five are float32 arrays, of rows as long as the coordinates. */
 typedef struct {
     size_t mean_state, mean_row, scales;
@@ -31,11 +22,22 @@ typedef struct {
     size_t panels, records, end;
 } lk_index_layout;
 
-/* False if the index would not fit in this platform's memory. */
-bool lk_index_lay_out(const lk_index_header *header, lk_index_layout *layout);
+typedef struct {
+    size_t vocab, width;
+    double risk;
+    size_t code; /* its number, for lk_code_for */
+    uint64_t seed, fingerprint;
+    lk_extremes extremes;
+    lk_index_shape shape;
+    lk_index_layout layout;
+} lk_index_header;
+
+/* Derives the header's shape and layout from its sizes and code. False if the index would not fit
+ * in this platform's memory. */
+bool lk_index_lay_out(lk_index_header *header, size_t directions);
 
 /* Writes the header, and so the checksum, of an index whose other bytes are in place. */
-void lk_index_seal(const lk_index_header *header, uint8_t *bytes, size_t size);
+void lk_index_seal(const lk_index_header *header, uint8_t *bytes);
 
 /* Checks all the bytes. After LK_OK, every part of the header's layout lies inside them. */
 lk_status lk_index_unseal(const uint8_t *bytes, size_t size, lk_index_header *header);

@@ -1,7 +1,5 @@
 #include "head/frame.h"
 
-#include <stdlib.h>
-
 #include "base/hash.h"
 #include "cpu/backend.h"
 
@@ -9,17 +7,20 @@
  * what they left. An even number also ends in the array that it began in. */
 #define ROUNDS ((size_t)4)
 
-static lk_frame *carve_frame(lk_arena *arena, const lk_index_shape *shape)
+static lk_frame *allocate_frame(const lk_index_shape *shape)
 {
     const size_t n = shape->coordinates;
-    lk_frame *frame = lk_carve(arena, 1, sizeof *frame), carved = {.shape = *shape};
-    carved.mean = lk_carve(arena, n, sizeof(double));
-    carved.other_mean = lk_carve(arena, n, sizeof(double));
-    carved.scales = lk_carve(arena, n, sizeof(double));
-    carved.measure = lk_carve(arena, n * shape->directions, sizeof(float));
-    carved.rebuild = lk_carve(arena, n * shape->directions, sizeof(float));
-    carved.shuffle = lk_carve(arena, ROUNDS * n, sizeof(uint32_t));
-    carved.signs = lk_carve(arena, ROUNDS * n, sizeof(double));
+    lk_frame *frame = NULL, carved = {.shape = *shape};
+    for (lk_arena arena = {0}; lk_arena_next_pass(&arena);) {
+        frame = lk_carve(&arena, 1, sizeof *frame);
+        carved.mean = lk_carve(&arena, n, sizeof(double));
+        carved.other_mean = lk_carve(&arena, n, sizeof(double));
+        carved.scales = lk_carve(&arena, n, sizeof(double));
+        carved.measure = lk_carve(&arena, n * shape->directions, sizeof(float));
+        carved.rebuild = lk_carve(&arena, n * shape->directions, sizeof(float));
+        carved.shuffle = lk_carve(&arena, ROUNDS * n, sizeof(uint32_t));
+        carved.signs = lk_carve(&arena, ROUNDS * n, sizeof(double));
+    }
     if (frame)
         *frame = carved;
     return frame;
@@ -45,15 +46,11 @@ static void draw_rotation(lk_frame *frame, uint64_t seed)
 
 lk_frame *lk_frame_load(const lk_index_header *header, const uint8_t *bytes, lk_frame_kind kind)
 {
-    lk_arena arena = {0};
-    carve_frame(&arena, &header->shape);
-    arena = (lk_arena){.memory = malloc(arena.used)};
-    lk_frame *frame = carve_frame(&arena, &header->shape);
+    lk_frame *frame = allocate_frame(&header->shape);
     if (!frame)
         return NULL;
 
-    lk_index_layout at;
-    lk_index_lay_out(header, &at);
+    const lk_index_layout at = header->layout;
     const bool rows = kind == LK_FRAME_OF_ROWS;
     const uint8_t *own = bytes + (rows ? at.row_directions : at.state_directions);
     const uint8_t *other = bytes + (rows ? at.state_directions : at.row_directions);

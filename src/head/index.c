@@ -1,9 +1,9 @@
 #include "head/index.h"
 
-#include <stdlib.h>
-
 #include "base/sized.h"
 #include "head/weights.h"
+
+#include <stdlib.h>
 
 lk_status lk_head_assemble(const lk_head_weights *weights, const lk_index_header *header,
                            const uint8_t *bytes, void *owned, lk_head **out)
@@ -23,7 +23,6 @@ lk_status lk_head_assemble(const lk_head_weights *weights, const lk_index_header
         head->checksums[group] = lk_weights_checksum(weights, group);
     memcpy(head->seal, bytes, sizeof head->seal);
     head->owned = owned;
-    lk_index_lay_out(header, &head->layout);
     *out = head;
     return LK_OK;
 }
@@ -73,6 +72,6 @@ lk_status lk_head_describe(const lk_head *head, lk_head_info *info)
                                .width = head->header.width,
                                .risk = head->header.risk,
                                .bytes = head->bytes,
-                               .byte_count = head->layout.end};
+                               .byte_count = head->header.layout.end};
     return status;
 }

@@ -10,7 +10,6 @@
 struct lk_head {
     lk_head_weights weights;
     lk_index_header header;
-    lk_index_layout layout;
     const uint8_t *bytes;
     void *owned;     /* the allocation that holds the bytes of a head that was built */
     lk_frame *frame; /* of states */

@@ -96,7 +96,7 @@ void lk_query_explain_breach(lk_head_query *q)
         return;
     if (lk_has_engine_scorer(&q->options))
         audit_scorer(q);
-    else if (lk_index_unseal(q->head->bytes, q->head->layout.end, &header) != LK_OK)
+    else if (lk_index_unseal(q->head->bytes, q->head->header.layout.end, &header) != LK_OK)
         note_mismatch(q);
     else
         check_weights(q, 0, groups_of(q));

@@ -1,10 +1,10 @@
 #include "head/query.h"
 
-#include <stdlib.h>
-
 #include "base/sized.h"
 #include "head/threads.h"
 #include "head/weights.h"
+
+#include <stdlib.h>
 
 /* An lk_row has no room for a serial number, so its state is known by the handle that it points to.
  * A prime, so that no period of a caller's leads a stale row back to the handle in use. */

@@ -1,5 +1,7 @@
 #include "head/prepare.h"
 
+#include "base/doubles.h"
+
 /* Rounding errors fall off this many times faster than cosines do. They then add a third to the
  * chance. */
 #define FASTER 4.0
@@ -9,11 +11,7 @@
 static double chance_past(double t, size_t coordinates)
 {
     const double n = (double)coordinates - 1;
-    double power = 1, square = 1 - t * t;
-    for (size_t exponent = coordinates / 2 - 1; exponent > 0; exponent /= 2) {
-        power *= exponent % 2 ? square : 1;
-        square *= square;
-    }
+    const double power = lk_double_power(1 - t * t, coordinates / 2 - 1);
     return sqrt(n / 6.283185307179586) * power / (t * (n - 1));
 }
 

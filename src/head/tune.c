@@ -1,10 +1,10 @@
 #include "head/build.h"
 
-#include <stdlib.h>
-
 #include "base/hash.h"
 #include "cpu/backend.h"
 #include "head/weights.h"
+
+#include <stdlib.h>
 
 #define MOST_STATES ((size_t)2048)
 #define MOST_ROWS ((size_t)4096)
@@ -219,8 +219,7 @@ static lk_status fit(tuner *t, const lk_index_header *header, const lk_head_buil
     for (size_t j = 0; j < n; j++)
         t->spare[j] = sqrt(sqrt(t->states.variances[j] / t->rows.variances[j]));
 
-    lk_index_layout at;
-    lk_index_lay_out(header, &at);
+    const lk_index_layout at = header->layout;
     save(t->states.mean, n, bytes + at.mean_state);
     save(t->rows.mean, n, bytes + at.mean_row);
     save(t->spare, n, bytes + at.scales);
@@ -237,11 +236,10 @@ lk_status lk_tune(const lk_index_header *header, const lk_head_weights *weights,
                .states.count = lk_least(state_count, MOST_STATES),
                .rows.count = lk_least(header->vocab, MOST_ROWS)};
     lk_arena arena = {0};
-    carve_tuner(&t, &arena);
-    arena = (lk_arena){.memory = calloc(arena.used, 1)};
+    while (lk_arena_next_pass(&arena))
+        carve_tuner(&t, &arena);
     if (!arena.memory)
         return LK_ERR_MEMORY;
-    carve_tuner(&t, &arena);
 
     const size_t n = t.shape.coordinates, width = header->width;
     for (size_t i = 0; i < t.states.count; i++)

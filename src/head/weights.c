@@ -1,11 +1,11 @@
 #include "head/weights.h"
 
-#include <stdlib.h>
-
 #include "base/hash.h"
 #include "base/sized.h"
 #include "cpu/backend.h"
 #include "head/code.h"
+
+#include <stdlib.h>
 
 #define LARGEST_VALUE 1e12f
 

@@ -2,12 +2,6 @@
 
 #include <stdlib.h>
 
-static void lay_out(lk_document *document, lk_arena *arena)
-{
-    document->text.slots = lk_carve(arena, document->capacity, sizeof *document->text.slots);
-    lk_ngrams_carve(&document->ngrams, arena, document->capacity);
-}
-
 void lk_document_free(lk_document *document)
 {
     free(document->text.slots);
@@ -19,11 +13,12 @@ lk_status lk_document_reserve(lk_document *document, size_t capacity)
         return LK_OK;
     lk_document larger = {.capacity = capacity};
     lk_arena arena = {0};
-    lay_out(&larger, &arena);
-    char *memory = calloc(1, arena.used);
-    if (!memory)
+    while (lk_arena_next_pass(&arena)) {
+        larger.text.slots = lk_carve(&arena, capacity, sizeof *larger.text.slots);
+        lk_ngrams_carve(&larger.ngrams, &arena, capacity);
+    }
+    if (!arena.memory)
         return LK_ERR_MEMORY;
-    lay_out(&larger, &(lk_arena){memory, 0});
     lk_document_assign(&larger, document->text.slots, document->text.length, LK_MAX_VOCAB,
                        document->ngrams.n);
     lk_document_free(document);

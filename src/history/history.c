@@ -41,12 +41,9 @@ static lk_status create(lk_history *history, size_t vocab, size_t capacity, unsi
 {
     *history = (lk_history){.vocab = vocab, .capacity = capacity, .parts = parts};
     lk_arena arena = {0};
-    lay_out(history, &arena);
-    char *memory = calloc(1, arena.used);
-    if (!memory)
-        return LK_ERR_MEMORY;
-    lay_out(history, &(lk_arena){memory, 0});
-    return LK_OK;
+    while (lk_arena_next_pass(&arena))
+        lay_out(history, &arena);
+    return arena.memory ? LK_OK : LK_ERR_MEMORY;
 }
 
 lk_status lk_history_init(lk_history *history, size_t vocab)

@@ -130,12 +130,13 @@ void lk_ngrams_complete(const lk_ngrams *ngrams, const lk_text *indexed, const l
     const lk_text as_it_lies = {.slots = indexed->slots};
     for (uint32_t link = *lk_chains_first(chains, hash); link; link = chains->next[link - 1])
         if (is_left(ngrams, indexed, link - 1) &&
-            lk_text_ends_with(text, &as_it_lies, link - 1, before))
+            lk_text_matches(text, text->length, &as_it_lies, link - 1, before))
             found(context, indexed->slots[link - 1]);
 
     /* Forgetting made new n-grams across the seam, which the index has never seen. */
     size_t end = indexed->gap ? lk_least(indexed->seam + before, indexed->length) : 0;
     for (size_t last = lk_greatest(indexed->seam, before); last < end; last++)
-        if (lk_token_at(indexed, last) >= 0 && lk_text_ends_with(text, indexed, last, before))
+        if (lk_token_at(indexed, last) >= 0 &&
+            lk_text_matches(text, text->length, indexed, last, before))
             found(context, lk_token_at(indexed, last));
 }

@@ -37,12 +37,12 @@ static inline int32_t lk_token_at(const lk_text *text, size_t position)
     return text->slots[lk_slot_of(text, position)];
 }
 
-/* Whether the last n tokens of `text` are the n of `other` that come before position `end`. */
-static inline bool lk_text_ends_with(const lk_text *text, const lk_text *other, size_t end,
-                                     size_t n)
+/* Whether the n tokens before position `end` equal those before `other_end` in `other`. */
+static inline bool lk_text_matches(const lk_text *text, size_t end, const lk_text *other,
+                                   size_t other_end, size_t n)
 {
     for (size_t back = 1; back <= n; back++)
-        if (lk_token_at(text, text->length - back) != lk_token_at(other, end - back))
+        if (lk_token_at(text, end - back) != lk_token_at(other, other_end - back))
             return false;
     return true;
 }

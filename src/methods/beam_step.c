@@ -42,8 +42,7 @@ static lk_continuation continuation_of(const offer *o, size_t i)
 static lk_status make_offer(offer *o, lk_sampler *s, const lk_row *row, lk_workspace *ws, size_t n)
 {
     lk_step step;
-    lk_status status = lk_step_begin(&step, s, row, ws);
-    step.options.as_row = true;
+    lk_status status = lk_step_begin(&step, s, row, ws, (lk_step_options){.as_row = true});
     if (status == LK_OK)
         status = find_normaliser(&step, &o->normaliser);
     step.options.origin = lk_to_float(o->normaliser.best + o->normaliser.log_total);

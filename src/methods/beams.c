@@ -29,16 +29,6 @@ struct lk_beams {
     lk_continuations offered;
 };
 
-static void lay_out(lk_beams *b, lk_arena *arena)
-{
-    size_t width = b->settings.width;
-    lk_carve(arena, 1, sizeof *b);
-    b->samplers = lk_carve(arena, width, sizeof(lk_sampler *));
-    b->next_samplers = lk_carve(arena, width, sizeof(lk_sampler *));
-    b->logprobs = lk_carve(arena, width, sizeof *b->logprobs);
-    b->hypotheses = lk_carve(arena, width, sizeof *b->hypotheses);
-}
-
 static bool settings_valid(const lk_sampler *s, const lk_beam_settings *settings)
 {
     return s && settings->width >= 1 && settings->width <= LK_MAX_BEAMS &&
@@ -71,12 +61,17 @@ lk_status lk_beams_create(const lk_sampler *s, const lk_beam_settings *settings,
         return status;
     lk_beams fresh = {.settings = *settings, .start = s->history.text.length, .live = 1};
     lk_arena arena = {0};
-    lay_out(&fresh, &arena);
-    lk_beams *b = calloc(1, arena.used);
+    lk_beams *b = NULL;
+    while (lk_arena_next_pass(&arena)) {
+        b = lk_carve(&arena, 1, sizeof *b);
+        fresh.samplers = lk_carve(&arena, settings->width, sizeof(lk_sampler *));
+        fresh.next_samplers = lk_carve(&arena, settings->width, sizeof(lk_sampler *));
+        fresh.logprobs = lk_carve(&arena, settings->width, sizeof *fresh.logprobs);
+        fresh.hypotheses = lk_carve(&arena, settings->width, sizeof *fresh.hypotheses);
+    }
     if (!b)
         return LK_ERR_MEMORY;
     *b = fresh;
-    lay_out(b, &(lk_arena){(char *)b, 0});
     status = populate(b, s);
     if (status == LK_OK)
         *out = b;

@@ -170,7 +170,7 @@ static lk_status score_by_sampler(lk_sampler *s, const lk_row *row, lk_workspace
 {
     lk_step step;
     lk_status status = lk_ids_valid(scores->ids, scores->n, s->vocab)
-                           ? lk_step_begin(&step, s, row, ws)
+                           ? lk_step_begin(&step, s, row, ws, LK_PLAIN_STEP)
                            : LK_ERR_ARGUMENT;
     if (status == LK_OK)
         status = scores->mode == LK_LOGPROBS_RAW ? scan_raw(&step) : lk_step_settle(&step);

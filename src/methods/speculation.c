@@ -72,10 +72,8 @@ static lk_status test_token(const verifier *v, lk_step *p, size_t i, int32_t *to
     lk_step q;
     if (!*accepted && draft->rows) {
         lk_sampler *drafter = draft->sampler ? draft->sampler : v->target;
-        lk_status status = lk_step_begin(&q, drafter, &draft->rows[i], draft->ws);
-        q.options.is_draft = true;
-        if (status == LK_OK)
-            status = lk_step_settle(&q);
+        const lk_status status = lk_step_run(&q, drafter, &draft->rows[i], draft->ws,
+                                             (lk_step_options){.is_draft = true});
         if (status != LK_OK)
             return status;
         *accepted = u * probability_of(&q, *token) < wanted;
@@ -91,20 +89,18 @@ static lk_status verify_position(const verifier *v, size_t i, int32_t *token, bo
 {
     lk_logprobs *logprobs = v->draft->logprobs ? v->draft->logprobs[i] : NULL;
     lk_step p;
-    lk_status status = lk_step_begin(&p, v->target, &v->rows[i], v->ws);
-    if (status == LK_OK && logprobs && logprobs->mode == LK_LOGPROBS_RAW)
-        status = lk_step_compute_row(&p); /* which spares a source its screen */
-    if (status == LK_OK)
-        status = lk_step_settle(&p);
+    const lk_step_options options = {.needs_raw_row =
+                                         logprobs && logprobs->mode == LK_LOGPROBS_RAW};
+    lk_status status = lk_step_run(&p, v->target, &v->rows[i], v->ws, options);
+    if (status != LK_OK)
+        return status;
     *accepted = false;
     /* A watermark fixes the token whatever the draft was, which passes only by being that token. */
-    if (status == LK_OK && (*token = lk_step_marked(&p)) >= 0)
+    if ((*token = lk_step_marked(&p)) >= 0)
         *accepted = i < v->draft->n && *token == v->draft->tokens[i];
-    else if (status == LK_OK && i == v->draft->n)
+    else if (i == v->draft->n)
         *token = lk_run_draw(&p.run, lk_uniform(v->target, LK_FOR_BONUS), p.ws->scratch);
-    else if (status == LK_OK)
-        status = test_token(v, &p, i, token, accepted);
-    if (status != LK_OK)
+    else if ((status = test_token(v, &p, i, token, accepted)) != LK_OK)
         return status;
     v->target->state.learnt.drawn = lk_feedback_of(v->target, &p.run, *token, p.ws->scratch);
     *accepted = *accepted && !(v->draft->ends_at_stop &&

@@ -5,15 +5,6 @@
 /* Most periods fail within this many tokens, and are never hashed. */
 #define COMPARED_FIRST ((size_t)16)
 
-/* Whether the n tokens before position `end` also occur one period earlier. */
-static bool recurs(const lk_text *text, size_t end, size_t n, size_t period)
-{
-    for (size_t back = 1; back <= n; back++)
-        if (lk_token_at(text, end - back) != lk_token_at(text, end - back - period))
-            return false;
-    return true;
-}
-
 /* The hash of the `length` tokens before some position, read backwards. */
 typedef struct {
     size_t length;
@@ -42,13 +33,13 @@ size_t lk_loop_before(const lk_sampler *s, size_t end)
     tail_hash one = {.base = lk_hash_base(text), .power = 1}, others = one, all = one;
     for (size_t period = lk_size_of(s, LK_LOOP_MIN_PERIOD); period <= longest; period++) {
         const size_t repeated = (copies - 1) * period;
-        if (!recurs(text, end, lk_least(repeated, COMPARED_FIRST), period))
+        if (!lk_text_matches(text, end, text, end - period, lk_least(repeated, COMPARED_FIRST)))
             continue;
         lengthen_tail(&one, text, end, period);
         lengthen_tail(&others, text, end, repeated);
         lengthen_tail(&all, text, end, period + repeated);
         if (all.hash == lk_hash_mul_add(one.hash, others.power, others.hash) &&
-            recurs(text, end, repeated, period))
+            lk_text_matches(text, end, text, end - period, repeated))
             return period;
     }
     return 0;

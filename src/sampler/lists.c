@@ -59,6 +59,16 @@ lk_status lk_buffer_reserve(lk_buffer *buffer, size_t size)
     return LK_OK;
 }
 
+/* Makes room for so many bytes in each of a list's buffers. */
+static bool reserve(lk_stored_list *list, size_t tokens, size_t lengths, size_t values,
+                    size_t index)
+{
+    return lk_buffer_reserve(&list->tokens, tokens) == LK_OK &&
+           lk_buffer_reserve(&list->lengths, lengths) == LK_OK &&
+           lk_buffer_reserve(&list->values, values) == LK_OK &&
+           lk_buffer_reserve(&list->index, index) == LK_OK;
+}
+
 static void assign(lk_buffer *buffer, const void *data, size_t size)
 {
     if (size)
@@ -94,8 +104,7 @@ static bool is_valid(lk_list_name name, const lk_token_list *given, size_t vocab
 static lk_status store_set(lk_stored_list *list, const lk_token_list *given, size_t vocab)
 {
     const size_t bitmap_size = lk_words(vocab) * sizeof(uint32_t);
-    if (lk_buffer_reserve(&list->tokens, lk_least(given->n, vocab) * sizeof(int32_t)) != LK_OK ||
-        lk_buffer_reserve(&list->index, bitmap_size) != LK_OK)
+    if (!reserve(list, lk_least(given->n, vocab) * sizeof(int32_t), 0, 0, bitmap_size))
         return LK_ERR_MEMORY;
     uint32_t *bitmap = memset(list->index.data, 0, bitmap_size);
     int32_t *distinct = list->tokens.data;
@@ -144,8 +153,7 @@ static lk_status store_values(lk_stored_list *list, shape how, const lk_token_li
     const size_t size = lk_least(given->n, vocab) * sizeof(float),
                  two_lists = 4 * lk_bytes_for(given->n);
     char *memory = malloc(two_lists);
-    bool room = memory && lk_buffer_reserve(&list->tokens, size) == LK_OK &&
-                lk_buffer_reserve(&list->values, size) == LK_OK;
+    const bool room = memory && reserve(list, size, 0, size, 0);
     if (room)
         merge_values(list, how, given, (lk_scratch){memory, memory + two_lists});
     free(memory);
@@ -159,9 +167,7 @@ static lk_status store_as_given(lk_stored_list *list, shape how, const lk_token_
     const size_t tokens = total * sizeof *given->tokens;
     const size_t lengths = given->lengths ? given->n * sizeof *given->lengths : 0;
     const size_t values = given->values ? given->n * sizeof *given->values : 0;
-    if (lk_buffer_reserve(&list->tokens, tokens) != LK_OK ||
-        lk_buffer_reserve(&list->lengths, lengths) != LK_OK ||
-        lk_buffer_reserve(&list->values, values) != LK_OK)
+    if (!reserve(list, tokens, lengths, values, 0))
         return LK_ERR_MEMORY;
     if (given->lengths && how != MARKERS) {
         size_t size;
@@ -201,12 +207,6 @@ lk_status lk_stored_set(lk_stored_list *list, lk_list_name name, const lk_token_
     return status;
 }
 
-#define BUFFERS_OF(list)                                                   \
-    {                                                                      \
-        &(list)->tokens, &(list)->lengths, &(list)->values, &(list)->index \
-    }
-enum { BUFFERS = 4 };
-
 void lk_stored_clear(lk_stored_list *list)
 {
     list->n = list->tokens.size = list->lengths.size = list->values.size = list->index.size = 0;
@@ -216,27 +216,25 @@ void lk_stored_clear(lk_stored_list *list)
 
 void lk_stored_free(lk_stored_list *list)
 {
-    lk_buffer *buffers[] = BUFFERS_OF(list);
-    for (int i = 0; i < BUFFERS; i++)
-        free(buffers[i]->data);
+    free(list->tokens.data);
+    free(list->lengths.data);
+    free(list->values.data);
+    free(list->index.data);
 }
 
 lk_status lk_stored_reserve(lk_stored_list *to, const lk_stored_list *from)
 {
-    lk_buffer *ours[] = BUFFERS_OF(to);
-    const lk_buffer *theirs[] = BUFFERS_OF(from);
-    lk_status status = LK_OK;
-    for (int i = 0; i < BUFFERS && status == LK_OK; i++)
-        status = lk_buffer_reserve(ours[i], theirs[i]->size);
-    return status;
+    return reserve(to, from->tokens.size, from->lengths.size, from->values.size, from->index.size)
+               ? LK_OK
+               : LK_ERR_MEMORY;
 }
 
 void lk_stored_copy(lk_stored_list *to, const lk_stored_list *from)
 {
-    lk_buffer *ours[] = BUFFERS_OF(to);
-    const lk_buffer *theirs[] = BUFFERS_OF(from);
-    for (int i = 0; i < BUFFERS; i++)
-        assign(ours[i], theirs[i]->data, theirs[i]->size);
+    assign(&to->tokens, from->tokens.data, from->tokens.size);
+    assign(&to->lengths, from->lengths.data, from->lengths.size);
+    assign(&to->values, from->values.data, from->values.size);
+    assign(&to->index, from->index.data, from->index.size);
     to->n = from->n;
     to->raises = from->raises;
     to->digest = from->digest;

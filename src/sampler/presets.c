@@ -37,32 +37,25 @@ const char *lk_preset_name(size_t index)
                                                        : NULL;
 }
 
-static void apply_engine_preset(lk_sampler *s, size_t engine)
-{
-    LK_CANNOT_FAIL(lk_sampler_set_order(s, engines[engine].stages, engines[engine].stage_count));
-    s->state.params[LK_PENALTY_WINDOW] = engines[engine].window;
-    s->state.params[LK_REPETITION_COUNTS_PROMPT] = 1;
-    s->state.params[LK_FREQUENCY_COUNTS_PROMPT] = engines[engine].frequency_counts_prompt;
-}
-
-static void apply_task_preset(lk_sampler *s, size_t task)
-{
-    s->state.params[LK_TEMPERATURE] = tasks[task].temperature;
-    s->state.params[LK_TOP_P] = tasks[task].top_p;
-    s->state.params[LK_REPETITION_PENALTY] = 1;
-    s->state.params[LK_FREQUENCY_PENALTY] = tasks[task].frequency;
-    s->state.params[LK_PRESENCE_PENALTY] = tasks[task].presence;
-}
-
 lk_status lk_sampler_preset(lk_sampler *s, const char *name)
 {
-    for (size_t index = 0; s && name && lk_preset_name(index); index++) {
-        if (strcmp(name, lk_preset_name(index)) != 0)
+    for (size_t i = 0; s && name && i < LK_COUNT(engines); i++) {
+        if (strcmp(name, engines[i].name) != 0)
             continue;
-        if (index < LK_COUNT(engines))
-            apply_engine_preset(s, index);
-        else
-            apply_task_preset(s, index - LK_COUNT(engines));
+        LK_CANNOT_FAIL(lk_sampler_set_order(s, engines[i].stages, engines[i].stage_count));
+        s->state.params[LK_PENALTY_WINDOW] = engines[i].window;
+        s->state.params[LK_REPETITION_COUNTS_PROMPT] = 1;
+        s->state.params[LK_FREQUENCY_COUNTS_PROMPT] = engines[i].frequency_counts_prompt;
+        return lk_settings_apply(s);
+    }
+    for (size_t i = 0; s && name && i < LK_COUNT(tasks); i++) {
+        if (strcmp(name, tasks[i].name) != 0)
+            continue;
+        s->state.params[LK_TEMPERATURE] = tasks[i].temperature;
+        s->state.params[LK_TOP_P] = tasks[i].top_p;
+        s->state.params[LK_REPETITION_PENALTY] = 1;
+        s->state.params[LK_FREQUENCY_PENALTY] = tasks[i].frequency;
+        s->state.params[LK_PRESENCE_PENALTY] = tasks[i].presence;
         return lk_settings_apply(s);
     }
     return LK_ERR_ARGUMENT;

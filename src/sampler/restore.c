@@ -67,23 +67,23 @@ static void *get_words(reader *r, uint64_t n)
     return words;
 }
 
-typedef struct {
-    bool seed_is_random, has_appendix, diverges;
-} saved_bits;
-
-static saved_bits match_outside(reader *r, const lk_sampler *s)
+/* Checks that `given` has what the bytes cannot hold, and passes that on. Returns the flags. */
+static uint32_t get_outside(reader *r, const lk_sampler *given, lk_sampler *s)
 {
-    const uint32_t flags = get32(r);
-    require(r,
-            (flags & ~(LK_SAVED_RANDOM_SEED | LK_SAVED_APPENDIX)) == (s->state.dense_bias != NULL),
-            LK_ERR_MISMATCH);
+    const uint32_t flags = get32(r), adopted = LK_SAVED_RANDOM_SEED | LK_SAVED_APPENDIX;
+    require(r, (flags & ~adopted) == (given->state.dense_bias != NULL), LK_ERR_MISMATCH);
     const uint64_t watermark = get64(r);
-    require(r, (watermark & ~LK_SAVED_DIVERGES) == lk_watermark_bits(s), LK_ERR_MISMATCH);
-    require(r, get32(r) == s->custom_count, LK_ERR_MISMATCH);
-    for (size_t i = 0; i < s->custom_count; i++)
-        require(r, get64(r) == lk_fingerprint_of(&s->custom[i]), LK_ERR_MISMATCH);
-    return (saved_bits){(flags & LK_SAVED_RANDOM_SEED) != 0, (flags & LK_SAVED_APPENDIX) != 0,
-                        (watermark & LK_SAVED_DIVERGES) != 0};
+    require(r, (watermark & ~LK_SAVED_DIVERGES) == lk_watermark_bits(given), LK_ERR_MISMATCH);
+    require(r, get32(r) == given->custom_count, LK_ERR_MISMATCH);
+    for (size_t i = 0; i < given->custom_count; i++)
+        require(r, get64(r) == lk_fingerprint_of(&given->custom[i]), LK_ERR_MISMATCH);
+    s->state.dense_bias = given->state.dense_bias;
+    s->state.seed_is_random = flags & LK_SAVED_RANDOM_SEED;
+    s->state.watermark = given->state.watermark;
+    s->state.watermark.diverges = watermark & LK_SAVED_DIVERGES;
+    s->custom_count = given->custom_count;
+    memcpy(s->custom, given->custom, sizeof s->custom);
+    return flags;
 }
 
 static void get_order(reader *r, lk_sampler *s)
@@ -180,8 +180,9 @@ static void get_history(reader *r, lk_sampler *s)
     s->state.learnt.drawn = get_feedback(r, s->vocab);
 }
 
-static void get_sampler(reader *r, lk_sampler *s, bool has_appendix)
+static void get_sampler(reader *r, const lk_sampler *given, lk_sampler *s)
 {
+    const uint32_t flags = get_outside(r, given, s);
     s->state.seed = get64(r);
     s->state.stream = get32(r);
     const uint32_t draws = get32(r);
@@ -194,7 +195,7 @@ static void get_sampler(reader *r, lk_sampler *s, bool has_appendix)
         get_list(r, s, (lk_list_name)name);
     get_history(r, s);
     s->state.draws = draws;
-    if (has_appendix) {
+    if (flags & LK_SAVED_APPENDIX) {
         s->state.learnt.scored = get_feedback(r, s->vocab);
         s->state.requested = get64(r);
         require(r, s->state.requested >> (LK_PARAMS - 1) <= 1, LK_ERR_DAMAGED);
@@ -231,21 +232,11 @@ lk_status lk_sampler_restore(lk_sampler *s, const void *bytes, size_t size)
         return LK_ERR_ARGUMENT;
     reader r = open_saved(bytes, size, &vocab);
     require(&r, vocab == s->vocab, LK_ERR_MISMATCH);
-    const saved_bits bits = match_outside(&r, s);
     lk_sampler *restored = NULL;
     if (r.status == LK_OK && must(&r, lk_sampler_create(vocab, 0, &restored)))
-        get_sampler(&r, restored, bits.has_appendix);
-    if (restored && r.status == LK_OK) {
-        const uint64_t used_until = restored->state.watermark.used_until;
-        restored->state.watermark = s->state.watermark;
-        restored->state.watermark.used_until = used_until;
-        restored->state.watermark.diverges = bits.diverges;
-        restored->state.seed_is_random = bits.seed_is_random;
-        restored->state.dense_bias = s->state.dense_bias;
-        restored->custom_count = s->custom_count;
-        memcpy(restored->custom, s->custom, sizeof s->custom);
+        get_sampler(&r, s, restored);
+    if (r.status == LK_OK)
         r.status = lk_sampler_copy(s, restored);
-    }
     lk_sampler_destroy(restored);
     return r.status;
 }

@@ -8,7 +8,7 @@ lk_status lk_slice_begin(lk_shard *row, const lk_row *slice)
         return LK_ERR_ARGUMENT;
     float *logits = row->room.logits;
     const lk_row whole = {logits, vocab, LK_F32, slice->allowed, slice->allowed_words};
-    const lk_status status = lk_step_begin(&row->step, row->s, &whole, row->room.ws);
+    const lk_status status = lk_step_begin(&row->step, row->s, &whole, row->room.ws, LK_PLAIN_STEP);
     if (status != LK_OK)
         return status;
     row->slice = *slice;

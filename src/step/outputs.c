@@ -15,8 +15,8 @@ static bool has_first_stages(const lk_sampler *s)
 lk_status lk_edited(lk_sampler *s, const lk_row *row, lk_workspace *ws, float *logits)
 {
     lk_step step;
-    lk_status status = logits ? lk_step_begin(&step, s, row, ws) : LK_ERR_ARGUMENT;
-    step.options.as_row = true;
+    lk_status status = logits ? lk_step_begin(&step, s, row, ws, (lk_step_options){.as_row = true})
+                              : LK_ERR_ARGUMENT;
     if (status == LK_OK)
         status = lk_step_run_edits(&step);
     if (status != LK_OK)
@@ -44,7 +44,7 @@ static void map_probabilities(const void *context, const float *logits, size_t s
 lk_status lk_distribution(lk_sampler *s, const lk_row *row, lk_workspace *ws, float *probs)
 {
     lk_step step;
-    lk_status status = probs ? lk_step_run(&step, s, row, ws) : LK_ERR_ARGUMENT;
+    lk_status status = probs ? lk_step_run(&step, s, row, ws, LK_PLAIN_STEP) : LK_ERR_ARGUMENT;
     if (status != LK_OK)
         return status;
     lk_scratch scratch = step.ws->scratch;
@@ -64,8 +64,8 @@ lk_status lk_survivors(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32
                        float *probs, size_t capacity, size_t *count)
 {
     lk_step step;
-    lk_status status =
-        count && (ids || !capacity) ? lk_step_run(&step, s, row, ws) : LK_ERR_ARGUMENT;
+    lk_status status = count && (ids || !capacity) ? lk_step_run(&step, s, row, ws, LK_PLAIN_STEP)
+                                                   : LK_ERR_ARGUMENT;
     if (status != LK_OK)
         return status;
     if (lk_rest_may_matter(&step.rest, &step.run))
@@ -88,7 +88,7 @@ lk_status lk_survivors(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32
 lk_status lk_entropy(lk_sampler *s, const lk_row *row, lk_workspace *ws, double *entropy)
 {
     lk_step step;
-    lk_status status = entropy ? lk_step_run(&step, s, row, ws) : LK_ERR_ARGUMENT;
+    lk_status status = entropy ? lk_step_run(&step, s, row, ws, LK_PLAIN_STEP) : LK_ERR_ARGUMENT;
     if (status == LK_OK)
         *entropy = lk_run_entropy(&step.run, step.ws->scratch);
     return status;
@@ -148,13 +148,10 @@ lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspace *ws,
                              lk_logprobs *logprobs)
 {
     lk_step step;
-    lk_status status = lk_logprobs_check(logprobs);
+    lk_status status = token ? lk_logprobs_check(logprobs) : LK_ERR_ARGUMENT;
     if (status == LK_OK)
-        status = token ? lk_step_begin(&step, s, row, ws) : LK_ERR_ARGUMENT;
-    if (status == LK_OK && logprobs->mode == LK_LOGPROBS_RAW)
-        status = lk_step_compute_row(&step);
-    if (status == LK_OK)
-        status = lk_step_settle(&step);
+        status = lk_step_run(&step, s, row, ws,
+                             (lk_step_options){.needs_raw_row = logprobs->mode == LK_LOGPROBS_RAW});
     if (status != LK_OK)
         return status;
 

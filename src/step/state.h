@@ -36,10 +36,15 @@ typedef struct {
     /* No token of it will be accepted, so it keeps nothing for the sampler to learn from. */
     bool is_draft;
 
+    /* Raw logprobs will follow. They need all of a lazy row, so screening it would be wasted. */
+    bool needs_raw_row;
+
     /* Only the token that it draws is wanted, so it may stop while other survivors are in doubt. */
     bool only_draws;
     const double *u; /* where it draws; NULL for the sampler's own random number */
 } lk_step_options;
+
+#define LK_PLAIN_STEP ((lk_step_options){0})
 
 /* It points into itself, so it must stay where it was begun. */
 struct lk_step {

@@ -35,7 +35,8 @@ lk_status lk_row_check(const lk_row *row, size_t vocab)
     return open_row(&step, row, vocab);
 }
 
-lk_status lk_step_begin(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws)
+lk_status lk_step_begin(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                        lk_step_options options)
 {
     if (!s || (ws && ws->vocab < s->vocab))
         return LK_ERR_ARGUMENT;
@@ -44,7 +45,7 @@ lk_status lk_step_begin(lk_step *step, lk_sampler *s, const lk_row *row, lk_work
         status = lk_workspace_create(s->vocab, &s->own_workspace);
     step->s = s;
     step->ws = ws ? ws : s->own_workspace;
-    step->options = (lk_step_options){0};
+    step->options = options;
     step->greedy = step->yielded = step->holds_bounds = false;
     step->raw_best = NAN;
     step->forcing = lk_forcing_of(s);
@@ -52,7 +53,8 @@ lk_status lk_step_begin(lk_step *step, lk_sampler *s, const lk_row *row, lk_work
     return status;
 }
 
-lk_status lk_step_compute_row(lk_step *step)
+/* Computes all logits of a lazy row, which makes it a dense one. */
+static lk_status compute_row(lk_step *step)
 {
     const float *logits;
     if (!step->lazy)
@@ -75,10 +77,9 @@ static lk_status prepare_whole_row(lk_step *step)
 {
     if (step->forcing.cause)
         return lk_step_force(step, step->ws->scratch);
-    lk_status status = lk_step_compute_row(step);
-    if (status != LK_OK)
-        return status;
-    status = load_and_prepare(step);
+    lk_status status = compute_row(step);
+    if (status == LK_OK)
+        status = load_and_prepare(step);
     if (status == LK_ERR_EMPTY && lk_param_of(step->s, LK_BANS_YIELD) != 0) {
         step->yielded = true;
         status = load_and_prepare(step);
@@ -102,15 +103,18 @@ lk_status lk_step_settle(lk_step *step)
     return status != LK_OK || lk_step_try(step, &status, scratch) ? status : LK_ERR_INCOMPLETE;
 }
 
-lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws)
+lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                      lk_step_options options)
 {
-    lk_status status = lk_step_begin(step, s, row, ws);
+    lk_status status = lk_step_begin(step, s, row, ws, options);
+    if (status == LK_OK && options.needs_raw_row)
+        status = compute_row(step);
     return status == LK_OK ? lk_step_settle(step) : status;
 }
 
 lk_status lk_step_load_raw(lk_step *step)
 {
-    lk_status status = lk_step_compute_row(step);
+    lk_status status = compute_row(step);
     if (status == LK_OK)
         status = lk_step_load(step, step->ws->scratch);
     if (status == LK_OK && !step->in_list)
@@ -150,11 +154,8 @@ static lk_status sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, cons
                         int32_t *token)
 {
     lk_step step;
-    lk_status status = token ? lk_step_begin(&step, s, row, ws) : LK_ERR_ARGUMENT;
-    if (status != LK_OK)
-        return status;
-    step.options = (lk_step_options){.only_draws = !lk_draw_reads_survivors(s), .u = u};
-    status = lk_step_settle(&step);
+    const lk_step_options options = {.only_draws = s && !lk_draw_reads_survivors(s), .u = u};
+    const lk_status status = token ? lk_step_run(&step, s, row, ws, options) : LK_ERR_ARGUMENT;
     if (status != LK_OK)
         return status;
     *token = lk_step_draw(&step, &s->state.learnt.drawn);

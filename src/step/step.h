@@ -7,11 +7,9 @@
 /* What can be said of a row without reading its logits. */
 lk_status lk_row_check(const lk_row *row, size_t vocab);
 
-/* Checks the arguments, and finds a workspace. The options start as zero. */
-lk_status lk_step_begin(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws);
-
-/* Has a source compute all its logits, which makes the row a dense one. */
-lk_status lk_step_compute_row(lk_step *step);
+/* Checks the arguments, and finds a workspace. */
+lk_status lk_step_begin(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                        lk_step_options options);
 
 /* The bans, the edits and the first stages, on every token that the row has. */
 lk_status lk_step_run_edits(lk_step *step);
@@ -21,7 +19,8 @@ lk_status lk_step_run_edits(lk_step *step);
 lk_status lk_step_settle(lk_step *step);
 
 /* lk_step_begin, then lk_step_settle. */
-lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws);
+lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws,
+                      lk_step_options options);
 
 /* Holds every logit that the row has, without its bitmask. They are not judged yet. */
 lk_status lk_step_load_raw(lk_step *step);

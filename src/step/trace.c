@@ -161,12 +161,10 @@ lk_status lk_sample_trace(lk_sampler *s, const lk_row *row, lk_workspace *ws, lk
     lk_step step;
     tracer t = {.observer = {after, announce}};
     lk_status status = LK_SIZED_CHECK(trace, trace_valid(s, trace));
-    if (status == LK_OK)
-        status = lk_step_begin(&step, s, row, ws);
-    step.options = (lk_step_options){.as_row = true, .observer = &t.observer};
     /* A first run finds any error before the trace is written to, and whether the bans yield. */
     if (status == LK_OK)
-        status = lk_step_settle(&step);
+        status = lk_step_run(&step, s, row, ws,
+                             (lk_step_options){.as_row = true, .observer = &t.observer});
     if (status == LK_OK)
         status = lk_step_switch_to_raw(&step);
     if (status != LK_OK)

@@ -57,7 +57,8 @@ static bool is_repeated(const lk_text *text, size_t start, size_t width)
     const size_t first =
         lk_greatest(start + width, text->length - lk_least(text->length, RECALLED));
     for (size_t end = first; end < text->length; end++)
-        if (lk_token_at(text, end - 1) == last && lk_text_ends_with(text, text, end, width))
+        if (lk_token_at(text, end - 1) == last &&
+            lk_text_matches(text, text->length, text, end, width))
             return true;
     return false;
 }

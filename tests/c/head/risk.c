@@ -28,10 +28,10 @@ static void screen(const lk_head *head, const float *state, lk_allowance allowan
     assert_true(prepared.shape.lines <= LINES && lk_prepare_state(head, &request, &prepared));
 
     const lk_head_kernels *kernels = lk_active_head();
-    kernels->screen(&(const lk_prepared_state *){&prepared}, 1, head->bytes + head->layout.panels,
-                    0, VOCAB / LK_PANEL);
+    kernels->screen(&(const lk_prepared_state *){&prepared}, 1,
+                    head->bytes + head->header.layout.panels, 0, VOCAB / LK_PANEL);
     memcpy(out->first, out->tightened, sizeof out->first);
-    kernels->tighten(&prepared, head->bytes + head->layout.records, ids, VOCAB);
+    kernels->tighten(&prepared, head->bytes + head->header.layout.records, ids, VOCAB);
 
     lk_head_query *query = query_of(head);
     OK(lk_head_logits(query, state, out->logits));
@@ -222,10 +222,10 @@ TEST(a_risk_leaves_hoeffdings_room_for_each_token)
 
         double least = INFINITY; /* of a token's error over its factor, tightened or not */
         for (size_t id = 0; id < VOCAB; id++) {
-            const uint8_t *panel = p.head->bytes + p.head->layout.panels +
+            const uint8_t *panel = p.head->bytes + p.head->header.layout.panels +
                                    id / LK_PANEL * lk_panel_size(&prepared->shape);
-            const uint8_t *record =
-                p.head->bytes + p.head->layout.records + id * lk_record_size(&prepared->shape);
+            const uint8_t *record = p.head->bytes + p.head->header.layout.records +
+                                    id * lk_record_size(&prepared->shape);
             const double error = lk_get_bf16(panel + LK_PANEL_ERRORS + 2 * (id % LK_PANEL));
             const double factor = lk_get_f32(panel + LK_PANEL_FACTORS + 4 * (id % LK_PANEL));
             least = fmin(fmin(least, error / factor),
