@@ -20,8 +20,8 @@ extern "C" {
 #define LK_MAX_WATERMARK_CONTEXT (LK_SIZE_ONE * 64) /* tokens */
 
 typedef struct {
-    size_t size; /**< set to sizeof(lk_watermark) */
-    uint64_t key;
+    size_t size;  /**< set to sizeof(lk_watermark) */
+    uint64_t key; /**< secret, so choose it at random; 0 is a key too, and does not mean off */
     size_t context_width; /**< how many last tokens of output join the key; 0 means 4 */
 
     /** Leaves the first context_width tokens to the seed, so that its replies differ

@@ -20,7 +20,7 @@
 #define LK_LN2 0x1.62e42fefa39efp-1
 #define LK_LOG2E 0x1.71547652b82fep0
 
-/* Turns a logit into a power of two: max(z * gain + shift, floor) * factor. */
+/* Turns a logit into a power of two: max(z * gain + shift, clamp) * factor. */
 typedef struct {
     float gain;   /* 1, unless 1 / T is too great for one float */
     float shift;  /* -best * gain */
@@ -35,7 +35,7 @@ typedef struct {
 /* For a finite `best` and any temperature above 0. */
 static inline lk_scale lk_scale_of(float best, double temperature, float depth)
 {
-    /* A factor of 2^100 already sends every other logit to the floor, unless `best` is so
+    /* A factor of 2^100 already sends every other logit to the clamp, unless `best` is so
      * near 0 that its neighbours are closer than 2^-84. Then the gain spreads them first. */
     double factor = LK_LOG2E / temperature;
     float gain = factor > 0x1p100 && fabsf(best) < 0x1p-60f ? 0x1p100f : 1.0f;

@@ -55,7 +55,7 @@ typedef struct {
     float step, base;
 } lk_dequantizer;
 
-/* A hidden state, in the form that meets the index. */
+/* A hidden state, prepared for the kernels below. */
 typedef struct {
     lk_index_shape shape;
     float *along;      /* its coordinate along each direction */
@@ -101,8 +101,8 @@ typedef struct {
 extern const lk_head_kernels lk_scalar_head, lk_portable_head, lk_avx2_head, lk_avx512_head,
     lk_neon_head;
 
-/* Starts loading some bytes into the second cache. gcc drops a call that only prefetches, so
- * this must be inlined. */
+/* Starts loading some bytes into the L2 cache. gcc drops a call that only prefetches, so this must
+ * be inlined. */
 SPECIALIZED void lk_prefetch(const void *bytes, size_t size)
 {
     for (size_t at = 0; at < size - 1; at += 64)

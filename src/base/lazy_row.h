@@ -1,5 +1,5 @@
-/* A row that is computed on demand: what an lk_row of type LK_SOURCE stands for. A step asks it for
- * a bound on every logit, and then for the exact logits of the few tokens that can matter. */
+/* A *lazy row* is computed on demand, and is what an lk_row of type LK_SOURCE stands for. A step
+ * asks it for a bound on every logit, and then for the exact logits of the few that can matter. */
 #ifndef LK_BASE_LAZY_ROW_H
 #define LK_BASE_LAZY_ROW_H
 
@@ -30,8 +30,8 @@ struct lk_lazy_row {
     lk_lazy_row *const *handle; /* what the rows of its present state point to */
 };
 
-/* A row for a source's new state. It points to `handle`, which points to the source. A source that
- * takes another handle for each state so makes the rows of earlier states stale. */
+/* An lk_row for a new hidden state. It points to `handle`, which points to the lazy row. Taking
+ * another handle for each state makes the lk_rows of earlier states stale. */
 static inline lk_row lk_lazy_row_publish(lk_lazy_row *lazy, lk_lazy_row **handle)
 {
     *handle = lazy;
@@ -45,13 +45,13 @@ static inline lk_lazy_row *lk_lazy_row_of(const lk_row *row)
     return row->dtype == LK_SOURCE && row->logits ? *(lk_lazy_row *const *)row->logits : NULL;
 }
 
-/* Whether a row stands for a state that its source has not replaced. */
+/* Whether a row stands for the lazy row's present hidden state. */
 static inline bool lk_lazy_row_is_current(const lk_lazy_row *lazy, const lk_row *row)
 {
     return lazy && lazy->handle == row->logits;
 }
 
-/* A source has one state and serves one thread. Calls that take several rows refuse two of it. */
+/* A lazy row has one state and serves one thread, so calls with several rows refuse it twice. */
 static inline bool lk_same_lazy_row(const lk_row *a, const lk_row *b)
 {
     return lk_lazy_row_of(a) && lk_lazy_row_of(a) == lk_lazy_row_of(b);

@@ -9,8 +9,8 @@
 
 #if defined(LK_POSIX_FILES) || defined(LK_WINDOWS_FILES)
 
-/* Drafts have these few names in each folder, whatever their targets. So a save finds those of
- * killed writers without listing the folder, and this many can write in it at once. */
+/* Temporary files have these few names in each folder, whatever their targets. So a save finds
+ * those of killed writers without listing the folder, and this many can write in it at once. */
 enum { TEMP_NAMES = 128, LONGEST_NAME = 64 };
 
 char *lk_joined(const char *start, size_t n, const char *end)

@@ -44,8 +44,8 @@ void lk_file_remove(const char *path)
     unlink(path);
 }
 
-/* Between opening a draft and locking it, another process may have removed or published it. Once it
- * is locked, none will. */
+/* Between opening a temporary file and locking it, another process may have removed or published
+ * it. Once it is locked, none will. */
 static bool is_still_at(int file, const char *path)
 {
     struct stat held, named;
@@ -63,7 +63,7 @@ int lk_temp_create(const char *path, const char *target, FILE **file)
     const int made = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (made < 0)
         return errno;
-    /* On a file system without locks the draft goes unlocked, and none is ever removed. */
+    /* On a file system without locks the file goes unlocked, and none is ever removed. */
     if ((flock(made, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) || !is_still_at(made, path)) {
         close(made);
         return EEXIST;

@@ -1,4 +1,4 @@
-/* The one recipe for sample states: those of short texts that the model writes itself. */
+/* Sample hidden states to tune an index on, from short texts that the model writes itself. */
 #ifndef LK_CACHE_STATES_H
 #define LK_CACHE_STATES_H
 

@@ -25,14 +25,14 @@ int lk_file_open(const char *path, FILE **file, uint64_t *size);
 
 void lk_file_remove(const char *path);
 
-/* A draft is a new file that will replace `target`. Its writer has it locked, and the system lifts
- * that lock when the writer ends, however it does. */
+/* Creates a temporary file that will replace `target`. Its writer has it locked, and the system
+ * lifts that lock when the writer ends, however it does. */
 int lk_temp_create(const char *path, const char *target, FILE **file);
 
 /* Puts it on the disk, and then in its target's place. It stays open. */
 int lk_temp_publish(FILE *file, const char *path, const char *target);
 
-/* Removes the draft of that name, if there is one and its writer has ended. */
+/* Removes the temporary file of that name, if there is one and its writer has ended. */
 void lk_temp_remove_abandoned(const char *path);
 
 /* Its parent must exist. A failure shows when a file is made in it. */

@@ -133,7 +133,7 @@ void lk_file_remove(const char *path)
     free(name);
 }
 
-/* The open handle is the lock: while it lasts, nobody can open the draft without sharing it. */
+/* The open handle is the lock: while it lasts, nobody can open the file without sharing it. */
 int lk_temp_create(const char *path, const char *target, FILE **file)
 {
     HANDLE made;

@@ -1,3 +1,5 @@
+/* Upper bounds on the logits, from the index: the screen of all tokens, and the tightening of
+ * some. */
 #include "head/query.h"
 
 #include "cpu/backend.h"
@@ -17,7 +19,7 @@ typedef struct {
 
 void lk_query_allow(lk_head_query *q, double risk, size_t deciding)
 {
-    /* Each token has two bounds that could fail. */
+    /* Each token has two bounds that could fail: the screen's, and the tightened one. */
     q->request.allowance =
         lk_allowance_for(risk / (2 * (double)deciding), q->prepared.shape.coordinates);
     q->screened_for = deciding;

@@ -1,4 +1,4 @@
-/* Builds an index: tunes its frame, chooses its code, and then encodes every token. */
+/* Builds the LM head's index: fits its coordinates, chooses its code, and encodes every token. */
 #include "head/build.h"
 #include "base/sized.h"
 #include "head/threads.h"
@@ -17,8 +17,8 @@ typedef struct {
     size_t first_panel;   /* of this turn */
 } building;
 
-/* A direction costs each token a byte of the screen. On real heads, more than these gain less
- * than the same bytes of code do. They keep an index within 3 bits a weight, or 5 for a proof. */
+/* A direction adds a byte for each token to the screen. On real LM heads, further bytes are better
+ * spent on the code. These keep an index within 3 bits a weight, or 5 at a risk of 0. */
 static size_t directions_for(size_t width, double risk)
 {
     return width < (risk > 0 ? 1536 : 512) ? 16 : width < 2048 ? 32 : 64;
@@ -119,7 +119,8 @@ lk_status lk_head_build_in_code(const lk_head_weights *weights, const float *sta
     if (!out || !(risk >= 0 && risk < 1) || !states_valid(states, state_count, weights->width))
         return LK_ERR_ARGUMENT;
 
-    /* To choose, start from the finest code. What another leaves of its room is never touched. */
+    /* Allocate for the finest code, which is the largest. Memory that a coarser one leaves over is
+     * never touched. */
     b.header = (lk_index_header){.vocab = weights->vocab,
                                  .width = weights->width,
                                  .risk = risk,

@@ -8,7 +8,9 @@
 
 #define LK_TUNING_SHARE 0.2 /* of a build's progress */
 
-/* Writes them into the index's bytes. */
+/* Fits the index's means, directions and scales to samples of the hidden states and the weights,
+ * and writes them into its bytes. Any finite choice gives true bounds; a good one gives tight
+ * ones. */
 lk_status lk_tune(const lk_index_header *header, const lk_head_weights *weights,
                   const float *states, size_t state_count, const lk_head_build_options *options,
                   uint8_t *bytes);
@@ -26,15 +28,17 @@ static inline bool lk_may_go_on(const lk_head_build_options *options, double don
 
 /* ---- choose.c ---- */
 
-/* Gives the header the code that would make steps quickest on some of the states, and its shape.
- * The index's means, directions and scales must be in place. It reads the weights once. */
+/* Gives the header the code that would make steps fastest on some of the states. A shorter code
+ * speeds up the screen, but leaves more tokens to tighten; any code gives true bounds. The index
+ * must be tuned. It reads the weights once. */
 lk_status lk_choose_code(lk_index_header *header, const lk_head_weights *weights,
                          const float *states, size_t state_count,
                          const lk_head_build_options *options, const uint8_t *bytes);
 
 /* ---- encode.c ---- */
 
-/* One thread's scratch, with arrays of padded coordinates, and what it has met. */
+/* One thread's scratch arrays, and the extremes and fingerprint of the tokens that it has
+ * encoded. */
 typedef struct {
     const lk_code *code;
     float *row;

@@ -1,3 +1,4 @@
+/* Chooses an index's code, by estimating what a step would cost with each. */
 #include "head/build.h"
 
 #include "cpu/backend.h"
@@ -9,8 +10,7 @@
 #define STATES ((size_t)30) /* a multiple of LK_TILE */
 #define SAMPLED_ROWS ((size_t)4096)
 
-/* The steps to be quick at, by how far below the best logit they reach: min-p 0.05 twice, and the
- * 40th token of a typical row. */
+/* The typical steps, by how far below the best logit they cut: min-p 0.05 twice, and top-k 40. */
 static const float depths[] = {3, 3, 7};
 #define DECIDING 40
 
@@ -63,14 +63,14 @@ static lk_status survey_rows(survey *s, const lk_frame *frame, const lk_head_wei
     return LK_OK;
 }
 
-/* What reading some bytes from anywhere costs, in bytes of a stream. With these numbers the choice
- * is the code that was timed quickest, on each of four real heads. */
+/* What a random read costs, in bytes read sequentially. With these numbers the choice is the code
+ * that was timed fastest, on each of four real LM heads. */
 static double scattered(size_t bytes)
 {
     return 256 + 1.5 * (double)bytes;
 }
 
-/* For each token, in bytes of a stream. Weights count a byte each, as they do in Q8_0. */
+/* A step's cost for each token, in the same unit. A weight counts as a byte, as in Q8_0. */
 static double cost_of(const survey *s, const lk_index_header *header, const lk_code *code)
 {
     const lk_index_shape shape = lk_shape_for(header->width, header->shape.directions, code);

@@ -39,9 +39,9 @@ static const lk_code with_risk[LK_CODES_WITH_RISK] = {
      .tightened_error = 0.47},
 };
 
-/* A proof's margin is several times wider, and takes more bits to make up for. Corners of a cube,
- * halved from plane to plane, round each coordinate to even levels. The unit is the best gap
- * between 16 of those (Max, 1960). */
+/* At a risk of 0 the margin is several times wider, and takes more bits to make up for. The points
+ * are the corners of a cube, halved from plane to plane, which rounds each coordinate to evenly
+ * spaced levels. The unit is the best gap between 16 of those (Max, 1960). */
 static const lk_code with_proof = {
     .group = 4,
     .planes = 3,

@@ -1,6 +1,7 @@
-/* How an index rounds the rotated rest of a row. Each plane gives four bits to each group of
- * coordinates, which name the nearest of 16 points to what the planes before it have left. Then a
- * token's record keeps the signs of what is still left. All of this is part of the format. */
+/* A *code* is the vector quantizer for a token's remainder (frame.h). For each group of
+ * coordinates, four bits name the nearest of 16 points. A *plane* holds those bits for all groups,
+ * and a further plane encodes what the earlier ones missed. Last, the token's *record* keeps the
+ * sign of the error in each coordinate, for tightening. All of this is part of the file format. */
 #ifndef LK_HEAD_CODE_H
 #define LK_HEAD_CODE_H
 
@@ -19,11 +20,11 @@ typedef struct {
      * coordinates. It can then cover the random rounding of the state too. */
     double least_error;
 
-    /* The usual errors, as shares of a rest's length. They only serve to choose a code. */
+    /* The usual errors, as shares of a remainder's length. They only serve to choose a code. */
     double error, tightened_error;
 } lk_code;
 
-/* NULL if there is no such code. Number 0 is the finest, and the only one for a proof. */
+/* NULL if there is no such code. Number 0 is the finest, and the only one at a risk of 0. */
 const lk_code *lk_code_for(double risk, size_t number);
 
 /* The width, padded to whole words of bits. */

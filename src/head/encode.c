@@ -1,3 +1,4 @@
+/* Turns one token's weights into its entries in the index. */
 #include "head/build.h"
 
 /* Stores a bf16 that is not below x, for x >= 0, and returns it. */
@@ -92,7 +93,7 @@ typedef struct {
     double factor, error;
 } estimate;
 
-/* The multiple of `rounded` whose error is at right angles to the rest, and that error's norm. */
+/* The multiple of `rounded` whose error is orthogonal to the remainder, and that error's norm. */
 static estimate estimate_by(const lk_encoder *e, const double *rounded, double square, size_t n)
 {
     const double along = lk_dot(rounded, e->remainder, n);

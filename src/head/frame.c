@@ -3,8 +3,8 @@
 #include "base/hash.h"
 #include "cpu/backend.h"
 
-/* A round spreads a coordinate over 64. Three reach the widest state, and the fourth evens out
- * what they left. An even number also ends in the array that it began in. */
+/* A round spreads a coordinate over 64 others. Three rounds cover the widest hidden state, and the
+ * fourth evens them out. An even number also ends in the array that it began in. */
 #define ROUNDS ((size_t)4)
 
 static lk_frame *allocate_frame(const lk_index_shape *shape)
@@ -38,7 +38,7 @@ static void draw_rotation(lk_frame *frame, uint64_t seed)
             shuffle[i] = (uint32_t)i;
             shuffle[i] = shuffle[other];
             shuffle[other] = (uint32_t)i;
-            /* An eighth makes the Hadamard transform of 64 keep lengths. */
+            /* The factor 1/8 makes the Hadamard transform of size 64 preserve lengths. */
             frame->signs[round * n + i] = random & 1 ? -0.125 : 0.125;
         }
     }

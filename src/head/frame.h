@@ -1,7 +1,7 @@
-/* The change of coordinates under the index. A vector, less its mean, becomes a few coordinates
- * along leading directions, and a rest that is scaled and rotated. States and rows of weights each
- * have a frame, and the two fit so that products are kept (docs/internals/lm-head-index.md, "The
- * bound"). */
+/* A *frame* is the index's change of coordinates. A vector, less its mean, becomes a few *leading*
+ * coordinates along fitted directions, and a *remainder* that is scaled and rotated. Hidden states
+ * and rows of weights each have a frame, and the pair preserves their dot products
+ * (docs/internals/lm-head-index.md, "The bound"). */
 #ifndef LK_HEAD_FRAME_H
 #define LK_HEAD_FRAME_H
 
@@ -28,13 +28,13 @@ lk_frame *lk_frame_load(const lk_index_header *header, const uint8_t *bytes, lk_
 /* Gives a vector's leading coordinates, and what they and the mean leave of it. */
 void lk_frame_split(const lk_frame *frame, const float *vector, double *leading, double *remainder);
 
-/* Scales and rotates a rest in place. `spare` is as long. */
+/* Scales and rotates a remainder in place. `spare` is as long. */
 void lk_frame_rotate(const lk_frame *frame, double *remainder, double *spare);
 
-/* For n a multiple of 8, in an order that is the same everywhere. */
+/* For n a multiple of 8. It adds in a fixed order, so every platform gets the same bits. */
 double lk_dot(const double *x, const double *y, size_t n);
 
-/* Room for the roundings of a few dozen float operations, as a share of their operands. */
+/* Covers the rounding of a few dozen float operations, as a share of their operands. */
 #define LK_FLOAT_ROOM 0x1p-19
 
 /* The least float that is not below x. A host may take subnormals for zero, so none is given. */

@@ -14,13 +14,13 @@ struct lk_head {
     void *owned;     /* the allocation that holds the bytes of a head that was built */
     lk_frame *frame; /* of states */
 
-    /* What was so when the head was made: the start of its bytes, and a checksum of each group of
-     * rows, or NULL without `values`. */
+    /* To detect later changes: the index's header as it was, and a checksum of each group of rows,
+     * or NULL without `values`. */
     uint8_t seal[LK_SEAL_SIZE];
     uint64_t *checksums;
 };
 
-/* lk_head_build with a code of that risk, or with the best one. */
+/* lk_head_build with a chosen code, for tests; or with the fastest one. */
 #define LK_BEST_CODE SIZE_MAX
 lk_status lk_head_build_in_code(const lk_head_weights *weights, const float *states,
                                 size_t state_count, double risk, size_t code,

@@ -1,14 +1,14 @@
-/* A breach shows only in a token that is scored. A wrong scorer or a changed row could hide in the
- * others for ever, so they are checked too.
+/* Detects weights or a scorer that do not match the index. A logit above its bound is noticed only
+ * if the token is scored, so a mismatch could hide in the other tokens for ever.
  *
- * Weights that we can read are known by checksums. An engine's scorer can only be held against the
- * bounds: all of them for a query's first state, and then a few for each. */
+ * Weights that we can read are compared with checksums. An engine's scorer can only be compared
+ * with the bounds: all of them for a query's first hidden state, and then a few for each. */
 #include "head/query.h"
 
 #include "base/hash.h"
 #include "head/weights.h"
 
-/* So many states check every token between them, for under 2% of their time. */
+/* Every token is checked once in so many hidden states, which costs under 2% of their time. */
 #define STATES_A_ROUND ((size_t)2048)
 
 /* The chance that an audit blames a scorer for what was bad luck. */
@@ -32,7 +32,8 @@ static void check_weights(lk_head_query *q, size_t first, size_t end)
             note_mismatch(q);
 }
 
-/* Holds every token, which must be scored, against margins that luck does not pass. */
+/* Compares every token, already scored, with a bound so wide that only a wrong scorer exceeds
+ * it. */
 static void audit_scorer(lk_head_query *q)
 {
     const size_t vocab = q->lazy.count;
@@ -83,7 +84,7 @@ bool lk_query_trusts_bounds(lk_head_query *q)
     if (lk_has_engine_scorer(&q->options) && !q->scorer_proven) {
         if (lk_query_score_all(q) == LK_OK)
             audit_scorer(q);
-        return false; /* the whole row is there now, or its error is to come */
+        return false; /* every logit is now computed, or the step will report why not */
     }
     q->checked = q->checked || check_in_turn(q);
     return q->checked && !q->report.breached;

@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "cpu/backend.h"
 
-/* Added to each size that a rounding error is a share of, for what underflows instead. */
+/* Added to each magnitude that a relative rounding error is taken of, to cover underflow. */
 #define TINY 0x1p-90
 #define LARGEST_SIZE 1e25
 #define FAR_FROM_OVERFLOW 1e30
@@ -16,8 +16,9 @@ static double sum_of_sizes(const double *values, size_t n)
     return sum;
 }
 
-/* Rounds the values that the index picks from and adds up, to steps that fit a byte. Rounding up or
- * down at random, so as to be right on average, needs far less room than the worst case does. */
+/* The screen adds up entries of lookup tables, which are rounded to bytes. Stochastic rounding is
+ * right on average, and so needs a far smaller margin than the worst case of rounding to
+ * nearest. */
 typedef struct {
     double decay; /* as in lk_allowance, but for each unit of the sum */
     uint64_t random;
@@ -84,7 +85,8 @@ static void fill_tables(const lk_code *code, const lk_prepare_request *request, 
     prepared->of_tables = (lk_dequantizer){step, (float)(((1 << code->planes) - 1) * base)};
 }
 
-/* A record's bit counts its coordinate as -1 or 1, so the sum is twice the picked less all. */
+/* A record's bit stands for -1 or 1, so the dot product is twice the sum of the coordinates whose
+ * bits are set, less the sum of all. */
 static void fill_rounded(const lk_code *code, const lk_prepare_request *request, rounder *r,
                          lk_prepared_state *prepared)
 {
@@ -121,8 +123,8 @@ bool lk_prepare_state(const lk_head *head, const lk_prepare_request *request,
     const double length = sqrt(lk_dot(remainder, remainder, n)) + TINY;
     const double with_mean_row = lk_dot(remainder, frame->other_mean, n);
 
-    /* The directions are floats, so a trace of them is left in the rest. Counting it makes the
-     * split exact, whatever the directions are. */
+    /* The directions are rounded to floats, so a little of them is left in the remainder. Adding
+     * that to the leading coordinates makes the split exact, whatever the directions are. */
     lk_frame_split(frame, request->state, leading, remainder);
     lk_active_head()->add_rows(frame->measure, n, directions, remainder, leading);
     lk_frame_rotate(frame, remainder, request->spare);

@@ -6,14 +6,14 @@
 #include "head/index.h"
 
 typedef struct {
-    double cosine; /* that a token's error is taken not to pass, with the state */
+    double cosine; /* assumed limit on the cosine between a token's error and the state */
 
-    /* How fast the chance of a rounding error must fall with its size, in units of a cosine, for
-     * that chance to hide in the cosine's. Infinite if the cosine is 1. */
+    /* How fast the chance of a rounding error in the lookup tables must fall with its size, in
+     * units of that cosine, to add little to the risk. Infinite if the cosine is 1. */
     double decay;
 } lk_allowance;
 
-/* For a bound that fails with no more than this chance. */
+/* The margins for a bound that may fail with this chance. */
 lk_allowance lk_allowance_for(double chance, size_t coordinates);
 
 typedef struct {
@@ -25,7 +25,7 @@ typedef struct {
     float *entries;            /* scratch, as many as the tables have */
 } lk_prepare_request;
 
-/* Fills a probe and its arrays. False if the state is not finite, or the bounds could overflow. */
+/* Fills `prepared`. False if the state is not finite, or the bounds could overflow. */
 bool lk_prepare_state(const lk_head *head, const lk_prepare_request *request,
                       lk_prepared_state *prepared);
 

@@ -6,11 +6,11 @@
 
 #include <stdlib.h>
 
-/* An lk_row has no room for a serial number, so its state is known by the handle that it points to.
- * A prime, so that no period of a caller's leads a stale row back to the handle in use. */
+/* To detect a stale row, each hidden state gets the next of so many handles, which its lk_row
+ * points to. A prime, so that a caller's own period does not lead back to the handle in use. */
 #define HANDLES ((size_t)8191)
 
-/* ---- The source ---------------------------------------------------------- */
+/* ---- The lazy row -------------------------------------------------------- */
 
 /* Bounds serve later steps too, unless one has more deciding tokens and so needs wider margins. */
 static const float *bounds_of(lk_lazy_row *lazy, size_t deciding)
@@ -166,7 +166,7 @@ lk_status lk_head_query_report(const lk_head_query *query, lk_head_report *repor
 
 static lk_row take_state(lk_head_query *q, const float *hidden)
 {
-    /* A state that no step used, as after a draft's first rejection, says nothing of the next. */
+    /* A state that no step used, as after a rejected draft token, is no guide to the next step. */
     if (q->asked_for || q->report.scored)
         q->expected = q->asked_for;
     memcpy(q->state, hidden, q->head->header.width * sizeof *hidden);

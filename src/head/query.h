@@ -1,10 +1,10 @@
-/* A hidden state as a source of logits. It screens, tightens and scores on demand, each at most
+/* A hidden state as a lazy row of logits. It screens, tightens and scores on demand, each at most
  * once for a token. Each file calls only those before it:
  *
- *   bounds.c   bounds from the index, for one state or several
- *   scores.c   exact logits, held against those bounds
- *   mismatch.c    whether the weights and the scorer are still the index's
- *   query.c    the source that a step sees, and the public calls */
+ *   bounds.c     upper bounds from the index, for one state or several
+ *   scores.c     exact logits, checked against those bounds
+ *   mismatch.c   whether the weights and the scorer still match the index
+ *   query.c      the lazy row that a step sees, and the public calls */
 #ifndef LK_HEAD_QUERY_H
 #define LK_HEAD_QUERY_H
 
@@ -21,8 +21,8 @@ struct lk_head_query {
     /* What lasts from state to state. */
     lk_lazy_row **handles;
     size_t next_handle;
-    size_t expected;    /* the deciding tokens that lk_head_rows screens for; 0 not to screen */
-    bool scorer_proven; /* an engine's scorer has been held against every bound of a state */
+    size_t expected;    /* `deciding` for lk_head_rows to screen with; 0 not to screen */
+    bool scorer_proven; /* an engine's scorer has been checked against every bound */
     size_t next_check;  /* the group of tokens whose turn it is; SIZE_MAX before the first */
 
     /* The present state. */
@@ -34,8 +34,9 @@ struct lk_head_query {
     bool bounded, checked;
     lk_head_report report;
 
-    /* By token. The probe's bounds and `products` come before the function after the product, and
-     * `bounds` and `logits` after it. Without such a function, they are the same arrays. */
+    /* By token. `prepared.bounds` and `products` are of the matrix multiplication alone, and
+     * `bounds` and `logits` include the transform (transform.h). Without one, they are the same
+     * arrays. */
     float *products, *bounds, *logits;
     float *bound_table;           /* for lk_transform_bound; NULL without a function */
     uint32_t *tightened, *scored; /* bitmaps */
@@ -77,9 +78,10 @@ static inline void lk_query_note_breach(lk_head_query *q)
 
 /* ---- bounds.c ---- */
 
-#define LK_STATES_A_PASS ((size_t)32) /* whose tables the second cache holds with ease */
+#define LK_STATES_A_PASS ((size_t)32) /* whose lookup tables easily fit in the L2 cache */
 
-/* Sets the margins for a screen, so that `risk` covers the bounds of so many tokens. */
+/* Sets the margins for a screen, so that `risk` covers the bounds of `deciding` tokens: the most
+ * that the step's first cut can keep. */
 void lk_query_allow(lk_head_query *q, double risk, size_t deciding);
 
 /* Screens up to LK_STATES_A_PASS queries of one head in one pass. Each says if it is `bounded`. */
@@ -89,7 +91,7 @@ void lk_query_tighten(lk_head_query *q, const int32_t *ids, size_t n);
 
 /* ---- scores.c ---- */
 
-/* Each fills `products` for its tokens, and reports a breach. */
+/* Each fills `products` for its tokens, and reports a breach: a product above its bound. */
 lk_status lk_query_score(lk_head_query *q, const int32_t *ids, size_t n);
 lk_status lk_query_score_all(lk_head_query *q);
 

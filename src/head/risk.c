@@ -1,3 +1,4 @@
+/* Turns a risk into the margin of one token's bound. docs/internals/lm-head-index.md derives it. */
 #include "head/prepare.h"
 
 #include "base/doubles.h"
@@ -6,8 +7,9 @@
  * chance. */
 #define FASTER 4.0
 
-/* In n dimensions a cosine has the density c (1 - t^2)^((n - 3) / 2), with c <= sqrt(n / 2 pi).
- * This integrates s / t times it, from s = t on. It needs no function that differs by platform. */
+/* Bounds the chance that a random direction's cosine with a fixed one exceeds t. In n dimensions
+ * that cosine s has the density c (1 - s^2)^((n - 3) / 2), with c <= sqrt(n / 2 pi). This
+ * integrates s / t times it from t on, and needs no function that differs by platform. */
 static double chance_past(double t, size_t coordinates)
 {
     const double n = (double)coordinates - 1;

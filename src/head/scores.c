@@ -1,3 +1,4 @@
+/* Exact logits, from our scorer or the engine's. Each is checked against its upper bound. */
 #include "head/query.h"
 
 #include "head/threads.h"
@@ -33,7 +34,7 @@ static lk_status score_part(void *job, size_t part, size_t first, size_t end)
     return LK_OK;
 }
 
-/* Scores the pending tokens, which are marked already, and holds each to its bound. */
+/* Scores the pending tokens, which are marked already, and checks each against its bound. */
 static lk_status score_pending(lk_head_query *q, size_t count)
 {
     lk_status status = lk_parallel_for(&q->options.threads, count, SCORE_GRAIN, score_part, q);
@@ -56,7 +57,8 @@ lk_status lk_query_score(lk_head_query *q, const int32_t *ids, size_t n)
     return score_pending(q, lk_query_claim(q, ids, n, q->scored));
 }
 
-/* Straight into place: lists of V ids and a copy would add to a time that memory limits. */
+/* Scores straight into place. A list of V ids and a copy would cost memory bandwidth, which is what
+ * limits this loop. */
 static lk_status score_range(void *job, size_t part, size_t first, size_t end)
 {
     (void)part;

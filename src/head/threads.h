@@ -9,8 +9,7 @@ bool lk_threads_valid(const lk_head_threads *threads);
 /* The most parts that lk_parallel_for makes. */
 size_t lk_threads_parts(const lk_head_threads *threads);
 
-/* Works on the items from `first` to before `end`. No two parts that run at once have one number.
- */
+/* Works on the items from `first` to before `end`. `part` differs between concurrent calls. */
 typedef lk_status lk_part_work(void *job, size_t part, size_t first, size_t end);
 
 /* Runs `work` over all items, in parts of at least `grain`. Gives the first part's failure. */

@@ -54,8 +54,8 @@ static void multiply_all(float factor, lk_dtype rounding, float *values, size_t 
     round_all(rounding, values, n);
 }
 
-/* libm's differs between systems, and need not rise steadily. This one works on m = e^2|x| - 1 by
- * rounded operations of which none can decrease. It is good to 2^-28 before it is narrowed. */
+/* libm's tanh differs between systems, and need not be monotonic. This one computes m = e^2|x| - 1
+ * by rounded operations that are each monotonic. It is good to 2^-28 before the cast to float. */
 static inline float steady_tanh(float x)
 {
     const double z = (double)(fabsf(x) > 10 ? 10 : fabsf(x)) / 32;

@@ -1,5 +1,6 @@
-/* The function after the product: a scale, a soft cap, rounding and the engine's own. None of them
- * ever decreases, so a bound on the product becomes a bound on the logit. */
+/* The *transform*: what a model does after the LM head's matrix multiplication. That is a scale, a
+ * soft cap, rounding and the engine's own function. None of them ever decreases, so a bound on the
+ * product becomes a bound on the logit. */
 #ifndef LK_HEAD_TRANSFORM_H
 #define LK_HEAD_TRANSFORM_H
 

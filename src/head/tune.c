@@ -1,3 +1,4 @@
+/* Fits an index's means, directions and scales to samples of the hidden states and the weights. */
 #include "head/build.h"
 
 #include "base/hash.h"
@@ -77,9 +78,9 @@ static void choose_ridges(tuner *t, size_t width)
     /* The weights' sample is large. Their ridge only keeps the directions well conditioned. */
     t->rows.ridge = 1e-3 * sum_of(t->rows.variances, width) / (double)width + 1e-50;
 
-    /* A few coordinates of real states vary thousands of times more than the rest, so theirs goes
-     * by the median. It lets the weights' own leading directions count, and the fewer states there
-     * are, the more. */
+    /* A few coordinates of real hidden states vary thousands of times more than the others, so
+     * their ridge goes by the median. It gives weight to the leading directions of the weights
+     * themselves, the more so the fewer states there are. */
     memcpy(t->spare, t->states.variances, width * sizeof *t->spare);
     qsort(t->spare, width, sizeof *t->spare, compare_doubles);
     t->states.ridge = t->spare[width / 2] * (0.2 + 32.0 / (double)(t->states.count + 1)) + 1e-50;
@@ -132,7 +133,7 @@ static void apply_covariance(tuner *t, sample *s, double *given)
 }
 
 /* Gram-Schmidt on both sets at once, until direction k of one has the product 1 with direction k of
- * the other, and 0 with the rest. A direction that brings nothing new becomes zero. */
+ * the other, and 0 with all others. A direction that brings nothing new becomes zero. */
 static void pair_off(tuner *t)
 {
     const size_t n = t->shape.coordinates;
@@ -175,8 +176,8 @@ static bool find_directions(tuner *t, size_t width, const lk_head_build_options 
     return true;
 }
 
-/* Replaces a sample's variances by those of what the directions leave of it, relative to their
- * mean. A floor keeps the scales moderate where a coordinate happens not to vary. */
+/* Replaces a sample's variances by those of its remainders, relative to their mean. Adding 0.01
+ * keeps the scales moderate where a coordinate happens not to vary. */
 static void measure_remainder(tuner *t, sample *s, const sample *other, size_t width)
 {
     const size_t n = t->shape.coordinates;
@@ -213,7 +214,7 @@ static lk_status fit(tuner *t, const lk_index_header *header, const lk_head_buil
     if (!find_directions(t, header->width, options))
         return LK_ERR_CALLBACK;
 
-    /* These scales make the product of the two rests' norms least. */
+    /* These scales minimise the product of the two remainders' norms. */
     measure_remainder(t, &t->states, &t->rows, header->width);
     measure_remainder(t, &t->rows, &t->states, header->width);
     for (size_t j = 0; j < n; j++)

@@ -13,7 +13,7 @@
  * up side by side, which halves the time. */
 #define BYTES_A_RUN ((size_t)16384)
 
-#define ROWS_AHEAD ((size_t)2) /* in a stream, for the look-up of the next page */
+#define ROWS_AHEAD ((size_t)2) /* are prefetched, to hide the next page's TLB miss */
 
 static bool values_valid(const lk_head_weights *w)
 {

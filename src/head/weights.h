@@ -13,8 +13,8 @@ bool lk_values_moderate(const float *values, size_t n);
 /* Writes a token's weights, with zeros up to the number of coordinates. */
 lk_status lk_weights_read(const lk_head_weights *weights, size_t token, float *row);
 
-/* The fingerprint is the sum of these, so threads may take the tokens in any order. This spoils
- * the row. */
+/* The fingerprint is the sum of these, so threads may take the tokens in any order. It may
+ * overwrite `row`. */
 uint64_t lk_token_hash(const lk_head_weights *weights, size_t token, float *row);
 
 /* A hash of the bytes of a group of rows and their biases, for weights with `values`. Unlike the

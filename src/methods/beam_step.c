@@ -14,7 +14,7 @@ typedef struct {
     bool forced;
 } normaliser;
 
-/* NaN counts as -inf here. The step judges it, since it knows the bans. */
+/* NaN counts as -inf here. The step reports it later, unless the token is banned. */
 static lk_status find_normaliser(lk_step *step, normaliser *found)
 {
     *found = (normaliser){0};
@@ -129,7 +129,8 @@ lk_status lk_beam_step(lk_sampler *const *samplers, const lk_row *rows, const do
 {
     if (!beams_valid(samplers, scores, beams) || n > LK_MAX_VOCAB || (!best && n) || !count)
         return LK_ERR_ARGUMENT;
-    /* A later beam may fail, so few go by way of the stack, and many after a trial with none. */
+    /* A failure must leave `best` as it was. So a few results are collected on the stack, and many
+     * are written in a second pass, after a first that only looks for errors. */
     lk_continuation few[ON_STACK];
     lk_continuations found = {few, 0, n <= ON_STACK ? n : 0};
     lk_status status = lk_continue_beams(samplers, rows, scores, beams, ws, &found);

@@ -138,7 +138,7 @@ lk_status lk_contrast_logits(const lk_row *expert, const lk_row *amateur, lk_wor
     if (status != LK_OK)
         return status;
 
-    /* The floor on ln Q is the only use for the amateur's normaliser, and is seldom near. */
+    /* Only the clamp on ln Q needs the amateur's normaliser, and a token is seldom near it. */
     double clamp = q.best + LOG_FLT_MIN;
     if (!all_reach(&p, &q_view, lk_to_float(clamp + LOG_MAX_VOCAB + 1), ws->scratch)) {
         if ((status = lk_open_run(&q, &q_view, amateur, ws, true)) != LK_OK)

@@ -13,7 +13,7 @@ typedef struct {
     size_t n;
 } lk_subset;
 
-/* Writes what lk_raise_cosines needs to know of each vector's length. */
+/* Writes 1 / length for each vector, in the form that lk_raise_cosines needs. */
 lk_status lk_measure(const lk_subset *these, float *measures);
 
 /* Raises greatest[i] to the greatest cosine between the i-th of `these` and any of `those`, which

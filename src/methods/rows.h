@@ -1,4 +1,4 @@
-/* Reading a row at the places of another's survivors. */
+/* For methods that combine two rows: reading one at the token ids of the other's survivors. */
 #ifndef LK_METHODS_ROWS_H
 #define LK_METHODS_ROWS_H
 

@@ -108,7 +108,8 @@ static lk_status verify_position(const verifier *v, size_t i, int32_t *token, bo
     return logprobs ? lk_step_logprobs(&p, *token, logprobs) : LK_OK;
 }
 
-/* The draft's sampler as it came, for taking back what was rewound. */
+/* The draft model's sampler as it was given. It is rewound, and then replays the accepted
+ * tokens. */
 typedef struct {
     lk_sampler *s; /* or NULL */
     lk_sampler_state state;

@@ -1,4 +1,4 @@
-/* A request is worked out on a sampler of its own, so that a refusal changes nothing. */
+/* Applies a request to a sampler. It is tried on a scratch one, so a refusal changes nothing. */
 #include "base/sized.h"
 #include "request/reading.h"
 
@@ -35,7 +35,7 @@ typedef struct {
     lk_param_set of_engine;    /* this engine has a field for these, */
     lk_param_set of_any;       /* and some engine for these */
     lk_param_set named;        /* by the request or its defaults */
-    lk_param_set doubted;      /* tunings whose field is out of range */
+    lk_param_set out_of_range; /* tunings, to refuse only if their stage is on */
     const lk_choice *samplers; /* or NULL */
     bool seeded;
     const char *refused, *rule; /* of the field that was read last */
@@ -87,7 +87,7 @@ static lk_status read_number(reading *r, lk_param param)
         lk_sampler_set(r->staged, param, info ? as_read(r, info, param, value) : value);
     for (size_t i = 0; i < LK_COUNT(tunings) && isfinite(value) && status == LK_ERR_ARGUMENT; i++) {
         if (tunings[i].param == param) {
-            r->doubted |= LK_ONLY(param);
+            r->out_of_range |= LK_ONLY(param);
             return LK_OK;
         }
     }
@@ -95,11 +95,12 @@ static lk_status read_number(reading *r, lk_param param)
 }
 
 /* Once it is known which stages are on. */
-static lk_status refuse_doubted(reading *r)
+static lk_status refuse_out_of_range(reading *r)
 {
     for (size_t i = 0; i < LK_COUNT(tunings); i++) {
         const lk_param param = tunings[i].param;
-        if (r->doubted & LK_ONLY(param) && lk_param_of(r->staged, tunings[i].stage_switch) != 0) {
+        if (r->out_of_range & LK_ONLY(param) &&
+            lk_param_of(r->staged, tunings[i].stage_switch) != 0) {
             r->refused = r->chosen[param].field->name;
             r->rule = lk_param_describe(param)->range;
             return LK_ERR_ARGUMENT;
@@ -180,7 +181,7 @@ static lk_status read_request(reading *r)
         r->staged->state.params[LK_LOOP_COUNT] = 0;
     status = read_chain(r);
     drop_foreign_overriders(r);
-    return status == LK_OK ? refuse_doubted(r) : status;
+    return status == LK_OK ? refuse_out_of_range(r) : status;
 }
 
 /* A parameter that no engine has a field for is the server's, and stays. But what the last request

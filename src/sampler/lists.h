@@ -48,7 +48,7 @@ static inline bool lk_set_has(const lk_stored_list *set, int32_t token)
 bool lk_list_has_lengths(lk_list_name name);
 bool lk_list_has_values(lk_list_name name);
 
-/* Checks and stores a list. Of the source it stores only the set of its tokens. */
+/* Checks and stores a list. Of the source document it stores only the set of its tokens. */
 lk_status lk_stored_set(lk_stored_list *list, lk_list_name name, const lk_token_list *given,
                         size_t vocab);
 

@@ -144,7 +144,8 @@ static bool has_looped(const lk_sampler *s, thought t, size_t done)
     return false;
 }
 
-/* What has begun may itself hold fragments of characters, and so never waits for one. */
+/* The end of a thought waits for the end of a UTF-8 character, but not once it has begun, as its
+ * own tokens may be fragments of characters. */
 static bool may_close(const lk_sampler *s, size_t done)
 {
     return done > 0 || !lk_awaits_character(s);

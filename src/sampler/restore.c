@@ -19,7 +19,7 @@ static bool require(reader *r, bool holds, lk_status otherwise)
     return r->status == LK_OK;
 }
 
-/* What a call refuses can only be damage. */
+/* A saved value that a setter refuses means that the bytes are damaged. */
 static bool must(reader *r, lk_status status)
 {
     return require(r, status == LK_OK, status == LK_ERR_MEMORY ? status : LK_ERR_DAMAGED);

@@ -15,7 +15,7 @@
 
 #define LK_BEFORE_ALL (-1)
 
-/* A stage of the caller's. */
+/* A stage that the caller has added. */
 typedef struct {
     const char *name;
     lk_status (*run)(void *context, lk_survivor_list *survivors);
@@ -74,7 +74,7 @@ static inline double lk_param_of(const lk_sampler *s, lk_param param)
     return s->state.params[param];
 }
 
-/* A whole parameter. -1, and all that is past any row or history, is one past LK_MAX_HISTORY. */
+/* An integer parameter. -1, which means all, and any value over LK_MAX_HISTORY give one more. */
 static inline size_t lk_size_of(const lk_sampler *s, lk_param param)
 {
     double value = s->state.params[param];
@@ -90,7 +90,7 @@ lk_status lk_settings_apply(lk_sampler *s);
 /* A list as lk_sampler_get_list gives it. */
 lk_token_list lk_list_of(const lk_sampler *s, lk_list_name name);
 
-/* As if nothing had been forgotten. */
+/* The tokens of output, including those that lk_sampler_forget has dropped. */
 static inline uint64_t lk_output_length(const lk_sampler *s)
 {
     return s->history.full_length - s->history.full_prompt_length;
@@ -108,7 +108,7 @@ typedef struct {
 
 lk_forcing lk_forcing_of(const lk_sampler *s);
 
-/* The part of that which ends a thought. */
+/* The same, only for the tokens that end a thought. */
 lk_forcing lk_reasoning_forcing(const lk_sampler *s);
 
 /* What the soft budget adds to one token's logit. */

@@ -11,7 +11,7 @@
 /* In place of n, for a list that is set and yet empty. */
 #define LK_SAVED_EMPTY UINT32_MAX
 
-/* Of the watermark's settings but its key, which is a secret; 0 while it is off. */
+/* The watermark's settings without its key, which is a secret; 0 while it is off. */
 static inline uint64_t lk_watermark_bits(const lk_sampler *s)
 {
     const lk_watermark_state *watermark = &s->state.watermark;
@@ -20,17 +20,17 @@ static inline uint64_t lk_watermark_bits(const lk_sampler *s)
                : 0;
 }
 
-/* A bit that is saved beside those, and that a restore takes over in place of comparing it. */
+/* Saved beside those bits. A restore compares the others, but adopts this one. */
 #define LK_SAVED_DIVERGES ((uint64_t)1 << 32)
 
-/* The same, beside the bit for a dense bias. */
+/* Flags beside bit 0, which says that there is a dense bias. A restore adopts them too. */
 #define LK_SAVED_RANDOM_SEED 2U
 
-/* Likewise. Two fields that release 0.2.0 lacked follow the last draw: the last scored token, and
- * the parameters that the last request named. They are left out if both are empty. */
+/* Two more fields follow the last draw: the last scored token, and the parameters that the last
+ * request named. They are left out if both are empty, as in all files of release 0.2.0. */
 #define LK_SAVED_APPENDIX 4U
 
-/* Of what can be told of a caller's stage from outside: its name, place and top_k. */
+/* A hash of what identifies a caller's stage: its name, position and top_k. */
 static inline uint64_t lk_fingerprint_of(const lk_custom *stage)
 {
     uint64_t mixed =

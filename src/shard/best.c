@@ -1,13 +1,13 @@
-/* The slices' best tokens, which all ranks then hold; and the opening, which brings the first. */
+/* The questions that gather each slice's best tokens: the opening, and later ones for more. */
 #include "shard/shard.h"
 
 #include "base/hash.h"
 
-/* Logits follow it, and then their ids, ascending. */
+/* The start of an answer. n logits follow it, and then their ids, ascending. */
 typedef struct {
     uint16_t scanned, forced;
     uint32_t n;
-    float drawn; /* the raw logit of the token that was drawn, from the rank that has it */
+    float drawn; /* the drawn token's raw logit, from the process that has it */
 } best_offer;
 
 #define BYTES_A_TOKEN (sizeof(float) + sizeof(int32_t))
@@ -45,7 +45,7 @@ static void write_best(lk_shard *row, uint8_t *answer)
     memcpy(answer, &offer, sizeof offer);
 }
 
-/* A NaN anywhere is the row's. A +inf anywhere silences the slices that have none. */
+/* A NaN in any slice fails the row. A +inf in any slice bans all slices that have none. */
 static bool combine_scans(lk_shard *row, lk_answers answers)
 {
     row->row_status = LK_ERR_EMPTY;
@@ -66,7 +66,7 @@ static bool combine_scans(lk_shard *row, lk_answers answers)
     return true;
 }
 
-/* Appends a rank's tokens, and finds the last of them in rank. */
+/* Appends a process's tokens, and finds the lowest ranked of them. False if one is impossible. */
 static bool take_offer(const lk_peer *peer, const uint8_t *answer, size_t n, lk_list *list,
                        lk_rank *last)
 {
@@ -117,7 +117,7 @@ static bool read_best(lk_shard *row, lk_answers answers)
         lk_rank last;
         if (!take_offer(peer, lk_answer_of(answers, process), offer.n, &offered, &last))
             return false;
-        /* A rank that filled its offer may have more, just behind its last. */
+        /* A process that filled its offer may have more tokens just behind its last. */
         if (offer.n == asked && offer.n < lk_peer_length(peer))
             row->sure = lk_rank_earlier(last, row->sure);
     }
@@ -127,7 +127,7 @@ static bool read_best(lk_shard *row, lk_answers answers)
 
 const lk_question_kind lk_ask_best = {sizeof(best_offer), best_size, write_best, read_best};
 
-/* ---- The opening. Its size is fixed, as the ranks may yet differ in anything. ---- */
+/* ---- The opening. Its size is fixed, as the processes may still differ in anything. ---- */
 
 /* An offer follows it. */
 typedef struct {
@@ -137,7 +137,7 @@ typedef struct {
     uint32_t status, dtype;
 } opening;
 
-/* Of everything but the logits that the row's course depends on. */
+/* A hash of all that decides the questions and the result, except the logits. */
 static uint64_t digest_call(const lk_shard *row)
 {
     const lk_sampler *s = row->s;
@@ -163,7 +163,7 @@ static void write_opening(lk_shard *row, uint8_t *answer)
     memcpy(answer, &own, sizeof own);
 }
 
-/* Whether the ranks have one call, and slices that make one row. */
+/* Whether the processes made the same call, with slices that make up one row. */
 static bool openings_agree(lk_shard *row, lk_answers answers)
 {
     uint64_t covered = 0;
@@ -190,7 +190,7 @@ static bool read_opening(lk_shard *row, lk_answers answers)
         if (row->status == LK_OK)
             row->status = (lk_status)theirs.status;
     }
-    if (row->status == LK_OK && !is_ready) /* this rank's own answer has changed on its way */
+    if (row->status == LK_OK && !is_ready) /* our own answer came back changed */
         return false;
     if (row->status == LK_OK && !openings_agree(row, answers))
         row->status = LK_ERR_DISAGREE;

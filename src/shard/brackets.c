@@ -1,16 +1,17 @@
-/* Top-p's crossing, where it lies past the held tokens.
+/* Finding the token at which top-p ends, if it is not among those held.
  *
- * Each rank sweeps its slice for a bracket of logits, and answers with the exact weight above it
- * and in it. If the bracket holds few distinct logits on every rank, those settle the crossing.
- * Otherwise a histogram picks the next bracket. It only steers, so it may round. */
+ * A *bracket* is a range of logits. Each process answers with its slice's exact weight above the
+ * bracket and in it. If the bracket holds few distinct logits in every slice, they are sent, and
+ * give the exact end. Otherwise a histogram is sent, which picks a narrower bracket. It decides no
+ * token, so it may round. */
 #include "shard/shard.h"
 
-/* The first bracket reaches so many temperatures down. Only a top-p near 1 ends further on. */
+/* The first bracket is this many times the temperature wide. Only a top-p near 1 ends lower. */
 #define FIRST_DEPTH 12
 
 #define LEAST_TIES ((size_t)15)
 #define MOST_TIES ((size_t)128)
-#define BINS_A_TIE 2 /* in the same bytes */
+#define BINS_A_TIE 2 /* histogram bins that fit in the bytes of one tie */
 #define BINNED UINT32_MAX
 
 /* Ties follow it, or the histogram from its highest bin. */
@@ -26,7 +27,7 @@ typedef struct {
     uint32_t count;
 } tie;
 
-/* As many as keep the opening and four answers within 2% of an even slice of floats. */
+/* So many that the opening and four answers send under 2% of the bytes of an even float32 slice. */
 static size_t ties_allowed(const lk_shard *row)
 {
     const size_t budget = row->s->vocab / row->processes * sizeof(float) / 50, fixed = 800;
@@ -151,7 +152,7 @@ static uint64_t weight_at(const lk_shard *row, float logit)
     return lk_weight_of(&row->step.run.scale, logit);
 }
 
-/* Checks a rank's ties or bins, and adds them to the histogram. */
+/* Checks a process's ties or bins, and adds them to the histogram. */
 static bool add_answer(const lk_shard *row, lk_answers answers, size_t process, histogram *bins)
 {
     const bracket_sums sums = LK_ANSWER_OF(bracket_sums, answers, process);
@@ -197,7 +198,7 @@ static lk_bracket crossing_bin(const histogram *bins, lk_bracket tried, uint64_t
     return (lk_bracket){lk_max(low, tried.low), high < tried.high ? high : tried.high};
 }
 
-/* The nucleus ends with the first `taken` of one rank's ties. */
+/* The nucleus ends with the first `taken` of one process's tokens of one logit. */
 static void end_nucleus(lk_shard *row, size_t process, tie last, uint64_t taken, lk_scratch scratch)
 {
     lk_rank end = {last.logit, (int32_t)row->room.peers[process].end - 1}, own_end = end;
@@ -213,12 +214,12 @@ static void end_nucleus(lk_shard *row, size_t process, tie last, uint64_t taken,
     row->nucleus.found = true;
 }
 
-/* Walks down all ranks' ties, which on the way gives each rank's weight in the nucleus. */
+/* Walks down all processes' ties to the crossing, adding up each one's weight in the nucleus. */
 static bool cross_ties(lk_shard *row, lk_answers answers, uint64_t missing)
 {
     lk_peer *peers = row->room.peers;
     lk_scratch scratch = row->step.ws->scratch;
-    lk_list order = lk_take_list(&scratch, row->s->vocab); /* with places for ids */
+    lk_list order = lk_take_list(&scratch, row->s->vocab); /* an id names a process and a tie */
     for (size_t process = 0; process < row->processes; process++) {
         const bracket_sums sums = LK_ANSWER_OF(bracket_sums, answers, process);
         peers[process].weight = sums.above;
@@ -266,11 +267,11 @@ static bool read_bracket(lk_shard *row, lk_answers answers)
         return false;
 
     const uint64_t goal = lk_goal_of(search->share, search->total ? search->total : sums->weight);
-    if (goal > sums->weight) { /* a share of the whole row, which the survivors do not make up */
+    if (goal > sums->weight) { /* a joint top-p that the survivors do not reach */
         search->end = search->own_end = row->question.last;
         search->found = true;
     } else if (goal <= above) {
-        /* Past the first bracket's top are the held tokens, and they will settle it. */
+        /* The crossing is higher. Above the first bracket, the held tokens will settle it. */
         if (tried.high < search->certain.high)
             search->certain.low = lk_above(tried.high);
         search->tried = search->certain;

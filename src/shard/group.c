@@ -1,5 +1,5 @@
-/* The group, and a call's rounds. In each, a rank sends a header and its answer to the present
- * question of every row that has one. All ranks ask alike, so no size is ever sent. */
+/* The group, and a call's rounds. A round is one all-gather, in which each process sends a header
+ * and its answer for every row that has a question. All ask alike, so no size is ever sent. */
 #include "shard/shard.h"
 
 #include "base/distinct.h"
@@ -8,10 +8,10 @@
 
 #include <stdlib.h>
 
-#define ROUND_MAGIC 0x6c6b7368U /* read otherwise in the other byte order */
+#define ROUND_MAGIC 0x6c6b7368U /* also detects a peer of the other byte order */
 
-/* Raise it when an answer or a row's course changes. Other releases can be told apart only while
- * the header and the first round's size stay as they are. */
+/* Raise it when an answer or the choice of questions changes. Releases can detect each other only
+ * while the header and the first round's size stay as they are. */
 #define ROUNDS_VERSION 2
 
 typedef struct {
@@ -28,12 +28,12 @@ struct lk_group {
 
     lk_shard *rows;
     size_t capacity;
-    uint8_t *bytes; /* this rank's message, and then everybody's; never too few for a first round */
+    uint8_t *bytes; /* our message, then everybody's; always enough for a first round */
     size_t message_limit;
 };
 
-/* Ranks that differ in their number of rows, or that have failed, must still meet in a round of one
- * size. It has room for one row's opening, so several rows open in a round of their own. */
+/* The first round has a fixed size, so that it works even if the processes disagree on the number
+ * of rows, or one has failed. It fits one row's opening; several rows open in a second round. */
 static size_t first_round_size(void)
 {
     return sizeof(round_header) + lk_ask_opening.size;
@@ -79,8 +79,8 @@ static lk_status reserve_shard_room(lk_shard_room *room, size_t vocab, size_t pr
     return LK_OK;
 }
 
-/* All that a call can need, since a later failure could not be told to the others. Most of it is
- * touched only if a row is gathered. */
+/* Reserves all that a call can need, since a later failure could not be told to the others. Most of
+ * it is touched only if a row is gathered. */
 static lk_status reserve_call(lk_group *group, const lk_shards *shards)
 {
     if (shards->rows > group->capacity) {
@@ -155,7 +155,7 @@ static uint64_t digest_place(uint64_t digest, lk_rank place)
                   ((uint64_t)(uint32_t)lk_ordinal(place.logit) << 32 | (uint32_t)place.id));
 }
 
-/* A thread that flushes subnormals to zero, or rounds otherwise, might rank or cut otherwise. */
+/* A thread that flushes subnormals to zero, or has another rounding mode, might cut elsewhere. */
 static uint64_t float_modes(void)
 {
     volatile float least = FLT_MIN, half = least / 2, most_of_an_ulp = 0x1.8p-24f;
@@ -163,8 +163,8 @@ static uint64_t float_modes(void)
            (uint64_t)(1 + most_of_an_ulp > 1) << 2 | (uint64_t)(-1 - most_of_an_ulp < -1) << 3;
 }
 
-/* Ranks that had come to ask different things would otherwise add up sums that do not belong
- * together. An opening's own digest says more, and fails only its row. */
+/* Detects processes that ask different questions, which would add up unrelated sums. Openings are
+ * left out: their own digest is finer, and a difference there fails only its row. */
 static uint32_t digest_round(const shard_call *call, size_t answering)
 {
     uint64_t digest = lk_mix((uint64_t)ROUNDS_VERSION << 48 | (uint64_t)LK_VERSION_MAJOR << 32 |
@@ -181,7 +181,7 @@ static uint32_t digest_round(const shard_call *call, size_t answering)
     return (uint32_t)digest;
 }
 
-/* A failure that the lowest rank reports comes before a difference. */
+/* A reported failure, from the first process that has one, comes before LK_ERR_DISAGREE. */
 static lk_status read_headers(const shard_call *call, lk_answers messages)
 {
     lk_status status = LK_OK;
@@ -196,7 +196,7 @@ static lk_status read_headers(const shard_call *call, lk_answers messages)
             status = (lk_status)theirs.status;
         alike &= theirs.digest == first.digest && theirs.process == process;
     }
-    if (status == LK_OK && call->status != LK_OK) /* this rank's own has changed on its way */
+    if (status == LK_OK && call->status != LK_OK) /* our own header came back changed */
         return LK_ERR_DAMAGED;
     return status == LK_OK && !alike ? LK_ERR_DISAGREE : status;
 }
@@ -275,7 +275,7 @@ static void open_rows(lk_group *group, const lk_shards *shards)
     }
 }
 
-/* A rank whose arguments are not `valid` still takes part, to tell the others. */
+/* A process whose arguments are not `valid` still takes part, to tell the others. */
 static lk_status run_call(lk_group *group, const lk_shards *shards, lk_status valid)
 {
     if (!group)

@@ -1,4 +1,4 @@
-/* A row's course: from what the ranks know so far, its result or the next question. */
+/* Decides, from the answers so far, a row's result or its next question. */
 #include "shard/shard.h"
 
 #include "select/draw.h"
@@ -59,8 +59,8 @@ static bool awaits_top_k(lk_shard *row)
 
 /* ---- The cuts that need a total ---- */
 
-/* A guess from a Zipf law of exponent 1.5, whose tail weighs twice its first rank times its first
- * weight. A wrong one costs a round, or a histogram that nobody needs. */
+/* Guesses whether top-p ends past the held tokens. Under a Zipf law of exponent 1.5, the tokens
+ * after the n-th weigh 2n times as much as it does. A wrong guess costs a round or a histogram. */
 static bool nucleus_looks_wide(const lk_shard *row, lk_run *run, double p, lk_scratch scratch)
 {
     const double tail =
@@ -122,14 +122,15 @@ static lk_status run_held(lk_shard *row)
     return status;
 }
 
-/* Ends a step that has all its survivors, and draws from them as each rank can alone. */
+/* Ends a step whose survivors are all held, so that each process can draw alone. */
 static void conclude(lk_shard *row, lk_status status)
 {
     lk_sampler *s = row->s;
     row->status = status;
     row->decided = true;
-    /* A caller's stage may give each rank another result, and the watermark's key is not sent. */
-    row->in_doubt = s->custom_count || s->state.watermark.choose;
+    /* A caller's stage may differ between processes, and so may the watermark's key, which is never
+     * sent. The results are then compared. */
+    row->must_compare = s->custom_count || s->state.watermark.choose;
     if (status == LK_OK)
         row->drawn.id = lk_step_draw(&row->step, &row->feedback);
 }
@@ -142,7 +143,7 @@ static void ask_for_survivors(lk_shard *row)
         return;
     }
     const lk_shared_sums *sums = needed_sums(row, run->last, run->last);
-    /* One token more from each rank shows that it has no other survivor. */
+    /* One token more from each process shows that it has no other survivor. */
     if (sums && sums->count < lk_listed_limit(row->s->vocab))
         ask_for_best(row, sums->greatest_part + 1);
     else if (sums)
@@ -154,7 +155,7 @@ static void ask_for_token(lk_shard *row)
 {
     const lk_rank last = row->step.run.last;
     const lk_shared_sums *sums = known_sums(row, last, LK_RANK_TOP);
-    if (!sums || sums != &row->sums[row->sums_n - 1]) { /* only the latest are known by rank */
+    if (!sums || sums != &row->sums[row->sums_n - 1]) { /* peers keep only the latest */
         ask_about(row, &lk_ask_sums, last, LK_RANK_TOP);
         return;
     }
@@ -173,7 +174,7 @@ static void run_on_held(lk_shard *row)
         status == LK_OK ? lk_step_try(step, &status, step->ws->scratch) : step->rest.count == 0;
     if (row->question.kind)
         return;
-    /* A caller's stage ends the rest before it runs, so nothing below depends on what it does. */
+    /* A caller's stage runs only on a settled step, so its result never decides a question. */
     if (settled)
         conclude(row, status);
     else if (awaits_top_k(row))
@@ -194,7 +195,7 @@ static bool reports(const lk_shard *row, lk_logprobs_mode mode)
     return row->logprobs && row->logprobs->mode == mode;
 }
 
-/* The best tokens that are read without a check that they are held. */
+/* How many of the best tokens the stages and logprobs read, without checking that they are held. */
 static size_t tokens_assumed(const lk_shard *row)
 {
     size_t n = lk_least(lk_size_of(row->s, LK_MIN_KEEP), row->s->vocab);
@@ -280,7 +281,7 @@ void lk_shard_open(lk_shard *row, const lk_row *slice)
     row->status = row->s ? LK_OK : LK_ERR_ARGUMENT;
     if (row->status == LK_OK && row->logprobs)
         row->status = lk_logprobs_check(row->logprobs);
-    if (row->status == LK_OK && row->accept) /* so that it cannot fail later, on one rank alone */
+    if (row->status == LK_OK && row->accept) /* or one process alone might fail later */
         row->status = lk_history_make_room(&row->s->history, 1);
     if (row->status == LK_OK)
         row->status = lk_slice_begin(row, slice);
@@ -300,7 +301,7 @@ void lk_shard_advance(lk_shard *row)
         seek_token(row);
     if (row->question.kind)
         return;
-    if (row->in_doubt)
+    if (row->must_compare)
         row->question = (lk_question){.kind = &lk_ask_result};
     else if (row->status == LK_OK && row->logprobs)
         seek_logprobs(row);

@@ -1,15 +1,14 @@
-/* A step on a row that is split over ranks, and its parts from the lowest up.
+/* Tensor parallelism: a step on a row that is split over processes, which the public API calls
+ * ranks. The folder's files are declared here from the lowest layer up.
  *
- * Each rank bans and edits its own slice. All ranks then hold the same few best tokens, and run the
- * ordinary stages on them, with the slices as the step's rest. A stage that needs more, such as a
- * total, stops the step with a question. Every rank answers it from its slice, all read all
- * answers, and the stages run again from the start.
+ * Each process bans and edits its own slice. In the *opening* exchange they compare samplers and
+ * offer their best few tokens. All then hold the same tokens, and run the ordinary stages on them.
+ * A stage that needs more, such as a total weight, stops the step with a *question*. Every process
+ * answers it from its slice, an all-gather brings all answers, and the stages run again.
  *
- * No rank may wait for an answer that another will not send. So a question follows only from the
- * samplers, which the opening compares, and from answers, never from this rank's own slice. Even
- * its own answer is read as a peer's is, from the gathered bytes.
- *
- * A `size_t rank` is a process. An lk_rank is, as everywhere, a token's place in the ranking. */
+ * No process may wait for an answer that another will not send. So a question follows only from the
+ * samplers and from earlier answers, never from the local slice. A process reads even its own
+ * answer from the gathered bytes. */
 #ifndef LK_SHARD_SHARD_H
 #define LK_SHARD_SHARD_H
 
@@ -18,14 +17,14 @@
 
 #include <logitkit/shard.h>
 
-/* A row that is not settled by then is gathered, so any answers lead to an end. */
+/* After so many questions the whole row is gathered, so every step ends. */
 #define LK_MOST_QUESTIONS ((size_t)16)
 
-#define LK_OPENING_TOKENS ((size_t)64) /* the most that a rank offers unasked */
+#define LK_OPENING_TOKENS ((size_t)64) /* the most that a process offers in the opening */
 
 typedef struct lk_shard lk_shard;
 
-/* Each rank's answer to one question. They need not be aligned beyond 4 bytes. */
+/* Each process's answer to one question. They need not be aligned beyond 4 bytes. */
 typedef struct {
     const uint8_t *first;
     size_t stride;
@@ -45,7 +44,7 @@ typedef struct {
     size_t size;
     size_t (*extra_size)(const lk_shard *row);       /* of a part that varies; or NULL */
     void (*write)(lk_shard *row, uint8_t *answer);   /* over zeros */
-    bool (*read)(lk_shard *row, lk_answers answers); /* false if no rank could have sent one */
+    bool (*read)(lk_shard *row, lk_answers answers); /* false if an answer is impossible */
 } lk_question_kind;
 
 /* Each kind uses some of the fields. */
@@ -59,7 +58,7 @@ typedef struct {
     lk_rank counted; /* the tokens up to here are counted */
 } lk_question;
 
-/* What is known of a rank. */
+/* What is known of a process. */
 typedef struct {
     size_t start, end; /* its slice; both 0 if that is empty */
     lk_dtype dtype;
@@ -73,28 +72,28 @@ typedef struct {
     size_t count, greatest_part; /* of the count */
 } lk_shared_sums;
 
-/* The search for top-p's crossing, where it lies past the held tokens. */
+/* The search for the token at which top-p ends (the *crossing*), if it is not among those held. */
 typedef struct {
     bool begun, found;
     double share;
     uint64_t total;            /* that it is a share of; 0 for the survivors' own */
     lk_bracket certain, tried; /* the crossing is in the first, and likely in the second */
 
-    /* Only the rank that has the crossing token knows which of its ties that is. The others end at
-     * the last id of its slice, which is the same to them. */
+    /* Among tokens with the crossing's logit, only the process that has it knows its id: `own_end`.
+     * The others use `end`, the last id of that slice, which cuts their own slices the same. */
     lk_rank end, own_end;
 } lk_nucleus_search;
 
 /* A row's memory, which outlasts the call. */
 typedef struct {
     size_t vocab;
-    lk_workspace *ws; /* its view room is the slice's, and the rest of it the step's */
+    lk_workspace *ws; /* the slice uses its view room, and the step all else */
     float *logits;    /* by id: the slice, junk elsewhere, until the row is gathered */
     lk_peer *peers;
 } lk_shard_room;
 
 struct lk_shard {
-    lk_rest_owner owner; /* first, so that it leads back to the row */
+    lk_rest_owner owner; /* first, so that a pointer to it is one to this struct */
     lk_shard_room room;
 
     /* The call. */
@@ -105,13 +104,13 @@ struct lk_shard {
     lk_logprobs *logprobs; /* or NULL */
     bool accept;
 
-    /* This rank's own. The view's ids start at `first_id`, a block's start. */
+    /* Local to this process. The view's ids start at `first_id`, a block's start. */
     lk_view view;
     size_t first_id;
     lk_status scanned;
-    bool has_no_tokens; /* it has no token to offer */
+    bool has_no_tokens; /* its slice is empty, banned, or loses to another's +inf */
 
-    /* The same on all ranks. */
+    /* The same in all processes. */
     lk_question question;
     size_t questions;
     lk_status row_status; /* as a scan of the whole row would say */
@@ -129,7 +128,7 @@ struct lk_shard {
     /* The result, which is kept from the sampler until the whole call has succeeded. */
     lk_status status;
     bool decided;
-    bool in_doubt; /* it rests on what the opening could not compare */
+    bool must_compare; /* it depends on what the opening could not compare */
     lk_rank drawn;
     lk_feedback feedback;
     const lk_shared_sums *drawn_sums; /* for logprobs that the step cannot give alone; or NULL */
@@ -176,7 +175,7 @@ extern const lk_question_kind lk_ask_logits;
 
 /* ---- best.c ---- */
 
-/* Each slice's best `number` tokens. The opening also compares the ranks. */
+/* Each slice's best `number` tokens. The opening also checks that the processes agree. */
 extern const lk_question_kind lk_ask_best, lk_ask_opening;
 
 /* Whether so many can be asked for, and held. */
@@ -184,10 +183,11 @@ bool lk_best_fit(const lk_shard *row, size_t n);
 
 /* ---- totals.c ---- */
 
-/* Sums; the token that follows a weight in one rank's slice; and each rank's result. */
+/* Each slice's weight and count; the drawn token, from the slice that has it; each process's
+ * result, to compare. */
 extern const lk_question_kind lk_ask_sums, lk_ask_token, lk_ask_result;
 
-/* Adds up the peers' weights, as sums for the question's tokens. NULL if they cannot be true. */
+/* Adds up the peers' weights, and keeps them as the sums up to `last`. NULL if impossible. */
 lk_shared_sums *lk_sums_record(lk_shard *row, lk_rank last);
 
 /* ---- brackets.c ---- */

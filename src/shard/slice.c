@@ -1,4 +1,4 @@
-/* This rank's slice: as a view, and as a part of the whole row. */
+/* This process's slice: as a view, and as a part of the whole row. */
 #include "shard/shard.h"
 
 lk_status lk_slice_begin(lk_shard *row, const lk_row *slice)
@@ -16,7 +16,8 @@ lk_status lk_slice_begin(lk_shard *row, const lk_row *slice)
     row->start = row->slice.count ? row->start : 0;
     row->first_id = row->start - row->start % LK_BLOCK;
 
-    /* An edit reads its tokens wherever they are, so the slice must lie in a row's memory. */
+    /* Edits index the whole vocabulary, so the slice is copied to its place in a full-length
+     * row. */
     const lk_kernels *kernels = row->step.row.kernels;
     kernels->fill(-INFINITY, row->start - row->first_id, logits + row->first_id);
     if (row->slice.count)
@@ -120,7 +121,7 @@ static void write_logits(lk_shard *row, uint8_t *answer)
         memcpy(answer, lk_advance(slice->logits, slice->dtype, row->gathered), size);
 }
 
-/* Any bits are a logit. */
+/* Any bit pattern is a valid logit, so no answer is refused. */
 static bool read_logits(lk_shard *row, lk_answers answers)
 {
     const logits_turn turn = next_logits_turn(row);

@@ -15,7 +15,7 @@ lk_shared_sums *lk_sums_record(lk_shard *row, lk_rank last)
             return NULL;
         sums->weight += peer->weight;
     }
-    return sums->weight >= (uint64_t)LK_WEIGHT_ONE ? sums : NULL; /* the best token's */
+    return sums->weight >= (uint64_t)LK_WEIGHT_ONE ? sums : NULL; /* the best weighs so much */
 }
 
 typedef struct {
@@ -73,7 +73,6 @@ static bool read_token(lk_shard *row, lk_answers answers)
 {
     const lk_question *asked = &row->question;
     row->drawn = LK_ANSWER_OF(lk_rank, answers, asked->process);
-
     row->feedback.token = -1; /* a sampler that learns holds its survivors, and draws alone */
     row->decided = true;
     return lk_peer_has(&row->room.peers[asked->process], row->drawn.id) &&
@@ -104,7 +103,7 @@ static bool read_result(lk_shard *row, lk_answers answers)
 {
     const bool has_token = row->status == LK_OK;
     bool alike = true;
-    row->in_doubt = false;
+    row->must_compare = false;
     row->status = LK_OK;
     for (size_t process = 0; process < row->processes; process++) {
         const step_result theirs = LK_ANSWER_OF(step_result, answers, process);

@@ -43,7 +43,8 @@ bool lk_step_allows_others(const lk_step *step, const lk_list *listed)
 {
     const lk_view *row = &step->row;
     const uint32_t *allowed_ids = lk_index_of(&step->s->lists[LK_LIST_ALLOWED_IDS]);
-    /* It ends at the first such token, which under all but the tightest grammar is near. */
+    /* The loop ends at the first such token, which comes early under all but the tightest
+     * grammar. */
     for (size_t word = 0; word < lk_words(row->count); word++) {
         uint32_t bits = (row->live ? row->live[word] : UINT32_MAX) &
                         (allowed_ids ? allowed_ids[word] : UINT32_MAX);

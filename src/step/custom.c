@@ -50,7 +50,7 @@ static lk_status run_custom(lk_step *step, lk_custom *stage, lk_scratch scratch)
     if (lk_rest_may_matter(&step->rest, run))
         return LK_ERR_INCOMPLETE;
 
-    /* From here on the stage's result is the whole row, and no failure is for want of tokens. */
+    /* From here on the stage's result is the whole row, so more tokens could not mend a failure. */
     step->rest = (lk_rest){0};
     lk_scratch inner = scratch;
     lk_list list = lk_run_listed(run, &inner);

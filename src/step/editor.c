@@ -46,11 +46,12 @@ static void edit_list(lk_editor editor, const lk_targets *targets)
     }
 }
 
-/* Any token that is not listed may be at the bound, so each is given that for its logit. */
+/* Any target that is not listed may have the bound as its logit, so edit that for each of them, and
+ * keep the greatest result. */
 static void edit_bound(lk_editor editor, lk_targets targets)
 {
     const lk_list *listed = editor.listed;
-    if (!targets.operands[0] && targets.n > listed->n) /* all fare alike, and one is enough */
+    if (!targets.operands[0] && targets.n > listed->n) /* all change alike: one is enough */
         targets.n = listed->n + 1;
     float *edited = lk_take(&editor.scratch, targets.n);
     editor.step->row.kernels->fill(*editor.bound, targets.n, edited);

@@ -1,5 +1,5 @@
 /* Carrying out an edit. An edit names its tokens and its arithmetic once, and the editor applies
- * that to whatever it was made for: a view, a list, or the one bound on the rest. */
+ * that to a view, to a list, or to the upper bound on the tokens that are not held. */
 #ifndef LK_STEP_EDITOR_H
 #define LK_STEP_EDITOR_H
 
@@ -12,7 +12,7 @@ typedef struct {
     lk_scratch scratch;
     bool may_raise; /* as the table says of the present edit */
 
-    /* NULL to edit what the step holds. Otherwise it stands for every token that is not listed. */
+    /* NULL to edit the held tokens. Otherwise the bound on every token outside `listed`. */
     float *bound;
     const lk_list *listed;
 } lk_editor;
@@ -28,9 +28,9 @@ struct lk_targets {
     void (*change)(const lk_editor *editor, const lk_targets *targets, float *logits);
     const void *context;
 
-    /* Optional, for many tokens, so that the cost of editing a list follows the list. It writes the
-     * listed tokens' operands, such that `change` leaves alone those that are not touched, and
-     * returns how many are. */
+    /* Optional, for an edit of many tokens, so that editing a short list stays cheap. It writes an
+     * operand for each listed token, a neutral one if the edit does not touch it, and returns how
+     * many the edit touches. */
     size_t (*look_up)(const lk_targets *targets, const lk_list *list, uint32_t *const operands[2]);
 };
 

@@ -14,7 +14,8 @@ static effect effect_if(bool on, bool may_raise)
     return !on ? OFF : may_raise ? MAY_RAISE : LOWERS;
 }
 
-/* An edit that multiplies acts about the step's origin. The way there and back may round up. */
+/* An edit that multiplies acts on logit - origin. Shifting there and back may round up, so with an
+ * origin such an edit counts as MAY_RAISE. */
 static void shift(float *logits, size_t n, float by)
 {
     for (size_t i = 0; by != 0 && i < n; i++)
@@ -127,7 +128,7 @@ static void edit_set(lk_editor editor, set_edit edit)
         &(lk_targets){lk_tokens_in(edit.set), edit.set->n, {0}, map_set, &edit, count_in_set});
 }
 
-/* The repetition penalty that the source's tokens get. */
+/* The repetition penalty for the tokens of the source document. */
 static float source_factor(const lk_sampler *s)
 {
     return (float)(1 / lk_param_of(s, LK_SOURCE_REPETITION_PENALTY));
@@ -160,8 +161,8 @@ static float decayed(float logit, float share)
     return lk_saturate(logit + lk_saturate(fabsf(logit) * share));
 }
 
-/* A great decay lifts a logit the more, the further below 0 it was, so nothing bounds it. A small
- * one keeps order but for rounding. */
+/* With a share above 1, a lower negative logit ends up higher, so no bound holds. A small share
+ * keeps the order, apart from rounding. */
 static float decayed_bound(float bound, float share)
 {
     return share > 0.5f ? FLT_MAX : lk_saturate(decayed(bound, share) + fabsf(bound) * 0x1p-20f);

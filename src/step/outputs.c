@@ -21,7 +21,8 @@ lk_status lk_edited(lk_sampler *s, const lk_row *row, lk_workspace *ws, float *l
         status = lk_step_run_edits(&step);
     if (status != LK_OK)
         return status;
-    /* Under a +inf the rest has no say in the step, yet its logits are still unknown. */
+    /* A +inf logit settles a step without the rest, but this call must write the rest's logits
+     * too. */
     if (step.rest.count || (step.rest.most_left && step.rest.edited_bound > -INFINITY))
         return LK_ERR_INCOMPLETE;
     step.view.forced = false; /* that is how the stages see +inf, not an edit */

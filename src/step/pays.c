@@ -4,7 +4,8 @@
 
 #include <logitkit/head.h>
 
-/* A batch shares the product's reading of the weights, and the screen, but no scoring. */
+/* In a batch, the engine's matrix multiplication reads the weights once for all hidden states. We
+ * share only the screen, and score each state apart, so large batches gain nothing. */
 #define MOST_STATES ((size_t)16)
 
 bool lk_head_pays(const lk_sampler *s, size_t states)

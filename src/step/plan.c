@@ -1,5 +1,4 @@
-/* What a sampler's settings alone decide: the order of its stages, and the tokens that they need.
- */
+/* What the settings alone decide: the order of the stages, and the tokens that they need. */
 #include "step/plan.h"
 
 #include "base/doubles.h"
@@ -113,7 +112,8 @@ void lk_plan_make(const lk_sampler *s, lk_plan *plan)
 
 #define DEEPEST_CUT 7.0 /* below the best logit: min-p 0.001 at temperature 1 */
 
-/* The temperatures up to which a sum of bounds mostly decides a draw, and the very end of a cut. */
+/* Up to these temperatures, the sum of the bounds is mostly small enough to decide a draw, and to
+ * decide exactly where top-p ends. */
 #define HOTTEST_DRAW 0.75
 #define HOTTEST_CUT 0.5
 
@@ -121,9 +121,9 @@ void lk_plan_make(const lk_sampler *s, lk_plan *plan)
 #define SCORED_FOR_EACH ((size_t)3)
 #define SCORED_FOR_BEST ((size_t)48) /* to find the best logit, and most of the weight */
 
-/* Bounds serve a cut at a small count; a cut that is shallow, as it ends near the best logit; and a
- * sum of weights at a temperature that makes the rest light. One anywhere is enough, unless a stage
- * that needs all tokens comes before it. */
+/* Upper bounds help in three cases: a top-k with a small k; a *shallow* min-p, which ends near the
+ * best logit; and a top-p or draw at a low temperature, where the rest is *light*. One such cut
+ * anywhere is enough, unless a stage that needs all tokens comes before it. */
 lk_screening lk_plan_screening(const lk_sampler *s, const lk_plan *plan, bool only_draws)
 {
     const size_t few = lk_least(s->vocab / 4, lk_greatest(128, s->vocab / 128));
@@ -151,7 +151,7 @@ lk_screening lk_plan_screening(const lk_sampler *s, const lk_plan *plan, bool on
     return (lk_screening){count <= few ? for_count : 0, false};
 }
 
-/* With no screen to choose, even a long list is quicker than the whole row. */
+/* If the settings gain nothing from a screen, scoring even a long list beats the whole row. */
 size_t lk_most_unscreened(const lk_sampler *s, lk_screening screening)
 {
     return screening.first ? LK_CHEAPER_THAN_A_SCREEN(s->vocab) : s->vocab / 2;

@@ -7,7 +7,7 @@
 
 typedef struct lk_step lk_step;
 
-/* What decides where a stage cuts. It only picks the way, and LK_BY_ALL is always safe. */
+/* What decides where a stage cuts. This only picks the faster path; LK_BY_ALL is always safe. */
 typedef enum {
     LK_BY_NOTHING, /* it is no cut */
     LK_BY_COUNT,   /* it keeps at most so many of the best */
@@ -18,8 +18,8 @@ typedef enum {
 
 enum {
     LK_DROPS_BEST = 1, /* it may drop the best token, so greedy cannot skip it */
-    LK_NEEDS_ALL = 2,  /* it must not run while the rest is open */
-    LK_REPLACED = 4,   /* by mirostat */
+    LK_NEEDS_ALL = 2,  /* it must not run while any survivor is in doubt */
+    LK_REPLACED = 4,   /* it is off while mirostat is on */
     LK_MOVES = 8 /* it gives the survivors new logits or a new temperature, even if they are one */
 };
 
@@ -80,16 +80,16 @@ static inline bool lk_draw_reads_survivors(const lk_sampler *s)
     return s->state.watermark.choose || lk_param_of(s, LK_MIROSTAT) != 0;
 }
 
-/* Whether a source's bounds are likely to spare a step most of its row, and how to begin. */
+/* Whether a lazy row's bounds are likely to spare a step most of its logits, and how to begin. */
 typedef struct {
     size_t first;   /* so many tokens are scored to find the cuts; 0 if the whole row is quicker */
-    bool by_weight; /* only the sum of all other bounds can end the step, which costs more */
+    bool by_weight; /* the step also needs the sum of all other bounds, which costs more */
 } lk_screening;
 
 lk_screening lk_plan_screening(const lk_sampler *s, const lk_plan *plan, bool only_draws);
 
-/* A scattered row costs about seven times its share of the whole product, and a screen a sixth of
- * that product. */
+/* Scoring one token on its own costs about seven times its share of the LM head's matrix
+ * multiplication, and a screen costs a sixth of that multiplication. */
 #define LK_CHEAPER_THAN_A_SCREEN(vocab) ((vocab) / 40)
 
 /* The most tokens that a bitmask or a list may allow, to be scored with no screen. */

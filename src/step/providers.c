@@ -1,5 +1,5 @@
-/* The providers that need no screen. They spare the step its work on tokens that cannot matter.
- * Their thresholds only pick the faster path, and never change the token. */
+/* The providers that need no index of the LM head. They spare the step its work on tokens that
+ * cannot matter. Their thresholds only pick the faster path, and never change the token. */
 #include "step/providers.h"
 
 #include "cpu/backend.h"
@@ -9,7 +9,7 @@
 /* Listing a token costs about as much as scanning this many under a bitmask. */
 #define COST_OF_LISTING 40
 
-/* Sorting a sparse row, and looking up its edits, then costs by the tokens that are needed. */
+/* Only the candidates are then sorted by id and edited, however long the sparse row is. */
 bool lk_provide_sparse(lk_step *step, const lk_ask *ask, lk_candidates *out, lk_scratch *scratch)
 {
     const lk_kernels *kernels = step->row.kernels;
@@ -41,7 +41,7 @@ static bool list_bits(const uint32_t *bitmap, size_t count, size_t capacity, lk_
             any |= lk_block_bits(bitmap, i);
         for (size_t i = block; any && i < block + GROUP; i++) {
             uint64_t bits = lk_block_bits(bitmap, i);
-            /* Two bits at a time whether they are there or not, so that few guesses go wrong. */
+            /* Two bits a turn even if only one is left, so that fewer branches are mispredicted. */
             do {
                 for (int twice = 0; twice < 2; twice++, bits &= bits - 1) {
                     ids[n] = (int32_t)(i * LK_BLOCK) + lk_lowest_bit(bits | (uint64_t)1 << 63);
@@ -60,8 +60,8 @@ static bool list_bits(const uint32_t *bitmap, size_t count, size_t capacity, lk_
     return true;
 }
 
-/* A sum of floats depends on how the survivors are laid out. A small top-k makes a list of any row,
- * so only then may the allowed tokens be a list from the start. */
+/* Top-n-sigma sums floats, and would round differently over a list than over a row. After a small
+ * top-k the survivors are a list either way, so only then may the step start from one. */
 static bool cuts_to_a_list(const lk_step *step)
 {
     return step->plan.kept && step->plan.kept < lk_view_blocks(&step->row) / 4;
@@ -102,8 +102,8 @@ bool lk_provide_masked(lk_step *step, const lk_ask *ask, lk_candidates *out, lk_
     return true;
 }
 
-/* Scans the raw row as its own bounds. A long history or a loose grammar then costs by the
- * candidate, not by the row. */
+/* If edits only lower logits, the raw logits are upper bounds. Scanning those, and editing only the
+ * candidates, makes a long history or a loose grammar cost by the candidate. */
 static bool scan_as_bounds(lk_step *step)
 {
     const lk_view *row = &step->row;
@@ -130,7 +130,7 @@ bool lk_provide_dense(lk_step *step, const lk_ask *ask, lk_candidates *out, lk_s
     out->list = lk_take_list(scratch, step->view.count);
     lk_scratch spare = *scratch;
     const lk_list blocks = lk_run_blocks(&raw, out->floor, &spare);
-    /* Ties at the floor can fill most blocks. The row is then quicker edited than listed. */
+    /* Ties at the floor can fill most blocks. Editing the whole row is then faster. */
     if (2 * blocks.n > lk_view_blocks(&step->view))
         return false;
     lk_run_gather_in(&raw, &blocks, out->floor, SIZE_MAX, &out->list, spare);

@@ -25,6 +25,6 @@ typedef bool lk_provider(lk_step *step, const lk_ask *ask, lk_candidates *out, l
 lk_provider lk_provide_sparse; /* the best of a sparse row's tokens */
 lk_provider lk_provide_masked; /* all that a tight bitmask, or a short list of ids, allows */
 lk_provider lk_provide_dense;  /* the best by their raw logits, while no edit can raise one */
-lk_provider lk_provide_scored; /* the best by a source's bounds: screen.c */
+lk_provider lk_provide_scored; /* the best by a lazy row's upper bounds: screen.c */
 
 #endif

@@ -35,8 +35,9 @@ static double coarse_rounding(double logsumexp, lk_dtype dtype)
     return dtype == LK_BF16 ? 0x1p-8 : 0x1p-11;
 }
 
-/* What the listed tokens leave of the total is the rest's. The doubt is that of a float32
- * logsumexp and of the exps on both sides; and in 16 bits, of its exps, sum, log and result. */
+/* The row's logsumexp, less the listed tokens' share, gives the rest's weight. `doubt` covers the
+ * rounding of a float32 logsumexp, and of the engine's exps and ours. `coarse` adds that of an
+ * engine which took the exps, sum and log in 16 bits. */
 static void narrow_sums(lk_rest *rest, double log_total, double listed, float best, lk_dtype dtype)
 {
     const double total = lk_double_exp(log_total), size = fabs(rest->logsumexp);
@@ -109,7 +110,7 @@ lk_status lk_rest_raw_log_total(const lk_rest *rest, lk_run *raw, double *log_to
     return isnan(rest->logsumexp) ? LK_ERR_INCOMPLETE : LK_OK;
 }
 
-/* The highest floor that has not been tried is the cheapest. */
+/* Keeps the highest floor that has not been tried, as it lists the fewest tokens. */
 static void advise(lk_rest *rest, lk_advice advice)
 {
     if (advice.floor <= rest->bound && advice.floor > rest->advice.floor)
@@ -190,9 +191,9 @@ static bool can_weigh(const lk_rest *rest, const lk_run *run)
     return rest->edited_bound < run->best;
 }
 
-/* Guesses how far down to go for the rest to weigh `spare`, where it now may weigh `weight`. The
- * new tokens will move the boundary, so a spare that is tiny now is not taken at its word. Before
- * the rest has been weighed, it is thought to weigh as much as 1,024 tokens at its bound. */
+/* Guesses the floor at which the rest would weigh `spare`, where it now may weigh `weight`. The new
+ * tokens will move the cut, so a tiny `spare` counts as 1/32 of the weight. A rest that has not
+ * been weighed is assumed to weigh as much as 1,024 tokens at its bound. */
 static void advise_lighter(lk_rest *rest, const lk_run *run, uint64_t weight, double spare)
 {
     const bool is_counted = rest->most_left < rest->count;
@@ -206,8 +207,8 @@ static void advise_lighter(lk_rest *rest, const lk_run *run, uint64_t weight, do
                              is_counted ? 0 : lk_to_float(2.5 * run->temperature)});
 }
 
-/* The least that the survivors can weigh after a cut. A top-k may swap a known token past `sure`
- * for one of the rest, which is no lighter. A cut by a total may drop it with none in its place. */
+/* The least that the survivors can weigh after a cut. A top-k may swap a held token past `sure` for
+ * one of the rest, which is no lighter. A cut by a total may drop it with none in its place. */
 static uint64_t least_total(const lk_rest *rest, lk_run *run, lk_scratch scratch)
 {
     const uint64_t sure = lk_run_total_through(run, rest->sure, INT32_MAX, scratch);
@@ -215,7 +216,7 @@ static uint64_t least_total(const lk_rest *rest, lk_run *run, lk_scratch scratch
     return sure + rounded_down((double)others, lk_run_count(run, scratch));
 }
 
-/* The true end lies between two places, so any token after the soonest is in doubt. */
+/* The true cut lies between two places, so any token after the earlier one is in doubt. */
 static void end_between(lk_rest *rest, lk_run *run, lk_rank a, lk_rank b, lk_scratch scratch)
 {
     lk_run_narrow(run, run->first, lk_rank_later(a, b), NULL, scratch);

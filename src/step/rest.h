@@ -1,28 +1,30 @@
-/* The tokens of a row whose logits a step does not have, but can bound. A step can often be settled
- * without them: a GPU's top 256, or the few tokens that a screen let through, may hold all that the
- * cuts would keep.
+/* The *rest* of a row: the tokens for which a step has only an upper bound, and no logit. A GPU's
+ * top 256, or the few tokens that the LM head's index lets through, often hold all that the cuts
+ * would keep, and then the rest is never needed.
  *
- * The run keeps every known token that might survive, and `sure` marks how far down it is the true
- * ranking of the true survivors. Once a cut has ended the run there or sooner, the rest is gone. */
+ * The run keeps every held token that might survive. Down to the place `sure` it is certain to be
+ * the true ranking of the true survivors, and later tokens are *in doubt*. Once a cut ends the run
+ * at `sure` or sooner, the rest no longer matters. docs/internals/lm-head-index.md has the
+ * proofs. */
 #ifndef LK_STEP_REST_H
 #define LK_STEP_REST_H
 
 #include "select/cuts.h"
 
-/* Whoever has the rest's logits, such as other machines, and so can make lk_rest_cut_by_total's cut
- * exactly. False if that cannot be done yet. */
+/* Under tensor parallelism other processes have the rest's logits, and so can make
+ * lk_rest_cut_by_total's cut exactly. False if that needs another exchange first. */
 typedef struct lk_rest_owner lk_rest_owner;
 struct lk_rest_owner {
     bool (*cut_by_total)(lk_rest_owner *owner, lk_run *run, const lk_run *whole,
                          lk_end_finder *end_of, double value, lk_scratch scratch);
 };
 
-/* What to take for the next try. It only picks the way, and proves nothing. */
+/* Which tokens to list for the next try. A wrong guess costs time, and never changes the token. */
 typedef struct {
     float floor; /* the tokens that reach this would probably settle the step; or -FLT_MAX */
 
-    /* Not 0 if the sum of the rest's bounds will decide. It is then worth tightening those that lie
-     * up to this far below the floor. */
+    /* Not 0 if the step depends on the sum of the rest's bounds. Tightening those that lie up to
+     * this far below the floor then pays too. */
     float band;
 } lk_advice;
 
@@ -35,19 +37,19 @@ typedef struct {
     double least_sum, most_sum;
     double logsumexp; /* of the whole raw row, or NaN */
 
-    /* What bans and edits do to it. */
+    /* After the bans and edits. */
     float edited_bound;
-    size_t touched; /* no more of its tokens were banned or edited */
+    size_t touched; /* at most so many of its tokens were banned or edited */
 
-    /* Or NULL. It has a bound for each token, banned and edited, and the rest's are those up to
-     * `bound`. They limit its weight far better than their number does, for a pass over them. */
+    /* Optional: a bound for each token, after bans and edits. Those up to `bound` are the rest's.
+     * Summing them takes a pass, but limits the rest's weight far better than their number. */
     const lk_view *bounds;
 
     /* What the cuts have done. */
     lk_rank sure;
     bool cut;          /* a cut fell somewhere past `sure` */
-    bool cut_by_total; /* one such went by a total */
-    size_t most_left;  /* of its tokens, as top-k limits them */
+    bool cut_by_total; /* and one such cut depended on the total weight */
+    size_t most_left;  /* at most so many of its tokens can have passed a top-k */
     lk_advice advice;
 
     lk_rest_owner *owner; /* or NULL */
@@ -61,17 +63,17 @@ lk_rest lk_rest_below(float bound, size_t count);
 lk_status lk_rest_of_top(lk_rest *rest, const lk_kernels *kernels, const lk_list *top, size_t vocab,
                          double logsumexp, lk_dtype dtype, lk_scratch scratch);
 
-/* The known tokens have been banned and edited, so the rest counts as that too. */
+/* Call once the held tokens are banned and edited. */
 static inline void lk_rest_edit(lk_rest *rest)
 {
     rest->touched = lk_least(rest->touched, rest->count);
     rest->sure = (lk_rank){rest->edited_bound, -1};
 }
 
-/* Takes the status of judging the known tokens, and gives that of the whole row. */
+/* Turns the status of scanning the held tokens into that of the whole row. */
 lk_status lk_rest_row_status(lk_rest *rest, lk_status status, const lk_run *run);
 
-/* Whether a place of the run is the same in the whole row. */
+/* Whether a place of the run is not in doubt. */
 static inline bool lk_rest_is_after(const lk_rest *rest, lk_rank place)
 {
     return rest->count == 0 || !lk_rank_before(rest->sure, place);
@@ -90,24 +92,24 @@ bool lk_rest_is_weightless(const lk_rest *rest, const lk_run *run);
 bool lk_rest_confirms_ranked(const lk_rest *rest, const lk_run *run, const lk_list *ranked,
                              size_t k);
 
-/* The lk_log_total of a whole raw row, from the run of its known tokens. */
+/* The lk_log_total of a whole raw row, from the run of its held tokens. */
 lk_status lk_rest_raw_log_total(const lk_rest *rest, lk_run *raw, double *log_total,
                                 lk_scratch scratch);
 
-/* ---- Cuts of a run that is open. It may be open afterwards too, for a later cut to close. ---- */
+/* ---- Cuts while the rest may matter. It may afterwards too, until a later cut ends that. ---- */
 
 /* After any cut that goes by the best logit alone, such as min-p. */
 void lk_rest_note_cut(lk_rest *rest, const lk_run *run);
 
 void lk_rest_cut_top_k(lk_rest *rest, lk_run *run, size_t k, lk_scratch scratch);
 
-/* A cut that depends on a total: that of the survivors, or if `whole` is not NULL that of all
- * unbanned tokens. It is found for the least and the greatest total that the rest allows. False if
- * nothing can be said. */
+/* Top-p or epsilon, which depend on a total weight: that of the survivors, or of all unbanned
+ * tokens if `whole` is given. The cut is found for the least and the greatest total that the rest
+ * allows, and tokens between the two are in doubt. False if the total cannot be bounded. */
 bool lk_rest_cut_by_total(lk_rest *rest, lk_run *run, const lk_run *whole, lk_end_finder *end_of,
                           double value, lk_scratch scratch);
 
-/* After the stages: whether the whole row draws the same token at `u` as this open run does. */
+/* After the stages: whether the whole row draws the same token at `u`, despite the doubt. */
 bool lk_rest_confirms_draw(lk_rest *rest, lk_run *run, double u, lk_scratch scratch);
 
 #endif

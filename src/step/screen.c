@@ -1,5 +1,6 @@
-/* The provider for a source, such as the LM head: which of its tokens to tighten, and to score.
- * Scoring a token costs several times as much as tightening its bound, so both wait for a floor. */
+/* The provider for a lazy row, such as the LM head's. Every token starts with a loose upper bound.
+ * Tightening a bound is cheap, and scoring (computing the exact logit) costs several times more, so
+ * only tokens whose bounds reach a floor get either. */
 #include "step/providers.h"
 
 #include "select/leaders.h"
@@ -7,7 +8,7 @@
 
 #define TIGHTENED_FOR_EACH ((size_t)3) /* token that the first round scores */
 
-/* Makes the step's view and run those of the source's bounds as they are now, banned and edited. */
+/* Holds the lazy row's present bounds in place of logits, and bans, edits and scans them. */
 static bool view_bounds(lk_step *step, lk_scratch scratch)
 {
     lk_view view = step->row;
@@ -40,13 +41,13 @@ static void keep_down_to(const lk_step *step, float floor, lk_list *list, lk_scr
     lk_list_between(step->row.kernels, list, LK_RANK_TOP, lk_rank_through(floor), list, scratch);
 }
 
-/* The most promising tokens by their tightened bounds. They settle nothing, as the rest has no
- * useful bound, but the cuts among them are no higher than the true ones. */
+/* The first round: the tokens with the highest tightened bounds. They cannot settle the step, but
+ * the cuts among them are no higher than the true ones, and so suggest the next round's floor. */
 static bool list_promising(lk_step *step, size_t count, lk_candidates *out, lk_scratch *scratch)
 {
     if (!view_bounds(step, *scratch))
         return false;
-    /* The maxima are quickest, if they suffice. */
+    /* The blocks' maxima give a floor fastest, if there are enough blocks. */
     const size_t wide = TIGHTENED_FOR_EACH * count, most = lk_view_blocks(&step->view) / 2;
     const float floor = count <= most
                             ? lk_floor_by_maxima(&step->run, lk_least(wide, most), *scratch)
@@ -60,18 +61,20 @@ static bool list_promising(lk_step *step, size_t count, lk_candidates *out, lk_s
     return list->n <= lk_listed_limit(step->s->vocab);
 }
 
+/* A later round: the tokens whose tightened bounds reach the floor that the last try suggested. */
 static bool list_advised(lk_step *step, lk_advice advice, lk_candidates *out, lk_scratch *scratch)
 {
     const size_t vocab = step->s->vocab;
-    /* A cut at a floor is sure to be settled there. A sum of so many bounds seldom is. */
-    const bool is_sure = advice.band == 0 && advice.floor > -FLT_MAX;
-    const size_t most = is_sure ? vocab : lk_greatest(LK_SHORT_ROW, vocab / 2);
+    /* Scoring down to a cut's threshold is certain to settle it, so any number is worth tightening.
+     * A sum of bounds that needs half of the row seldom settles anything. */
+    const bool will_settle = advice.band == 0 && advice.floor > -FLT_MAX;
+    const size_t most = will_settle ? vocab : lk_greatest(LK_SHORT_ROW, vocab / 2);
     const lk_scratch all = *scratch;
     *out = (lk_candidates){lk_take_list(scratch, step->view.count), .floor = advice.floor};
     if (!tighten_down_to(step, lk_max(advice.floor - advice.band, -FLT_MAX), most, &out->list,
                          *scratch))
         return false;
-    /* A view reads the bounds in place, but has copies of those that it has edited. */
+    /* The view sees tightened bounds at once, except where it holds an edited copy. */
     if (!step->view.patch && step->view.logits != step->ws->view.patch)
         keep_down_to(step, advice.floor, &out->list, *scratch);
     else if (view_bounds(step, all))

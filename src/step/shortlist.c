@@ -1,12 +1,13 @@
-/* Running a step on the best few tokens alone. A provider lists them, and all others are a rest
- * below its floor. If the stages find that the rest could change the result, it lists more. */
+/* The fast path: running a step on a few candidate tokens. A provider lists those that reach some
+ * logit, the *floor*. If the stages find that other tokens could change the result, it lists
+ * more. */
 #include "step/providers.h"
 
 /* Each round asks for this many times the tokens of the last. */
 #define GROWTH ((size_t)3)
 #define MOST_ROUNDS 12
 
-/* Some of the best will be edited down, or turn out lower than their bounds. */
+/* Some candidates will be lowered by a penalty, or turn out lower than their bounds. */
 static size_t with_spares(size_t needed)
 {
     return needed + needed / 4 + 2;
@@ -31,7 +32,7 @@ static bool is_settled(lk_step *step, lk_status *status, lk_scratch scratch)
 {
     if (lk_step_try(step, status, scratch) && !lk_rest_may_matter(&step->rest, &step->run))
         return true;
-    /* For a row that is at hand, more tokens cost less than this proof. */
+    /* If the logits are already in memory, listing more of them costs less than this proof. */
     if (*status != LK_OK || !step->options.only_draws || !step->lazy)
         return false;
     const double u = step->options.u ? *step->options.u : lk_uniform(step->s, LK_FOR_DRAW);
@@ -42,12 +43,13 @@ static bool settle_with(lk_provider *provide, lk_step *step, lk_status *status, 
 {
     lk_ask ask = {0, with_spares(step->plan.needed), {-FLT_MAX, 0}};
     while (ask.round < MOST_ROUNDS && hold_candidates(provide, step, &ask, scratch)) {
-        /* A list that is laid out as a row has taken the memory of the provider's bounds. */
+        /* Laying a long list out as a row overwrites the provider's bounds, so no round can
+         * follow. */
         const bool is_last = step->rest.count == 0 || !step->in_list;
         *status = lk_step_prepare(step, scratch);
         if (*status == LK_OK && is_settled(step, status, scratch))
             return true;
-        /* Only the whole row can say whether the bans yield, or a NaN is its first fault. */
+        /* Only the whole row can tell whether bans_yield applies, or which error to report. */
         if (is_last || *status == LK_ERR_EMPTY || *status == LK_ERR_NAN)
             return false;
         ask = (lk_ask){ask.round + 1, GROWTH * ask.count, step->rest.advice};

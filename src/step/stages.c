@@ -1,4 +1,4 @@
-/* The stages: one table of all that each is. */
+/* The stages: a function for each, and the one table that describes them. */
 #include "step/state.h"
 
 #include "base/doubles.h"

@@ -1,4 +1,9 @@
-/* A step under way, and its parts from the lowest up. Each calls only those listed before it. */
+/* The state of one sampling step, and the functions of src/step from the lowest layer up. A file
+ * calls only those listed before it.
+ *
+ * A step *holds* exact logits for some tokens, or for all. The others are its *rest* (rest.h). A
+ * try runs the stages on the held tokens, and *settles* the step if the rest cannot change the
+ * result. */
 #ifndef LK_STEP_STATE_H
 #define LK_STEP_STATE_H
 
@@ -14,7 +19,7 @@ typedef enum {
     LK_PHASE_CUSTOM   /* has replaced the survivors by those that it announced */
 } lk_phase_kind;
 
-/* It must leave the step as it found it. */
+/* Watches a step for the trace. It must leave the step as it found it. */
 typedef struct lk_observer lk_observer;
 struct lk_observer {
     /* After each phase that is in use. */
@@ -25,21 +30,21 @@ struct lk_observer {
 };
 
 typedef struct {
-    /* Every token that the row has is edited, in a view, and none is passed over. An observer and
+    /* Turns the fast paths off, so that every token is banned and edited in a view. An observer and
      * an origin need this. */
     bool as_row;
     lk_observer *observer; /* or NULL */
 
-    /* Edits act as they would on logits less this, which matters to those that multiply. */
+    /* Penalties that multiply act on logit - origin. Beam search uses it to penalise logprobs. */
     float origin;
 
-    /* No token of it will be accepted, so it keeps nothing for the sampler to learn from. */
+    /* It runs a speculative draft's row, so it records nothing for adaptive-p to learn from. */
     bool is_draft;
 
     /* Raw logprobs will follow. They need all of a lazy row, so screening it would be wasted. */
     bool needs_raw_row;
 
-    /* Only the token that it draws is wanted, so it may stop while other survivors are in doubt. */
+    /* Only the drawn token is wanted, so the step may stop while other survivors are in doubt. */
     bool only_draws;
     const double *u; /* where it draws; NULL for the sampler's own random number */
 } lk_step_options;
@@ -59,12 +64,11 @@ struct lk_step {
     const lk_sparse *sparse; /* or NULL */
     lk_lazy_row *lazy;       /* or NULL */
 
-    /* The tokens whose exact logits the step has, which bans and edits change: a list with -inf for
-     * a ban, or else a view. */
+    /* The held tokens, which bans and edits change: a list with -inf for a ban, or else a view. */
     bool in_list;
     lk_list list;
     lk_view view;
-    bool holds_bounds; /* the view has a source's bounds, in place of logits */
+    bool holds_bounds; /* the view has a lazy row's upper bounds, in place of logits */
     lk_rest rest;      /* what it knows of all others */
 
     lk_run whole;   /* the tokens that are not banned */
@@ -83,7 +87,7 @@ static inline void lk_step_report(const lk_step *step, lk_phase_kind kind, const
 
 /* ---- bans.c ---- */
 
-/* Once they have yielded, only the bans that never yield apply. */
+/* After bans_yield has lifted the others, this applies only the bitmask and the allowed ids. */
 void lk_step_ban(lk_step *step, lk_scratch scratch);
 
 /* Whether the bitmask and the allowed ids let through any token but those of a list. */
@@ -95,12 +99,14 @@ void lk_step_edit(lk_step *step, lk_scratch scratch);
 
 bool lk_step_edits_may_raise(const lk_step *step);
 
-/* The most that the edits can make of a logit up to `bound`, for a token that is not listed. */
+/* An upper bound after the edits, for any token outside `listed` whose raw logit is at most
+ * `bound`. */
 float lk_step_edited_bound(lk_step *step, const lk_list *listed, float bound, lk_scratch scratch);
 
 /* ---- held.c ---- */
 
-/* Each takes logits to work on. Those of a list go to the workspace's, or are laid out as a row. */
+/* These set the held tokens. lk_step_hold copies a short list to the workspace, and lays a long one
+ * out as a dense row with -inf for all other tokens, as lk_step_lay_out always does. */
 void lk_step_hold_view(lk_step *step, lk_view view);
 void lk_step_hold(lk_step *step, const lk_list *list, lk_rest rest);
 void lk_step_lay_out(lk_step *step, const lk_list *list);
@@ -112,19 +118,19 @@ lk_status lk_step_read_sparse(const lk_step *step, lk_list *list, lk_rest *rest,
 /* Holds the raw logits of a dense or sparse row. */
 lk_status lk_step_load(lk_step *step, lk_scratch scratch);
 
-/* Makes the runs of what is held, and fails as a scan does. */
+/* Makes `whole` and `run` from the held tokens. Fails if one is NaN, or all are banned. */
 lk_status lk_step_scan(lk_step *step, bool skip_nan);
 
-/* In place of all that: makes the runs of one token, unless the bitmask bans it. */
+/* For a forced token, in place of loading and scanning. Fails if the bitmask bans it. */
 lk_status lk_step_force(lk_step *step, lk_scratch scratch);
 
 /* Bans and edits what is held. A view needs the scratch until it is scanned. */
 void lk_step_ban_and_edit(lk_step *step, lk_scratch *scratch);
 
-/* The same, and judges it. */
+/* The same, followed by lk_step_scan. */
 lk_status lk_step_prepare(lk_step *step, lk_scratch scratch);
 
-/* Makes a list of some survivors, with any new logits, the whole row from here on. */
+/* For a stage that changes logits: makes `list` the whole row from here on. */
 lk_status lk_step_replace(lk_step *step, lk_list *list, double temperature);
 
 /* ---- stages.c and plan.c, which plan.h declares; and custom.c ---- */
@@ -136,13 +142,14 @@ lk_status lk_step_run_custom_after(lk_step *step, int id, lk_scratch scratch);
 
 /* ---- pipeline.c ---- */
 
-/* The caller's stages that count as last edits, and then all others. LK_ERR_INCOMPLETE if one
- * cannot run on the tokens that are held. The rest may be open after LK_OK too. */
+/* The first runs the caller's stages that precede all of ours, and the second every other stage.
+ * LK_ERR_INCOMPLETE if one needs tokens that are not held. The rest may still matter after
+ * LK_OK. */
 lk_status lk_step_run_first_stages(lk_step *step, lk_scratch scratch);
 lk_status lk_step_run_stages(lk_step *step, lk_scratch scratch);
 
-/* Runs both on what is held and judged. True if `status` and the survivors are then the whole
- * row's, but perhaps for some of weight 0; false if that takes more tokens. */
+/* Runs both after a scan. True if that settles the step: `status` and the survivors are then the
+ * whole row's, apart from survivors of weight 0. False if it takes more tokens. */
 bool lk_step_try(lk_step *step, lk_status *status, lk_scratch scratch);
 
 /* ---- providers.c and screen.c, which providers.h declares; and shortlist.c ---- */

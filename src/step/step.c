@@ -22,7 +22,7 @@ static lk_status open_row(lk_step *step, const lk_row *row, size_t vocab)
         return LK_ERR_ARGUMENT;
     lk_row dense = *row;
     if (step->sparse || step->lazy)
-        dense.dtype = LK_F32; /* as its logits will be, once there are any */
+        dense.dtype = LK_F32; /* the type of its logits, once they are decoded or computed */
     lk_status status = lk_view_open(&step->row, lk_active_kernels(), &dense, vocab);
     if (status == LK_OK && step->sparse)
         status = LK_SIZED_CHECK(step->sparse, sparse_valid(step->sparse, vocab));

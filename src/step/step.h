@@ -4,7 +4,7 @@
 
 #include "step/state.h"
 
-/* What can be said of a row without reading its logits. */
+/* Checks a row as far as that is possible without reading its logits. */
 lk_status lk_row_check(const lk_row *row, size_t vocab);
 
 /* Checks the arguments, and finds a workspace. */
@@ -14,15 +14,15 @@ lk_status lk_step_begin(lk_step *step, lk_sampler *s, const lk_row *row, lk_work
 /* The bans, the edits and the first stages, on every token that the row has. */
 lk_status lk_step_run_edits(lk_step *step);
 
-/* The whole step, by the quickest way. Its survivors are then the whole row's, but perhaps for some
- * of weight 0: see lk_rest_may_matter. */
+/* Runs the bans, edits and stages by the fastest path. The survivors are then the whole row's,
+ * though some of weight 0 may be missing: see lk_rest_may_matter. */
 lk_status lk_step_settle(lk_step *step);
 
 /* lk_step_begin, then lk_step_settle. */
 lk_status lk_step_run(lk_step *step, lk_sampler *s, const lk_row *row, lk_workspace *ws,
                       lk_step_options options);
 
-/* Holds every logit that the row has, without its bitmask. They are not judged yet. */
+/* Holds every logit that the row has, ignoring its bitmask. They are not scanned yet. */
 lk_status lk_step_load_raw(lk_step *step);
 
 /* Makes the step's run that of the raw row, with no ban, no edit and NaN left out. */
@@ -43,7 +43,7 @@ int32_t lk_step_draw(lk_step *step, lk_feedback *feedback);
 
 lk_status lk_logprobs_check(const lk_logprobs *logprobs);
 
-/* Those of a survivor that was drawn. Raw ones leave the step's run raw. */
+/* The logprobs of a drawn token. Raw ones replace the step's survivors by the raw row. */
 lk_status lk_step_logprobs(lk_step *step, int32_t token, lk_logprobs *out);
 
 /* Fills the outputs from the best tokens in rank order. The rank is 0 unless `drawn` is one. */

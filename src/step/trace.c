@@ -5,7 +5,7 @@
 
 typedef struct {
     lk_observer observer; /* first, so that the step's pointer to it is one to the tracer */
-    lk_trace *trace;      /* NULL while the step is only tried */
+    lk_trace *trace;      /* NULL during the first run, which only looks for errors */
 
     /* The phase before, whose weights `kept` is a share of. */
     lk_run before;
@@ -92,8 +92,8 @@ static void add_phase(tracer *t, const lk_step *step, lk_run *run, const char *n
     t->before = *run;
 }
 
-/* A token that a +inf only displaces comes back if that is banned. One that is banned itself never
- * does, so its own ban is what kept it out. */
+/* Names the first ban that hit each token. A token that only lost to a +inf logit is not blamed on
+ * anything yet, as it comes back if a later ban hits that one. */
 static void blame_bans(lk_trace *trace, lk_view view, const char *name)
 {
     view.forced = false;

@@ -79,9 +79,9 @@ static bool is_fresh(const lk_sampler *s)
                         marking->width);
 }
 
-/* The key alone would give every stream one text. So the seed draws after 0, 1, 3, 6, 10... tokens
- * of output: densely, to part soon; for ever, in case the text so far left no choice; and ever more
- * seldom, as each such token is lost to the detector. */
+/* The key alone would give every stream the same text. So the seed draws after 0, 1, 3, 6, 10...
+ * tokens of output: often at first, so that the texts diverge early; without end, in case the text
+ * so far left no choice; and ever more seldom, as each such token is lost to the detector. */
 static bool is_left_to_the_stream(const lk_sampler *s)
 {
     const uint64_t output = lk_output_length(s), gap = (uint64_t)sqrt(2 * (double)output);

@@ -70,6 +70,16 @@ TEST(tokens_and_evidence_are_those_that_vllm_0_35_gives)
     }
 }
 
+TEST(zero_is_a_key_like_any_other)
+{
+    int32_t text[LENGTH];
+    lk_sampler *s = marked_sampler(1, MARK(.key = 0));
+    write_text(s, text, LENGTH);
+    EXPECT(evidence_of(MARK(.key = 0), text, LENGTH).p_value < 1e-9, "it was not found");
+    EXPECT(evidence_of(KEYED, text, LENGTH).p_value > 0.01, "another key found it");
+    lk_sampler_destroy(s);
+}
+
 TEST(an_excerpt_is_found_with_its_own_key_only_and_repeats_add_nothing)
 {
     int32_t text[3 * LENGTH];
@@ -410,6 +420,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tokens_and_evidence_are_those_that_vllm_0_35_gives),
+        cmocka_unit_test(zero_is_a_key_like_any_other),
         cmocka_unit_test(an_excerpt_is_found_with_its_own_key_only_and_repeats_add_nothing),
         cmocka_unit_test(a_repeated_context_is_left_to_the_seed_until_it_is_8192_positions_old),
         cmocka_unit_test(whole_history_leaves_the_start_and_the_prompts_contexts_to_the_seed),
