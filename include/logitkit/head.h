@@ -28,10 +28,10 @@ extern "C" {
 
 /* ---- Weights and threads ------------------------------------------------- */
 
-/** Token i has the logit (row i of weights) . hidden + bias[i]. Give either `values`
- * or `read_row`. A weight is at most 1e12 in size; a bias is finite or -inf.
- * A head copies this struct, and reads `values` and `bias` in place while it lives. If they change,
- * its queries soon report a `mismatch`. */
+/** Token i has the logit (row i of weights) . hidden + bias[i]. Give either `values` or `read_row`.
+ * A weight is at most 1e12 in size; a bias is finite or -inf. An lk_head copies this struct, and
+ * reads `values` and `bias` in place while it lives. If they change, its queries soon report a
+ * `mismatch`. */
 typedef struct {
     size_t size;  /**< set to sizeof(lk_head_weights) */
     size_t vocab; /**< V */
@@ -79,11 +79,12 @@ typedef struct {
 
 /** Builds an index: seconds of work. The caller destroys the head. `options` may be NULL.
  *
- * `states` holds `state_count` hidden states, end to end, limited as weights are. They change
- * speed, never a token. Some 500 from varied text are good; 0 works; over 2,048 are thinned.
+ * `states` holds `state_count` sample hidden states, end to end, each element at most 1e12 in size.
+ * They change speed, never a token. Some 500 from varied text are good, 0 works, and no more than
+ * 2,048 are used.
  *
- * `risk`, from 0 to below 1, bounds the chance that one step's token is not the whole row's.
- * 0 asks for a proof, from a larger index.
+ * `risk`, from 0 to below 1, bounds the chance that one step's token is not the one that the whole
+ * row would give. With 0 the bounds always hold, and the index is larger.
  *
  * Equal arguments give equal bytes on every platform. */
 LK_CHECKED lk_status lk_head_build(const lk_head_weights *weights, const float *states,
@@ -128,13 +129,13 @@ typedef struct {
     size_t size;             /**< set to sizeof(lk_head_query_options) */
     lk_head_threads threads; /**< for the screen, the scoring and the whole row */
 
-    /** An engine's own scorer, in place of ours. It writes the products of n tokens, bias included,
-     * with the state last given to this query, or returns false, which gives LK_ERR_CALLBACK.
-     * A token's product must not depend on the other ids. `threads` call it, several at once.
-     * A query's first screened step scores every token, to hold the scorer against the index.
+    /** An engine's own scorer, in place of ours. It writes the dot products of n tokens' weights
+     * with the hidden state last given to this query, bias included, or returns false, which gives
+     * LK_ERR_CALLBACK. A token's product must not depend on the other ids. `threads` call it,
+     * several at once. A query's first step on the index scores every token, to check the scorer.
      *
-     * If the engine rounds the state before its product, as ggml does to Q8_0 or f16, give the
-     * query the rounded values. */
+     * If the engine rounds the hidden state before its matrix multiplication, as ggml does to Q8_0
+     * or f16, give the query the rounded values. */
     bool (*score)(void *context, const int32_t *ids, size_t n, float *logits);
     void *context; /**< of `score`, `score_state` and `transform` */
 
@@ -172,10 +173,10 @@ LK_API void lk_head_query_destroy(lk_head_query *query);
  * or a beam step need a query each. The steps do the work, and remember it. */
 LK_CHECKED lk_status lk_head_row(lk_head_query *query, const float *hidden, lk_row *row);
 
-/** lk_head_row for each of `count` different queries of one head, whose states lie end to end.
- * It reads the index once for them all, at once, on the first query's threads. For that it takes
- * each query's next step to be like its last, so keep a query for each slot. A wrong guess costs
- * time, and never changes a token. */
+/** lk_head_row for each of `count` different queries of one head, whose states lie end to end. It
+ * reads the index now, once for them all, on the first query's threads. It assumes that each
+ * query's next step has the settings of its last, so keep a query for each sequence. A wrong guess
+ * costs time, and never changes a token. */
 LK_CHECKED lk_status lk_head_rows(lk_head_query *const *queries, const float *hidden, size_t count,
                                   lk_row *rows);
 
@@ -202,10 +203,10 @@ LK_CHECKED lk_status lk_head_query_report(const lk_head_query *query, lk_head_re
 
 /* ---- Whether it pays ----------------------------------------------------- */
 
-/** Whether this sampler's draws are likely to be faster from a head's rows than from the engine's
- * own product, in a batch of so many states. Use the head if it is true for each sampler of the
- * batch. It reads only the settings, so ask before you build an index. The answer never changes a
- * token. Raw logprobs need the whole row whatever it says. False for NULL, or for no states. */
+/** Whether this sampler's draws are likely to be faster from the index than from the engine's own
+ * matrix multiplication, in a batch of so many hidden states. Use the index if it is true for each
+ * sampler of the batch. It reads only the settings, so ask before you build one. The answer never
+ * changes a token. Raw logprobs need the whole row anyway. False for NULL, or for no states. */
 LK_API bool lk_head_pays(const lk_sampler *sampler, size_t states);
 
 #ifdef __cplusplus

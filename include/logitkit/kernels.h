@@ -43,8 +43,8 @@ LK_CHECKED lk_status lk_penalize_dense(const lk_row *row, const uint32_t *counts
 LK_CHECKED lk_status lk_penalize(const lk_row *row, const int32_t *ids, const uint32_t *counts,
                                  size_t n, const lk_penalties *penalties, float *out);
 
-/* These judge the row as a whole, and fail as a step does: LK_ERR_NAN, or
- * LK_ERR_EMPTY (a count of 0 too). A temperature is above 0 and at most 1e6. */
+/* These read the row as a whole, and fail as a step does: LK_ERR_NAN, or LK_ERR_EMPTY (a count of 0
+ * too). A temperature is above 0 and at most 1e6. */
 
 LK_CHECKED lk_status lk_argmax(const lk_row *row, int32_t *token);
 

@@ -69,7 +69,7 @@ LK_API const char *lk_version(void);
 #define LK_SIZE_ONE ((size_t)1)
 
 #define LK_MAX_VOCAB (LK_SIZE_ONE << 22)   /* tokens in a row */
-#define LK_MAX_HISTORY (LK_SIZE_ONE << 24) /* tokens in a history, a source or a list */
+#define LK_MAX_HISTORY (LK_SIZE_ONE << 24) /* tokens in a history, a document or a list */
 
 typedef enum {
     LK_OK,
@@ -83,9 +83,9 @@ typedef enum {
     LK_ERR_FORMAT,      /**< saved bytes are not of the kind that the call reads */
     LK_ERR_VERSION,     /**< saved bytes are in the format of a later release */
     LK_ERR_TRUNCATED,   /**< saved bytes lack their end */
-    LK_ERR_DAMAGED,     /**< saved bytes, or those from another rank, have changed */
+    LK_ERR_DAMAGED,     /**< saved bytes, or those from another process, have changed */
     LK_ERR_MISMATCH,    /**< saved bytes belong to other weights, or to another sampler */
-    LK_ERR_DISAGREE,    /**< the ranks that share a row were not given the same step */
+    LK_ERR_DISAGREE,    /**< the processes that share a row were not given the same step */
     LK_ERR_FILE         /**< a file cannot be read or written; errno says why */
 } lk_status;
 
@@ -117,7 +117,7 @@ typedef enum {
     LK_F16,
     LK_BF16,
     LK_SPARSE = 16, /**< `logits` points to an lk_sparse */
-    LK_SOURCE       /**< only in a row that the library has filled, as from a hidden state */
+    LK_SOURCE       /**< computed on demand: only in a row that lk_head_row has filled */
 } lk_dtype;
 
 /** A row of logits. -inf bans a token. If any token that is not banned is +inf,
@@ -320,7 +320,7 @@ LK_CHECKED lk_status lk_sampler_set_mu(lk_sampler *s, double mu);
 /* ---- Lists --------------------------------------------------------------- */
 
 /* Each call replaces the whole list, and NULL with n = 0 removes it. An id outside
- * 0..V-1 refuses the whole call, except in the source. */
+ * 0..V-1 refuses the whole call, except in the source document. */
 
 /** Added to the logits. Repeated ids add up, -inf bans, +inf forces, NaN is refused. */
 LK_CHECKED lk_status lk_sampler_set_bias(lk_sampler *s, const int32_t *ids, const float *bias,

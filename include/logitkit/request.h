@@ -28,7 +28,7 @@ typedef struct {
     const char *setting;
 
     /** lk_sampler_set_request reads "number", "seed" and "stages", and refuses "lacking".
-     * It passes over the rest, which need the caller's tokenizer or a list's own call. */
+     * It ignores other forms, which need the caller's tokenizer or a list's own call. */
     const char *form;
 
     double initial;         /**< if it is left out; NaN for none */

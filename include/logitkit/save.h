@@ -32,9 +32,9 @@ LK_CHECKED lk_status lk_saved_vocab(const void *bytes, size_t size, size_t *voca
  *
  * The bytes do not hold what a sampler only points to, nor a secret: a dense bias,
  * diversity's embeddings, the caller's stages with their contexts, a watermark's key.
- * Give those to `s` first, and it keeps them. It must have a dense bias and a like
- * watermark just if the saved one had, and stages of the same names, places and top_k
- * in the same order. If not, or with another vocabulary, it is LK_ERR_MISMATCH. */
+ * Give those to `s` first, and it keeps them. It must match the saved sampler: in
+ * whether it has a dense bias, in its watermark's settings, in its stages' names, places,
+ * top_k and order, and in its vocabulary. Otherwise it is LK_ERR_MISMATCH. */
 LK_CHECKED lk_status lk_sampler_restore(lk_sampler *s, const void *bytes, size_t size);
 
 #ifdef __cplusplus

@@ -35,7 +35,7 @@ typedef struct {
  *
  * Processed scores run the step, and fail as it does. Raw scores know no ban, not even
  * the bitmask, so any NaN is LK_ERR_NAN unless the sampler has skip_nan. A row of only
- * the best tokens is LK_ERR_INCOMPLETE if a named token may be among the rest.
+ * the best tokens is LK_ERR_INCOMPLETE if a named token may be an unlisted one.
  *
  * `s` may be NULL, for a new sampler whose V is the row's count. The row must then be
  * dense, and `ws` must be given. */

@@ -1,4 +1,4 @@
-/* logitkit: a row that is split over several processes, the ranks.
+/* logitkit: tensor parallelism, where a row is split over processes (ranks, as in MPI).
  * docs/guides/engine.md has the costs.
  *
  * Each rank holds a slice of the row and an equal sampler, and all make the same call. Each

@@ -22,8 +22,8 @@ typedef struct {
     size_t n;                  /**< at least 1 */
     const int32_t *ids;        /**< ascending */
 
-    /** Finite, edited, and not divided by the temperature. The stage may change them.
-     * They are then judged as a row is: -inf drops a token, and +inf forces it. */
+    /** Finite, edited, and not divided by the temperature. The stage may change them. They then
+     * count as in a row: -inf drops a token, and +inf forces it. */
     float *logits;
     float best;         /**< the greatest of them */
     double temperature; /**< so far: a probability is in proportion to exp(logit / temperature) */
