@@ -12,6 +12,7 @@ import cffi
 HEADERS = {
     "_core": [
         "logitkit.h",
+        "cpu.h",
         "stages.h",
         "trace.h",
         "kernels.h",

@@ -5,7 +5,7 @@
  *
  * The rules at the top of logitkit.h hold here too, with two exceptions that are not
  * ours to lift. An OpenMP runtime ends the process if the system refuses it a thread,
- * and hwloc may crash if memory runs out while it counts cores for a pool of `threads` 0.
+ * and hwloc may crash if memory runs out while it counts cores.
  *
  * SPDX-License-Identifier: MIT */
 #ifndef LOGITKIT_BATCH_H
@@ -19,6 +19,28 @@ extern "C" {
 
 #define LK_MAX_BATCH (LK_SIZE_ONE << 16)   /* rows in a batch */
 #define LK_MAX_THREADS (LK_SIZE_ONE * 256) /* threads in a pool */
+
+/* ---- Cores and caches ---------------------------------------------------- */
+
+/** The counts are of the CPUs that the calling thread, or its OpenMP team, may run on. */
+typedef struct {
+    size_t size;              /**< set to sizeof(lk_topology) */
+    size_t logical_cpus;      /**< hardware threads */
+    size_t physical_cores;    /**< the sum of the next two */
+    size_t performance_cores; /**< all, unless the CPU is a hybrid */
+    size_t efficiency_cores;
+
+    /** One data cache of each level, as the first performance core sees it, whichever other cores
+     * share it. 0 if there is none, or the system does not tell. */
+    size_t l1_bytes, l2_bytes, l3_bytes;
+    size_t cache_line_bytes;
+
+    double cpu_quota; /**< the CPUs' worth of time that a container allows, such as 1.5; or 0 */
+} lk_topology;
+
+/** This takes milliseconds, in which hwloc may run the calling thread on each CPU in turn. Its
+ * affinity ends as it was. LK_ERR_UNSUPPORTED if hwloc cannot read this machine. */
+LK_CHECKED lk_status lk_topology_describe(lk_topology *topology);
 
 /* ---- Pools --------------------------------------------------------------- */
 

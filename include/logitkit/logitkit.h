@@ -106,8 +106,8 @@ LK_CHECKED lk_status lk_backend_select(const char *name);
 /** The backends that this CPU can run, from "scalar" to the best; then NULL. */
 LK_API const char *lk_backend_available(size_t index);
 
-/** The features that matter here and that both the CPU and the operating system
- * support, such as "avx2" and "fma"; then NULL. */
+/** The features that both the CPU and the operating system support, such as "avx2" and
+ * "fma"; then NULL. Listing AMX does not get the permission to use it: cpu.h's lk_cpu_has does. */
 LK_API const char *lk_cpu_feature(size_t index);
 
 /* ---- Rows and workspaces ------------------------------------------------- */

@@ -1,6 +1,6 @@
 #include "base/compiler.h"
 
-#if defined(LK_BUILD_X86)
+#if defined(LK_BUILD_AVX512)
 #include <immintrin.h>
 LK_TARGET_BEGIN(LK_TARGET_AVX512)
 

@@ -1,6 +1,6 @@
 #include "base/compiler.h"
 
-#if defined(LK_BUILD_X86) && defined(LK_BUILD_SLEEF)
+#if defined(LK_BUILD_AVX512) && defined(LK_BUILD_SLEEF)
 #include <immintrin.h>
 LK_TARGET_BEGIN(LK_TARGET_AVX512)
 

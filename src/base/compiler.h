@@ -34,22 +34,45 @@
 #error "logitkit is C11: with MSVC, use /std:c11"
 #endif
 
-#if defined(LK_SCALAR_ONLY)
+#if !defined(LK_GNU_C) && !defined(LK_MSVC)
 #elif (defined(__aarch64__) && !defined(__AARCH64EB__)) || defined(_M_ARM64) || defined(_M_ARM64EC)
-#define LK_BUILD_NEON
+#define LK_ARM64
 #elif defined(__x86_64__) || defined(_M_X64)
+#define LK_X86_64
+#endif
+
+/* LK_WITH_<PART> is 1 or 0 for a backend, or a part of src/parts.txt, that the user has named.
+ * LK_MINIMAL leaves out the others, but for one vector backend. */
+#if defined(LK_MINIMAL)
+#define LK_UNNAMED_PARTS 0
+#else
+#define LK_UNNAMED_PARTS 1
+#endif
+
+#if defined(LK_SCALAR_ONLY)
+#elif defined(LK_ARM64)
+#if !defined(LK_WITH_NEON) || LK_WITH_NEON
+#define LK_BUILD_NEON
+#endif
+#elif defined(LK_X86_64)
 #define LK_BUILD_X86
+#if defined(LK_WITH_AVX512) ? LK_WITH_AVX512 : LK_UNNAMED_PARTS
+#define LK_BUILD_AVX512
+#endif
+#if defined(LK_WITH_AVX2) ? LK_WITH_AVX2 : LK_UNNAMED_PARTS || !defined(LK_BUILD_AVX512)
+#define LK_BUILD_AVX2
+#endif
 #elif defined(LK_MSVC)
 #error "with MSVC, logitkit's vector backends need 64 bits: define LK_SCALAR_ONLY to go without"
 #endif
 
 /* Generic vectors serve every other CPU, but for those known to have no IEEE float vectors under
  * these flags. There the compiler would take them apart, and the scalar backend is quicker. */
-#if !defined(LK_GNU_C) || defined(LK_SCALAR_ONLY) || defined(LK_BUILD_NEON)
+#if !defined(LK_GNU_C) || defined(LK_SCALAR_ONLY) || defined(LK_ARM64)
 #elif defined(__arm__) || (defined(__powerpc__) && !defined(__VSX__))
 #elif defined(__s390__) && !(defined(__VX__) && __ARCH__ >= 12)
 #elif defined(__riscv) && !defined(__riscv_v)
-#else
+#elif defined(LK_WITH_PORTABLE) ? LK_WITH_PORTABLE : LK_UNNAMED_PARTS || !defined(LK_X86_64)
 #define LK_BUILD_PORTABLE
 #endif
 
@@ -302,21 +325,34 @@ typedef atomic_int lk_shared_int;
  * LK_READ_XCR0                writes its low half; it stays below the test that it is safe
  * LK_READ_MXCSR, LK_SET_MXCSR loads and stores stay on their side of them; `vex` is "v" with AVX
  * LK_OPAQUE                   hides from the optimiser how a vector was made */
-#if defined(LK_BUILD_X86) && defined(LK_GNU_C)
-#define LK_CPUID(leaf, out)                                                  \
+#if defined(LK_X86_64) && defined(LK_GNU_C)
+#define LK_CPUID(leaf, subleaf, out)                                         \
     __asm__("cpuid"                                                          \
             : "=a"((out)[0]), "=b"((out)[1]), "=c"((out)[2]), "=d"((out)[3]) \
-            : "a"(leaf), "c"(0))
+            : "a"(leaf), "c"(subleaf))
 #define LK_READ_XCR0(out) __asm__ volatile("xgetbv" : "=a"(out) : "c"(0) : "edx")
 #define LK_READ_MXCSR(vex, out) __asm__ volatile(vex "stmxcsr %0" : "=m"(out) : : "memory")
 #define LK_SET_MXCSR(vex, value) __asm__ volatile(vex "ldmxcsr %0" : : "m"(value) : "memory")
 #define LK_OPAQUE(v) __asm__("" : "+v"(v))
-#elif defined(LK_BUILD_X86)
-#define LK_CPUID(leaf, out) __cpuidex((int *)(out), leaf, 0)
+#elif defined(LK_X86_64)
+#define LK_CPUID(leaf, subleaf, out) __cpuidex((int *)(out), (int)(leaf), (int)(subleaf))
 #define LK_READ_XCR0(out) ((out) = (uint32_t)_xgetbv(0))
 #define LK_READ_MXCSR(vex, out) (LK_BARRIER(), (out) = _mm_getcsr(), LK_BARRIER())
 #define LK_SET_MXCSR(vex, value) (LK_BARRIER(), _mm_setcsr(value), LK_BARRIER())
 #define LK_OPAQUE(v) ((void)0)
+#endif
+
+/* ---- AArch64 ------------------------------------------------------------- */
+
+/* LK_READ_MIDR  writes the core's identity to a uint64_t, where the kernel allows that
+ * LK_READ_VL    the same for the bytes of an SVE vector, or if `streaming` of an SME one. RDVL and
+ *               RDSVL are given as numbers, which need no flag */
+#if defined(LK_ARM64) && defined(LK_GNU_C)
+#define LK_READ_MIDR(out) __asm__ volatile("mrs %0, midr_el1" : "=r"(out))
+#define LK_READ_VL(streaming, out) \
+    __asm__ volatile(".inst 0x04bf5020 + 0x800 * " #streaming "\nmov %0, x0" : "=r"(out) : : "x0")
+#else
+#define LK_READ_VL(streaming, out) ((out) = 0)
 #endif
 
 #endif

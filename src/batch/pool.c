@@ -6,6 +6,15 @@
 
 #include <stdlib.h>
 
+/* A core's second hardware thread shares its vector units and its caches, which one step already
+ * fills. A team wider than the quota is stopped for the rest of each period, often 100 ms. */
+static size_t threads_that_pay(void)
+{
+    const size_t cores = lk_usable_cores();
+    const double quota = lk_cpu_quota("");
+    return quota < 1 ? 1 : quota < (double)cores ? (size_t)quota : cores;
+}
+
 /* A team larger than OpenMP's limit would make LLVM's runtime print a warning. */
 static size_t threads_for(size_t wanted)
 {
@@ -13,7 +22,7 @@ static size_t threads_for(size_t wanted)
         return 1;
     lk_team_sizes team = lk_openmp_team_sizes();
     if (wanted == 0)
-        wanted = lk_least(lk_least(lk_usable_cores(), lk_cpu_quota("")), team.usual);
+        wanted = lk_least(threads_that_pay(), team.usual);
     return lk_least(lk_least(wanted, team.most), LK_MAX_THREADS);
 }
 

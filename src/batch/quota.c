@@ -1,14 +1,12 @@
-/* A container's CPU quota, from Linux's cgroup files. A container sees all of its host's cores,
- * and a team wider than its quota is stopped for the rest of each period, often 100 ms. */
-#include "base/sizes.h"
+/* A container's CPU quota, from Linux's cgroup files. hwloc does not read it. */
 #include "batch/system.h"
 
-#include <stdint.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define NO_QUOTA SIZE_MAX
+#define NO_QUOTA ((double)INFINITY)
 #define PATH_SIZE 4096
 
 typedef enum { CGROUP_V1, CGROUP_V2 } cgroup_version;
@@ -19,6 +17,11 @@ typedef struct {
     char *folder;
     char *type, *options;
 } mount;
+
+static double lesser(double a, double b)
+{
+    return a < b ? a : b;
+}
 
 static FILE *open_in(const char *folder, const char *name)
 {
@@ -48,7 +51,7 @@ static void read_numbers(const char *folder, const char *name, long long *number
         numbers[i] = strtoll(rest, &rest, 10);
 }
 
-static size_t quota_at(const char *folder, cgroup_version version)
+static double quota_at(const char *folder, cgroup_version version)
 {
     enum { QUOTA, PERIOD };
     long long times[2];
@@ -60,11 +63,11 @@ static size_t quota_at(const char *folder, cgroup_version version)
     }
     if (times[QUOTA] <= 0 || times[PERIOD] <= 0)
         return NO_QUOTA;
-    return times[QUOTA] < times[PERIOD] ? 1 : (size_t)(times[QUOTA] / times[PERIOD]);
+    return (double)times[QUOTA] / (double)times[PERIOD];
 }
 
 /* Every ancestor's quota holds too, as far up as the mount shows them. */
-static size_t quota_under(const char *root, const mount *m, const char *cgroup,
+static double quota_under(const char *root, const mount *m, const char *cgroup,
                           cgroup_version version)
 {
     size_t hidden = strcmp(m->cgroup, "/") == 0 ? 0 : strlen(m->cgroup);
@@ -74,10 +77,10 @@ static size_t quota_under(const char *root, const mount *m, const char *cgroup,
     if (snprintf(folder, sizeof folder, "%s%s%s", root, m->folder, cgroup + hidden) >= PATH_SIZE)
         return NO_QUOTA;
     char *below_mount = folder + strlen(root) + strlen(m->folder);
-    size_t quota = quota_at(folder, version);
+    double quota = quota_at(folder, version);
     for (char *slash; (slash = strrchr(below_mount, '/'));) {
         *slash = '\0';
-        quota = lk_least(quota, quota_at(folder, version));
+        quota = lesser(quota, quota_at(folder, version));
     }
     return quota;
 }
@@ -112,19 +115,20 @@ static bool parse_mount(char *line, mount *m)
     return true;
 }
 
-static size_t quota_of(const char *root, const char *cgroup, cgroup_version version)
+static double quota_of(const char *root, const char *cgroup, cgroup_version version)
 {
     FILE *mounts = open_in(root, "proc/self/mountinfo");
     if (!mounts)
         return NO_QUOTA;
-    size_t quota = NO_QUOTA, capacity = 0;
+    double quota = NO_QUOTA;
+    size_t capacity = 0;
     char *line = NULL;
     while (getline(&line, &capacity, mounts) > 0) {
         mount m;
         if (parse_mount(line, &m) &&
             (version == CGROUP_V2 ? strcmp(m.type, "cgroup2") == 0
                                   : strcmp(m.type, "cgroup") == 0 && lists_cpu(m.options)))
-            quota = lk_least(quota, quota_under(root, &m, cgroup, version));
+            quota = lesser(quota, quota_under(root, &m, cgroup, version));
     }
     free(line);
     fclose(mounts);
@@ -132,12 +136,13 @@ static size_t quota_of(const char *root, const char *cgroup, cgroup_version vers
 }
 
 /* A line is "4:cpu,cpuacct:CGROUP" for version 1 or "0::CGROUP" for 2. A system may have both. */
-size_t lk_cpu_quota(const char *root)
+double lk_cpu_quota(const char *root)
 {
     FILE *cgroups = open_in(root, "proc/self/cgroup");
     if (!cgroups)
         return NO_QUOTA;
-    size_t quota = NO_QUOTA, capacity = 0;
+    double quota = NO_QUOTA;
+    size_t capacity = 0;
     char *line = NULL;
     while (getline(&line, &capacity, cgroups) > 0) {
         char *rest = line;
@@ -146,9 +151,9 @@ size_t lk_cpu_quota(const char *root)
         if (!cgroup)
             continue;
         if (!*controllers)
-            quota = lk_least(quota, quota_of(root, cgroup, CGROUP_V2));
+            quota = lesser(quota, quota_of(root, cgroup, CGROUP_V2));
         else if (lists_cpu(controllers))
-            quota = lk_least(quota, quota_of(root, cgroup, CGROUP_V1));
+            quota = lesser(quota, quota_of(root, cgroup, CGROUP_V1));
     }
     free(line);
     fclose(cgroups);

@@ -16,9 +16,9 @@ typedef struct {
 
 lk_team_sizes lk_openmp_team_sizes(void);
 
-/* The whole CPUs that the process's cgroups allow: at least 1, and SIZE_MAX with no quota.
+/* The CPUs' worth of time that the process's cgroups allow, and INFINITY with no quota.
  * `root` goes before every path: "" for this system's own files. */
-size_t lk_cpu_quota(const char *root);
+double lk_cpu_quota(const char *root);
 
 /* Whether the process has forked since this library was loaded, and is the child. */
 bool lk_forked_since_load(void);

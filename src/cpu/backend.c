@@ -1,26 +1,29 @@
 #include "cpu/backend.h"
 
-#include "cpu/features.h"
-
+#include <logitkit/cpu.h>
 #include <stdlib.h>
+
+/* All that each backend's LK_TARGET_BEGIN lets the compiler use. */
+#define NEEDS_SSE "pni", "ssse3", "sse4_1", "sse4_2", "popcnt"
+#define NEEDS_AVX2 NEEDS_SSE, "avx", "fma", "f16c", "avx2"
 
 static const struct {
     const char *name;
-    unsigned needs;
+    const char *needs[14]; /* up to a NULL */
 } backends[LK_BACKENDS] = {
-    [LK_SCALAR] = {"scalar", 0},
+    [LK_SCALAR] = {"scalar", {NULL}},
 #if defined(LK_BUILD_X86)
-    [LK_PORTABLE] = {"portable", LK_CPU_SSE42 | LK_CPU_POPCNT},
+    [LK_PORTABLE] = {"portable", {NEEDS_SSE}},
 #else
-    [LK_PORTABLE] = {"portable", 0},
+    [LK_PORTABLE] = {"portable", {NULL}},
 #endif
-    [LK_AVX2] = {"avx2", LK_NEEDS_AVX2},
+    [LK_AVX2] = {"avx2", {NEEDS_AVX2}},
 #if defined(LK_BUILD_SIMDE) /* emulated, for tests */
-    [LK_AVX512] = {"avx512", LK_NEEDS_AVX2},
+    [LK_AVX512] = {"avx512", {NEEDS_AVX2}},
 #else
-    [LK_AVX512] = {"avx512", LK_NEEDS_AVX512},
+    [LK_AVX512] = {"avx512", {NEEDS_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl"}},
 #endif
-    [LK_NEON] = {"neon", LK_CPU_NEON},
+    [LK_NEON] = {"neon", {NULL}},
 };
 
 static const lk_kernels *const tables[LK_BACKENDS] = LK_TABLES(kernels);
@@ -28,15 +31,18 @@ static const lk_kernels *const tables[LK_BACKENDS] = LK_TABLES(kernels);
 #define UNCHOSEN (-1)
 static lk_shared_int active = UNCHOSEN;
 
-static bool runs(int id, unsigned features)
+static bool runs(int id, bool (*has)(const char *feature))
 {
-    return tables[id] && (features & backends[id].needs) == backends[id].needs;
+    for (const char *const *need = backends[id].needs; *need; need++)
+        if (!has(*need))
+            return false;
+    return tables[id] != NULL;
 }
 
-lk_backend_id lk_best_backend(unsigned features)
+lk_backend_id lk_best_backend(bool (*has)(const char *feature))
 {
     int id = LK_BACKENDS - 1;
-    while (id > LK_SCALAR && !runs(id, features))
+    while (id > LK_SCALAR && !runs(id, has))
         id--;
     return (lk_backend_id)id;
 }
@@ -47,13 +53,13 @@ static lk_status find(const char *name, int *id)
     if (!name)
         return LK_ERR_ARGUMENT;
     if (strcmp(name, "auto") == 0) {
-        *id = (int)lk_best_backend(lk_cpu_features());
+        *id = (int)lk_best_backend(lk_cpu_has);
         return LK_OK;
     }
     for (int i = 0; i < LK_BACKENDS; i++) {
         if (strcmp(name, backends[i].name) != 0)
             continue;
-        if (!runs(i, lk_cpu_features()))
+        if (!runs(i, lk_cpu_has))
             return LK_ERR_UNSUPPORTED;
         *id = i;
         return LK_OK;
@@ -65,7 +71,7 @@ lk_backend_id lk_active_backend(void)
 {
     int id = lk_shared_get(&active);
     if (id == UNCHOSEN) {
-        int first = (int)lk_best_backend(lk_cpu_features());
+        int first = (int)lk_best_backend(lk_cpu_has);
         find(getenv("LOGITKIT_BACKEND"), &first);
         /* A selection that another thread has made meanwhile stands. */
         lk_shared_replace(&active, UNCHOSEN, first);
@@ -96,7 +102,7 @@ lk_status lk_backend_select(const char *name)
 const char *lk_backend_available(size_t index)
 {
     for (int id = 0; id < LK_BACKENDS; id++)
-        if (runs(id, lk_cpu_features()) && index-- == 0)
+        if (runs(id, lk_cpu_has) && index-- == 0)
             return backends[id].name;
     return NULL;
 }

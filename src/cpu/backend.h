@@ -17,22 +17,29 @@ typedef enum { LK_SCALAR, LK_PORTABLE, LK_AVX2, LK_AVX512, LK_NEON, LK_BACKENDS 
 #define LK_PORTABLE_TABLE(kind)
 #endif
 
-#if defined(LK_BUILD_X86)
-#define LK_NATIVE_TABLES(kind) [LK_AVX2] = &lk_avx2_##kind, [LK_AVX512] = &lk_avx512_##kind
-#elif defined(LK_BUILD_NEON)
-#define LK_NATIVE_TABLES(kind) [LK_NEON] = &lk_neon_##kind
+#if defined(LK_BUILD_AVX2)
+#define LK_AVX2_TABLE(kind) [LK_AVX2] = &lk_avx2_##kind,
 #else
-#define LK_NATIVE_TABLES(kind)
+#define LK_AVX2_TABLE(kind)
+#endif
+
+#if defined(LK_BUILD_AVX512)
+#define LK_BEST_TABLE(kind) [LK_AVX512] = &lk_avx512_##kind,
+#elif defined(LK_BUILD_NEON)
+#define LK_BEST_TABLE(kind) [LK_NEON] = &lk_neon_##kind,
+#else
+#define LK_BEST_TABLE(kind)
 #endif
 
 /* An array, by lk_backend_id, of this build's tables named lk_<backend>_<kind>. */
-#define LK_TABLES(kind)                                                                 \
-    {                                                                                   \
-        [LK_SCALAR] = &lk_scalar_##kind, LK_PORTABLE_TABLE(kind) LK_NATIVE_TABLES(kind) \
+#define LK_TABLES(kind)                                                 \
+    {                                                                   \
+        [LK_SCALAR] = &lk_scalar_##kind,                                \
+        LK_PORTABLE_TABLE(kind) LK_AVX2_TABLE(kind) LK_BEST_TABLE(kind) \
     }
 
-/* The best backend of this build for a CPU with these features. */
-lk_backend_id lk_best_backend(unsigned features);
+/* The best backend of this build for a CPU that `has` answers for, as lk_cpu_has does. */
+lk_backend_id lk_best_backend(bool (*has)(const char *feature));
 
 lk_backend_id lk_active_backend(void);
 const lk_kernels *lk_active_kernels(void);

@@ -1,39 +1,36 @@
-/* What the CPU and the operating system support. */
+/* What x86.c and arm.c each provide: a table of features, and the way to ask about them. */
 #ifndef LK_CPU_FEATURES_H
 #define LK_CPU_FEATURES_H
 
-#include <stdint.h>
+#include "base/compiler.h"
 
-enum {
-    LK_CPU_SSE42 = 1 << 0, /* with SSE3, SSSE3 and SSE4.1 */
-    LK_CPU_POPCNT = 1 << 1,
-    LK_CPU_AVX = 1 << 2,
-    LK_CPU_FMA = 1 << 3,
-    LK_CPU_F16C = 1 << 4,
-    LK_CPU_AVX2 = 1 << 5,
-    LK_CPU_AVX512F = 1 << 6,
-    LK_CPU_AVX512BW = 1 << 7,
-    LK_CPU_AVX512DQ = 1 << 8,
-    LK_CPU_AVX512VL = 1 << 9,
-    LK_CPU_NEON = 1 << 10,
+#include <logitkit/cpu.h>
 
-    /* All that each backend's LK_TARGET_BEGIN lets the compiler use. */
-    LK_NEEDS_AVX2 =
-        LK_CPU_SSE42 | LK_CPU_POPCNT | LK_CPU_AVX | LK_CPU_FMA | LK_CPU_F16C | LK_CPU_AVX2,
-    LK_NEEDS_AVX512 =
-        LK_NEEDS_AVX2 | LK_CPU_AVX512F | LK_CPU_AVX512BW | LK_CPU_AVX512DQ | LK_CPU_AVX512VL,
-};
+#define LK_MOST_FEATURES 64
 
-typedef struct {
-    uint32_t highest_leaf;
-    uint32_t leaf1_ecx;
-    uint32_t leaf7_ebx;
-    uint64_t (*read_xcr0)(void); /* a function, because XGETBV faults without OSXSAVE */
-} lk_cpuid;
+#if defined(LK_X86_64) || defined(LK_ARM64)
 
-/* Depends on nothing but its argument, so that tests can play any x86 CPU. */
-unsigned lk_x86_features(const lk_cpuid *cpuid);
+/* NULL past the table's end. */
+const char *lk_feature_name(size_t feature);
 
-unsigned lk_cpu_features(void);
+/* Whether both the CPU and the operating system support it. This changes nothing. */
+bool lk_feature_detect(size_t feature);
+
+/* Gets any permission that the process needs for a supported feature. False if it is refused. */
+bool lk_feature_enable(size_t feature);
+
+/* Fills in what it can of a zeroed struct. */
+void lk_identify_cpu(lk_cpu_info *info);
+
+#else /* no feature of another architecture is known */
+static inline const char *lk_feature_name(size_t feature)
+{
+    (void)feature;
+    return NULL;
+}
+#define lk_feature_detect(feature) false
+#define lk_feature_enable(feature) false
+#define lk_identify_cpu(info) (void)0
+#endif
 
 #endif

@@ -36,7 +36,7 @@ class Target:
         sysroot = CACHE / self.name
         path = sysroot / "constants.ini"
         constants = {**vars(self), "flags": list(self.flags), "sysroot": str(sysroot)}
-        del constants["libraries"]
+        constants["libraries"] = list(self.libraries)  # so that a new one gets unpacked
         text = "[constants]\n" + "".join(f"{key} = {it!r}\n" for key, it in constants.items())
         with shell.locked(sysroot):
             if not path.exists() or path.read_text() != text:
@@ -73,7 +73,8 @@ class Target:
                 shell.output(["dpkg-deb", "--extract", package, sysroot])
 
 
-ARM64 = Target("arm64", "aarch64", "aarch64-linux-gnu", libraries=("libcmocka", "libsleef"))
+_ARM64_LIBRARIES = ("libcmocka", "libsleef", "libcpu-features", "libcpuinfo")
+ARM64 = Target("arm64", "aarch64", "aarch64-linux-gnu", libraries=_ARM64_LIBRARIES)
 ARM32 = Target("armhf", "arm", "arm-linux-gnueabihf")
 # The first with float vectors, so that the portable backend runs in its generic form.
 S390X = Target("s390x", "s390x", "s390x-linux-gnu", endian="big", flags=("-march=z14",))

@@ -16,6 +16,7 @@ _OPAQUE = "lk_(sampler|workspace|beams|pool|head|head_query|group)"
 _IMPORTS = re.compile(
     r"Sleef_\w+|_GLOBAL_OFFSET_TABLE_|__(popcount\w+|aarch64_\w+|stack_chk_\w+|mem\w+_chk)"
     r"|__getauxval|mem(cpy|move|set|cmp)|strcmp|getenv|qsort|[cm]alloc|realloc|free|getauxval"
+    r"|strlen|strspn|prctl|syscall"  # cpu.h: the CPU's name, vector lengths, permission for AMX
     r"|(ceil|floor|fma|fmax|fmin|sqrt|fabs|l?l?rint|nearbyint|frexp|ldexp|copysign)f?"
 )
 _NEVER = {"abort", "exit", "_exit", "printf", "puts", "perror", "stdout", "stderr"}

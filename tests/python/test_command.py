@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,18 @@ def test_the_installed_program_reports_the_backends():
     program = Path(sys.executable).with_name("logitkit")
     info = strict_json(subprocess.check_output([program, "info", "--json"]))
     assert (info["backend"], tuple(info["backends"])) == (lk.backend(), lk.backends())
+
+
+def test_info_describes_the_cpu_as_linux_does(run):
+    info, shown = strict_json(run("info", "--json")), run("info")
+    assert info["logical_cpus"] == len(os.sched_getaffinity(0))
+    assert info["physical_cores"] == info["performance_cores"] + info["efficiency_cores"] > 0
+    assert {"sve_bits", "l2_bytes", "cpu_quota"} <= set(info)
+    assert all(word in shown.split() for word in (*lk.cpu_features(), "physical_cores"))
+    if info["machine"] == "x86_64":
+        linux = " ".join(Path("/proc/cpuinfo").read_text().split())
+        assert "{vendor} cpu family : {family} model : {model} ".format(**info) in linux
+        assert info["name"] in shown and "sve_bits" not in shown
 
 
 @pytest.mark.parametrize("command", ["sample", "explain", "compare"])

@@ -18,6 +18,7 @@ _NEEDS = {
     "avx2": ("avx", "fma", "f16c", "avx2"),
     "avx512": ("avx512f", "avx512bw", "avx512dq", "avx512vl"),
 }
+_DECIDING = {"neon"}.union(*_NEEDS.values())  # c/cpu/test_peers.py checks the other features
 BACKENDS = [name for name, needs in _NEEDS.items() if set(needs) <= _HAS] + ["neon"] * ARM64
 FEATURES = "neon" if ARM64 else " ".join(f for fs in _NEEDS.values() for f in fs if f in _HAS)
 
@@ -28,4 +29,5 @@ def check_choices(probe, backends=BACKENDS, features=FEATURES, env=None):
         setting = "-uLOGITKIT_BACKEND" if override is None else f"LOGITKIT_BACKEND={override}"
         chosen = override if override in backends else backends[-1]
         printed = shell.output(["env", setting, *probe], env=env).splitlines()
+        printed[-1] = " ".join(it for it in printed[-1].split() if it in _DECIDING)
         assert printed == [chosen, " ".join(backends), features], f"{setting}: {printed}"

@@ -1,6 +1,7 @@
 batch_programs = {'results': []}
 if host_machine.system() == 'linux'
   batch_programs += {'quota': [], 'threads': ['-Wl,--wrap=lk_sample,--wrap=lk_cpu_quota']}
+  batch_programs += {'topology': ['-Wl,--wrap=lk_cpu_quota']}
   if not meson.is_cross_build() # it starts itself again
     batch_programs += {'environment': []}
   endif

@@ -3,12 +3,13 @@
 #include "support/runner.h"
 
 #include <ftw.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#define NONE SIZE_MAX
+#define NONE INFINITY
 #define CGROUPS "proc/self/cgroup"
 #define MOUNTS "proc/self/mountinfo"
 
@@ -41,52 +42,53 @@ static int remove_entry(const char *path, const struct stat *info, int kind, str
 }
 
 /* Names and contents by turns, then NULL. */
-static size_t quota_with(const char *const *files)
+static double quota_with(const char *const *files)
 {
     char root[] = "cgroups-XXXXXX";
     assert_non_null(mkdtemp(root));
     for (; *files; files += 2)
         write_file(root, files[0], files[1]);
-    size_t quota = lk_cpu_quota(root);
+    double quota = lk_cpu_quota(root);
     assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
     return quota;
 }
 
+#define EXPECT_QUOTA(got, want) EXPECT_NEAR(got, want, 1e-9)
 #define QUOTA(...) quota_with((const char *const[]){__VA_ARGS__, NULL})
 
-static size_t v2_quota(const char *cpu_max)
+static double v2_quota(const char *cpu_max)
 {
     return QUOTA(CGROUPS, "0::/\n", MOUNTS, v2_mounts, "cg/cpu.max", cpu_max);
 }
 
-static size_t v1_quota(const char *cgroups, const char *quota)
+static double v1_quota(const char *cgroups, const char *quota)
 {
     return QUOTA(CGROUPS, cgroups, MOUNTS, v1_mounts, "cg/cpu/cpu.cfs_quota_us", quota,
                  "cg/cpu/cpu.cfs_period_us", "50000\n", "cg/cpuset/cpu.cfs_quota_us", "1\n",
                  "cg/cpuset/cpu.cfs_period_us", "1\n");
 }
 
-TEST(a_quota_is_rounded_down_to_at_least_one_cpu)
+TEST(a_quota_is_its_share_of_the_period)
 {
-    assert_int_equal(v2_quota("400000 100000\n"), 4);
-    assert_int_equal(v2_quota("399999 100000\n"), 3);
-    assert_int_equal(v2_quota("5000 100000\n"), 1);
-    assert_int_equal(v2_quota("max 100000\n"), NONE);
+    EXPECT_QUOTA(v2_quota("400000 100000\n"), 4);
+    EXPECT_QUOTA(v2_quota("399999 100000\n"), 3.99999);
+    EXPECT_QUOTA(v2_quota("5000 100000\n"), 0.05);
+    EXPECT_QUOTA(v2_quota("max 100000\n"), NONE);
 }
 
 TEST(version_1_is_read_from_the_cpu_controller)
 {
     const char *cgroups = "5:cpuset:/docker/a\n4:cpuacct,cpu:/docker/a\n0::/\n";
-    assert_int_equal(v1_quota(cgroups, "150000\n"), 3);
-    assert_int_equal(v1_quota(cgroups, "-1\n"), NONE);
-    assert_int_equal(v1_quota("5:cpuset:/docker/a\n4:cpuacct:/docker/a\n", "150000\n"), NONE);
+    EXPECT_QUOTA(v1_quota(cgroups, "150000\n"), 3);
+    EXPECT_QUOTA(v1_quota(cgroups, "-1\n"), NONE);
+    EXPECT_QUOTA(v1_quota("5:cpuset:/docker/a\n4:cpuacct:/docker/a\n", "150000\n"), NONE);
 }
 
 TEST(a_mount_counts_only_for_the_cgroups_in_it)
 {
-    assert_int_equal(v1_quota("4:cpu:/docker/a/job\n", "150000\n"), 3);
-    assert_int_equal(v1_quota("4:cpu:/docker/ab\n", "150000\n"), NONE);
-    assert_int_equal(v1_quota("4:cpu:/\n", "150000\n"), NONE);
+    EXPECT_QUOTA(v1_quota("4:cpu:/docker/a/job\n", "150000\n"), 3);
+    EXPECT_QUOTA(v1_quota("4:cpu:/docker/ab\n", "150000\n"), NONE);
+    EXPECT_QUOTA(v1_quota("4:cpu:/\n", "150000\n"), NONE);
 }
 
 static size_t nested_quota(const char *pod, const char *container)
@@ -104,10 +106,10 @@ TEST(the_tightest_ancestor_decides)
 
 TEST(escapes_in_mountinfo_are_decoded)
 {
-    assert_int_equal(QUOTA(CGROUPS, "0::/a\\x2db\n", MOUNTS,
-                           "30 22 0:26 /a\\134x2db /c\\040g rw - cgroup2 none rw\n", "c g/cpu.max",
-                           "7 1\n"),
-                     7);
+    EXPECT_QUOTA(QUOTA(CGROUPS, "0::/a\\x2db\n", MOUNTS,
+                       "30 22 0:26 /a\\134x2db /c\\040g rw - cgroup2 none rw\n", "c g/cpu.max",
+                       "7 1\n"),
+                 7);
 }
 
 TEST(missing_or_malformed_files_are_no_quota)
@@ -116,23 +118,22 @@ TEST(missing_or_malformed_files_are_no_quota)
         "",     "\n", ":", " - ", "a b - cgroup2", "100000 0", "9\n", "a b c / /cg\\ - cgroup",
         "-5 -5"};
     for (size_t i = 0; i < COUNT(junk); i++) {
-        assert_int_equal(v2_quota(junk[i]), NONE);
-        assert_int_equal(QUOTA(CGROUPS, junk[i], MOUNTS, v2_mounts, "cg/cpu.max", "1 1"), NONE);
-        assert_int_equal(QUOTA(CGROUPS, "0::/\n1:cpu:/\n", MOUNTS, junk[i], "cg/cpu.max", "1 1"),
-                         NONE);
+        EXPECT_QUOTA(v2_quota(junk[i]), NONE);
+        EXPECT_QUOTA(QUOTA(CGROUPS, junk[i], MOUNTS, v2_mounts, "cg/cpu.max", "1 1"), NONE);
+        EXPECT_QUOTA(QUOTA(CGROUPS, "0::/\n1:cpu:/\n", MOUNTS, junk[i], "cg/cpu.max", "1 1"), NONE);
     }
-    assert_int_equal(QUOTA(MOUNTS, v2_mounts), NONE);
-    assert_int_equal(QUOTA(CGROUPS, "0::/\n"), NONE);
+    EXPECT_QUOTA(QUOTA(MOUNTS, v2_mounts), NONE);
+    EXPECT_QUOTA(QUOTA(CGROUPS, "0::/\n"), NONE);
 
     char too_long[6000] = "0::/";
     memset(too_long + 4, 'a', sizeof too_long - 5);
-    assert_int_equal(QUOTA(CGROUPS, too_long, MOUNTS, v2_mounts), NONE);
+    EXPECT_QUOTA(QUOTA(CGROUPS, too_long, MOUNTS, v2_mounts), NONE);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_quota_is_rounded_down_to_at_least_one_cpu),
+        cmocka_unit_test(a_quota_is_its_share_of_the_period),
         cmocka_unit_test(version_1_is_read_from_the_cpu_controller),
         cmocka_unit_test(a_mount_counts_only_for_the_cgroups_in_it),
         cmocka_unit_test(the_tightest_ancestor_decides),

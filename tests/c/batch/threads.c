@@ -2,6 +2,7 @@
 #include "batch/system.h"
 #include "c/batch/fixture.h"
 
+#include <math.h>
 #include <omp.h>
 #include <pthread.h>
 #include <sched.h>
@@ -203,9 +204,9 @@ static size_t default_threads_on(const char *machine)
     return threads;
 }
 
-static size_t mock_quota = SIZE_MAX;
+static double mock_quota = INFINITY;
 
-size_t __wrap_lk_cpu_quota(const char *root)
+double __wrap_lk_cpu_quota(const char *root)
 {
     assert_string_equal(root, "");
     return mock_quota;
@@ -219,10 +220,13 @@ TEST(the_default_is_the_usable_physical_cores_within_the_quota)
     assert_int_equal(default_threads_on("core:512 pu:1"), cpus);
     assert_int_equal(default_threads_on("core:1 pu:512"), 1);
 
-    mock_quota = cpus - 1;
+    mock_quota = (double)cpus - 0.01;
     size_t within_quota = default_threads_on("core:512 pu:1");
-    mock_quota = SIZE_MAX;
+    mock_quota = 0.05;
+    size_t within_a_sliver = default_threads_on("core:512 pu:1");
+    mock_quota = INFINITY;
     assert_int_equal(within_quota, cpus - 1);
+    assert_int_equal(within_a_sliver, 1);
 
     /* A team inherits its caller's affinity, unless OpenMP binds it to places. */
     cpu_set_t before = affinity();
