@@ -18,11 +18,18 @@ if host_machine.cpu_family() == 's390x'
   add_project_arguments(cc.get_supported_arguments('-fexcess-precision=fast'), language: 'c')
 endif
 
+whole = get_option('parts') == ['all']
+foreach name : ['tests', 'bench', 'examples', 'python']
+  assert(whole or not get_option(name), '-D' + name + '=true needs -Dparts=all')
+endforeach
+assert(whole or get_option('llama') == '', '-Dllama needs -Dparts=all')
+
 subdir('src')
 
+batch = get_option('batch').require(whole, error_message: 'it needs -Dparts=all')
 batch_needs = [
-  dependency('openmp', required: get_option('batch')),
-  dependency('hwloc', version: '>=2.5', required: get_option('batch')),
+  dependency('openmp', required: batch),
+  dependency('hwloc', version: '>=2.5', required: batch),
   dependency('threads'),
 ]
 with_batch = batch_needs[0].found() and batch_needs[1].found()
@@ -37,7 +44,7 @@ install_subdir(
   exclude_files: with_batch ? [] : ['batch.h'],
 )
 
-has_plugin = host_machine.system() == 'linux' and cc.sizeof('void *') == 8
+has_plugin = whole and host_machine.system() == 'linux' and cc.sizeof('void *') == 8
 if has_plugin and not meson.is_subproject() and (get_option('python') or not meson.is_cross_build())
   subdir('integrations/llama.cpp/plugin')
 endif

@@ -21,6 +21,35 @@ endif
 # CMake and the single file read this list too. No file needs a flag: a backend names its own
 # instruction sets, and is empty on another architecture.
 sources = import('fs').read('sources.txt').split()
+
+if not whole
+  known = []
+  optional = []
+  wanted = []
+  foreach line : import('fs').read('parts.txt').strip().split('\n')
+    if line.startswith('#')
+      continue
+    endif
+    known += line.split()[0]
+    foreach pattern : line.split()
+      foreach source : pattern.contains('/') ? sources : []
+        optional += source.contains(pattern) ? source : []
+        wanted += source.contains(pattern) and known[-1] in get_option('parts') ? source : []
+      endforeach
+    endforeach
+  endforeach
+
+  library_args += '-DLK_MINIMAL'
+  foreach name : get_option('parts')
+    assert(name in known, 'there is no part "' + name + '"; choose from ' + ', '.join(known))
+    library_args += '-DLK_WITH_' + name.to_upper()
+  endforeach
+  every_source = sources
+  sources = []
+  foreach source : every_source
+    sources += source in wanted or source not in optional ? source : []
+  endforeach
+endif
 parts = {'core': [sources, float_args]}
 
 if get_option('simde')

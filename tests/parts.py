@@ -91,6 +91,14 @@ TEST = {
         "builds/test_vendored.py",
         *_ENGINES,
     ),
+    "parts": _part(
+        "Smaller builds, which leave out parts and backends.", "builds/test_parts.py", *_ENGINES
+    ),
+    "languages": _part(
+        "The examples in C++, Rust and JavaScript.",
+        "builds/test_languages.py",
+        *("g++", "bindgen", "rustc", *_WASM),
+    ),
     "package": _part(
         "A release's tarball: built, installed, moved and linked.",
         "builds/test_package.py",
@@ -107,9 +115,9 @@ TEST = {
     "wasm": _part("The digests and the kernels in WebAssembly.", "builds/test_wasm.py", *_WASM),
     "races": _part("Threads under ThreadSanitizer.", "c/test_races.py", *sanitized.PACKAGES),
     "dispatch": _part(
-        "The choice of backend, on this CPU and on QEMU's older ones.",
-        "c/cpu/test_dispatch.py",
-        "qemu-user",
+        "CPU detection and the choice of backend, on this CPU and on QEMU's.",
+        "c/cpu/test_dispatch.py c/cpu/test_peers.py",
+        *("qemu-user", "libcpu-features-dev", "libcpuinfo-dev", *_ARM64),
     ),
     "subproject": _part(
         "The library as a meson subproject.", "builds/test_subproject.py", *_ENGINES
@@ -215,6 +223,7 @@ _LONGER = {
     name: TEST[name].runs[0].paths
     for name in ("sanitizers", "neon", "native", "avx512", "single-file", "tidy", "valgrind")
 }
+_LONGER["parts"] = TEST["parts"].runs[0].paths
 _LONGER["clang"] = (
     "builds/test_package.py::test_no_route_needs_telling_that_archives_are_all_there_is"
     " builds/test_subproject.py::test_from_a_git_url_and_then_from_a_folder[clang]"

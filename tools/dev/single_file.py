@@ -21,6 +21,16 @@ _MACRO = re.compile(r"^#define (\w+)", re.MULTILINE)
 _LINKED = re.compile(
     r"^(?!static|SPECIALIZED|typedef|extern)\w[\w *]*[ *\n](lk_\w+)(?:\(|\[| =)", re.MULTILINE
 )
+_COMPACT = """
+#if defined(LK_COMPACT)
+#pragma GCC push_options
+#pragma GCC optimize("Os", "fp-contract=off")
+#endif
+{}
+#if defined(LK_COMPACT)
+#pragma GCC pop_options
+#endif
+"""
 
 
 def main(argv: list[str]) -> int:
@@ -44,7 +54,10 @@ def write(folder: Path) -> None:
     # This order lets compiler.h speak before the C library's first header.
     shared = _joined([_SRC / "base" / "compiler.h"], seen) + '#include "logitkit.h"\n'
     shared += _joined(headers, seen)
-    code = "".join(_units(sources, shared, seen))
+    code = ""
+    for is_vector, units in itertools.groupby(_units(sources, shared, seen), lambda it: it[0]):
+        text = "".join(text for _, text in units)
+        code += text if is_vector else _COMPACT.format(text)
     internal = set(_LINKED.findall(code)) - exported
     code = _LINKED.sub(lambda found: "LK_INTERNAL " * (found[1] in internal) + found[0], code)
 
@@ -77,6 +90,19 @@ def _shared_headers(file: Path) -> Iterator[Path]:
         yield from _shared_headers(header) if _is_vector_code(header) else [header]
 
 
+def _if_wanted(source: Path, text: str) -> str:
+    """A source's text, under the condition on which src/parts.txt has it built."""
+    path = source.relative_to(_SRC).as_posix()
+    lines = re.findall(r"(?m)^(\w+) (.*)", (_SRC / "parts.txt").read_text("utf-8"))
+    macros = [
+        f"LK_WITH_{part.upper()}"
+        for part, patterns in lines
+        if any(pattern in path for pattern in patterns.split())
+    ]
+    wanted = " || ".join(f"(defined({it}) ? {it} : LK_UNNAMED_PARTS)" for it in macros)
+    return f"#if {wanted}{text}#endif\n" if macros else text
+
+
 def _joined(files: list[Path], seen: set[Path]) -> str:
     """The text of the files and of what they include, without guards, unless it has been seen."""
 
@@ -93,27 +119,31 @@ def _joined(files: list[Path], seen: set[Path]) -> str:
     return re.sub(r"\n{3,}", "\n\n", "".join(map(text_of, files)))
 
 
-def _units(sources: list[Path], shared: str, seen: set[Path]) -> Iterator[str]:
-    """Each backend, and each other file, as text that can follow the ones before it."""
+def _units(sources: list[Path], shared: str, seen: set[Path]) -> Iterator[tuple[bool, str]]:
+    """Each backend (True), and each other file, as text that can follow the ones before it."""
 
     def unit_of(file: Path) -> str:
         return file.parent.name + ("" if _is_vector_code(file) else f"_{file.stem}")
 
-    def place_of(file: Path) -> tuple[bool, bool]:
-        """The system's headers come last, so that their macros reach no other code."""
-        return file.stem in ("posix", "windows"), _is_vector_code(file)
+    def place_of(file: Path) -> tuple[bool, bool, str, bool]:
+        """The system's headers come last, so that their macros reach no other code. A backend's
+        headers come with its kernels.c, which no smaller build leaves out."""
+        asks_system = file.stem in ("posix", "windows", "x86", "arm")
+        return asks_system, _is_vector_code(file), unit_of(file), file.stem != "kernels"
 
     taken = _declared(shared) | set(_MACRO.findall(shared))
     # These macros name a backend's functions, so they must be spelt out before the renaming.
     tables = re.findall(r"(?m)^#define (LK_\w+_TABLE) ((?:.*\\\n)*.*)", shared)
     for unit, files in itertools.groupby(sorted(sources, key=place_of), unit_of):
-        text = _joined(list(files), set(seen))
+        included = set(seen)
+        text = "".join(_if_wanted(file, _joined([file], included)) for file in files)
         for name, table in tables:
             text = text.replace(name, re.sub(r" *\\\n", "\n", table))
         names = _declared(text)
         text = _renamed(text, taken & (names | set(_MACRO.findall(text))), unit)
         taken |= names
-        yield text + "".join(f"#undef {name}\n" for name in sorted(set(_MACRO.findall(text))))
+        text += "".join(f"#undef {name}\n" for name in sorted(set(_MACRO.findall(text))))
+        yield (_SRC / unit).is_dir(), text
 
 
 def _declared(text: str) -> set[str]:
