@@ -26,8 +26,8 @@ const char *lk_status_string(lk_status status)
         [LK_ERR_VERSION] = "the bytes were saved by a later version of logitkit",
         [LK_ERR_TRUNCATED] = "the saved bytes are truncated",
         [LK_ERR_DAMAGED] = "the bytes are damaged",
-        [LK_ERR_MISMATCH] = "the saved bytes belong to other weights or another bias, or to "
-                            "another kind of sampler",
+        [LK_ERR_MISMATCH] = ("the saved bytes belong to other weights or another bias, or to "
+                             "another kind of sampler"),
         [LK_ERR_DISAGREE] =
             "the ranks differ in their samplers or arguments, or their slices do not make one row",
         [LK_ERR_FILE] = "a file cannot be read or written",
