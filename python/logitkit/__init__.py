@@ -31,7 +31,8 @@ from ._config.requests import settings_from_request
 from ._sampling.beams import BeamSearch, Continuation, Hypothesis, beam_step
 from ._sampling.contrast import DolaResult, contrast, contrast_logits, dola, guidance
 from ._sampling.diversity import Diversity, contrastive_search, mmr
-from ._sampling.head import Head, HeadRow
+from ._sampling.head import Head
+from ._sampling.head_rows import HeadRow
 from ._sampling.kernels import (
     apply_bitmask,
     argmax,

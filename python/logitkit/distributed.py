@@ -1,9 +1,9 @@
-"""Sampling from a row that is split over the ranks of `torch.distributed`.
+"""Sampling from logits that tensor parallelism has split over the ranks of `torch.distributed`.
 
     from logitkit import distributed
     token = distributed.sample(sampler, my_logits, my_first_id, accept=True)
 
-Every rank makes the call, and gets the token that `Sampler.sample` would give on the whole row.
+Every rank makes the call, and gets the token that `Sampler.sample` would give on all the logits.
 """
 
 import threading
@@ -12,17 +12,17 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from logitkit._core import ffi, lib
-
-from ._binding.arrays import UINT32, Array, bitmask_words, from_buffer, read_row
-from ._binding.callbacks import define
-from ._binding.errors import ArgumentError, check, failure, raised, whole
+from ._binding import c, callbacks, require
+from ._binding.arrays import Array
+from ._binding.c import ffi, lib
+from ._binding.errors import ArgumentError, failure, from_callbacks
+from ._binding.rows import c_array, masked, read_row
 from ._binding.threads import this_thread
-from ._sampling.sampler import HISTORY_FULL, Sampler, samplers_in, using
+from ._sampling.sampler import Sampler, require_samplers, run_steps
+from ._sampling.state import HISTORY_FULL
 
 __all__ = ["sample"]
 
-_SIZE = ffi.sizeof("lk_shards")
 _REFUSED = f"another rank was given a bad argument, or its history is full: {HISTORY_FULL}"
 
 
@@ -30,31 +30,25 @@ class _Link:
     """An lk_group. It serves any process group of its size, one call at a time."""
 
     def __init__(self, rank: int, ranks: int) -> None:
-        self.ranks = ranks
         self.group: Any = None
-        self.called = False
-        self._handle = ffi.new_handle(self)
-        made = ffi.new("lk_group **")
-        status = lib.lk_group_create(rank, ranks, lib.on_all_gather, self._handle, made)
-        check(status, f"a group has at most {lib.LK_MAX_RANKS} ranks, not {ranks}")
-        self._c = ffi.gc(made[0], lib.lk_group_destroy)
+        self.has_exchanged = False
+        self._ranks, self._context = ranks, callbacks.context(self._all_gather)
+        limit = f"a group has at most {lib.LK_MAX_RANKS} ranks, not {ranks}"
+        inputs = rank, ranks, lib.on_all_gather, self._context
+        self._c = ffi.gc(
+            c.result(lib.lk_group_create, *inputs, invalid=limit), lib.lk_group_destroy
+        )
 
-    def call(self, shards: Any) -> int:
-        self.called = True
+    def exchange(self, shards: Any) -> int:
+        self.has_exchanged = True
         return int(lib.lk_sample_shards(self._c, shards))
 
-
-def _all_gather(context: Any, mine: Any, everybody: Any, size: int) -> bool:
-    link: _Link = ffi.from_handle(context)
-    # These are copies, as the transport may still use them after it has timed out.
-    sent = torch.frombuffer(bytearray(ffi.buffer(mine, size)), dtype=torch.uint8)
-    received = sent.new_empty((link.ranks, size))
-    dist.all_gather(list(received), sent, group=link.group)
-    ffi.memmove(everybody, received.numpy(), link.ranks * size)
-    return True
-
-
-define("on_all_gather", _all_gather, failed=False)
+    def _all_gather(self, mine: Any, everybody: Any, size: int) -> None:
+        # These are copies, as the transport may still use them after it has timed out.
+        sent = torch.from_numpy(c.copied(mine, size, "uint8"))
+        received = sent.new_empty((self._ranks, size))
+        dist.all_gather(list(received), sent, group=self.group)
+        ffi.memmove(everybody, received.numpy(), self._ranks * size)
 
 
 class _Links(threading.local):
@@ -65,11 +59,10 @@ class _Links(threading.local):
         rank, ranks = dist.get_rank(group), dist.get_world_size(group)
         if rank < 0:
             raise ArgumentError("this process is not in the group")
-        key = this_thread.depth, rank, ranks
-        if key not in self.known:
+        if (key := (this_thread.depth, rank, ranks)) not in self.known:
             self.known[key] = _Link(rank, ranks)
         link = self.known[key]
-        link.group, link.called = group, False
+        link.group, link.has_exchanged = group, False
         return link
 
 
@@ -85,43 +78,36 @@ def sample(
     *,
     bitmask: Array | None = None,
 ) -> int:
-    """Draws a token from this rank's slice of the row, whose first id is `start`, and the others'.
+    """Draws a token from all ranks' slices of the logits. This rank's starts at the id `start`.
 
     The slices follow each other in rank order; they may be uneven, empty, or padded past the
     vocabulary. All ranks need equal samplers, so give them a `seed`, and the same `bitmask`, which
-    is the whole row's. `group` must carry CPU tensors, as gloo does.
+    is for the whole vocabulary. `group` must carry CPU tensors, as gloo does.
 
     A fault on one rank raises an exception on all, and changes no sampler. If the transport
     itself fails, its exception is raised.
     """
-    link, waiting = _links.to(group), len(raised.errors)
+    link, waiting = _links.to(group), len(from_callbacks.errors)
     try:
-        return _draw(link, samplers_in([sampler])[0], logits, start, accept, bitmask)
+        samplers = require_samplers([sampler])
+        rows = [masked(read_row(logits), bitmask, sampler.vocab, sampler.vocab)]
+        shards = c.struct(
+            "lk_shards",
+            rows=1,
+            samplers=ffi.new("lk_sampler *[]", [sampler._c]),
+            slices=c_array(rows),
+            start=require.integer("start", start),
+            accept=bool(accept),
+            tokens=ffi.new("int32_t *"),
+            statuses=ffi.new("lk_status *"),
+        )
+        if status := run_steps(samplers, rows, lambda: link.exchange(shards)) or shards.statuses[0]:
+            raise failure(status, _REFUSED)
+        return int(shards.tokens[0])
     except Exception:
-        if not link.called:  # the others are waiting for this rank
-            link.call(ffi.NULL)
+        if not link.has_exchanged:  # the others are waiting for this rank
+            link.exchange(ffi.NULL)
         raise
     finally:
         link.group = None
-        del raised.errors[waiting:]  # a stage's, where another rank's fault came first
-
-
-def _draw(link: _Link, sampler: Sampler, logits: Any, start: int, accept: bool, mask: Any) -> int:
-    row = read_row(logits)
-    if mask is not None:
-        words = bitmask_words(mask, sampler.vocab, sampler.vocab)
-        row[0] += (from_buffer(UINT32, words), len(words))
-    token, of_row = ffi.new("int32_t *"), ffi.new("lk_status *")
-    fields = {
-        "size": _SIZE,
-        "rows": 1,
-        "samplers": ffi.new("lk_sampler *[]", [sampler._c]),
-        "slices": ffi.new("lk_row[]", row),
-        "start": whole("start", start),
-        "accept": bool(accept),
-        "tokens": token,
-        "statuses": of_row,
-    }
-    if status := using([sampler], link.call, ffi.new("lk_shards *", fields)) or of_row[0]:
-        raise failure(status, _REFUSED)
-    return int(token[0])
+        del from_callbacks.errors[waiting:]  # a stage's, where another rank's fault came first

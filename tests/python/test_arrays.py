@@ -3,14 +3,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from reference import A, noise
+from reference import A, noise, unaligned
 
 import logitkit as lk
-
-
-def unaligned(values):
-    return np.frombuffer(b"\0" + values.tobytes(), np.float32, offset=1)
-
 
 FORMS = {
     "list": A.tolist(),

@@ -1,53 +1,33 @@
-import contextlib
+"""A Head gives the tokens of the full LM head."""
+
 import gc
 import os
 import pickle
-import resource
 import signal
-import subprocess
-import sys
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
-from reference import close, noise
+from reference import close
+from small_model import (
+    BIAS,
+    CHAT,
+    SAMPLES,
+    UNSEEN,
+    WEIGHTS,
+    D,
+    V,
+    assert_same_tokens,
+)
 
 import logitkit as lk
 
 pytestmark = pytest.mark.filterwarnings("ignore:these weights are not rows")
 
-V, D = 6001, 75
-CHAT = {"preset": "llama.cpp", "top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8}
-
-# As in a real model, a few directions hold most of a state.
-WEIGHTS, BIAS = noise(V, D) / 8, noise(V, seed=1) / 4
-STATES = noise(340, D, seed=2) * np.where(np.arange(D) < 8, 1, 0.1).astype(np.float32)
-SAMPLES, UNSEEN = STATES[:300], STATES[300:]
-
 
 @pytest.fixture(scope="module")
 def head():
     return lk.Head(WEIGHTS, SAMPLES, BIAS)
-
-
-def outcome(call, *arguments):
-    try:
-        return call(*arguments)
-    except (lk.NanError, lk.EmptyError) as error:
-        return type(error)
-
-
-def assert_same_tokens(head, states, bitmask=None, **settings):
-    ours = lk.Sampler(head.vocab, seed=1, **(settings or CHAT))
-    dense = ours.copy()
-    for hidden in states:
-        token = outcome(ours.sample, head.row(hidden), bitmask)
-        assert token == outcome(dense.sample, head.logits(hidden), bitmask)
-        if isinstance(token, int):
-            ours.accept(token)
-            dense.accept(token)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64])
@@ -278,7 +258,7 @@ def test_rows_that_were_never_used_give_their_queries_back():
     head = lk.Head(WEIGHTS, SAMPLES)
     for _ in range(3):
         lk.Sampler(V, **CHAT).sample(head.rows(UNSEEN[:5])[0])
-        assert len(head._idle) == 5
+        assert len(head._index.idle_queries) == 5
 
 
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray])
@@ -311,216 +291,3 @@ def test_a_function_after_the_product(layout, after, function):
 def test_a_bad_function_after_the_product_is_named(after, error):
     with pytest.raises(error, match=next(iter(after))):
         lk.Head(WEIGHTS[:70], None, **after)
-
-
-# ---- Weights in place
-
-
-def unaligned(weights):
-    moved = np.zeros(weights.nbytes + 1, np.uint8)[1:].view(weights.dtype).reshape(weights.shape)
-    moved[:] = weights
-    return moved
-
-
-LAYOUTS = {
-    "plain": np.copy,
-    "unaligned": unaligned,
-    "unaligned f16": lambda w: unaligned(w.astype(np.float16)),
-    "float64": lambda w: w.astype(np.float64),
-    "transposed": np.asfortranarray,
-    "transposed f16": lambda w: np.asfortranarray(w, np.float16),
-    "strided": lambda w: np.repeat(w, 2, axis=1)[:, ::2],
-    "reversed": lambda w: w[::-1].copy()[::-1],
-    "byte-swapped": lambda w: w.astype(w.dtype.newbyteorder()),
-}
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_weights_are_never_copied_and_a_write_is_refused_or_soon_found(layout):
-    weights = LAYOUTS[layout](WEIGHTS)
-    earlier_view, sampler = weights[:], lk.Sampler(V, temperature=0)
-    tracemalloc.start()
-    head = lk.Head(weights, SAMPLES)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < WEIGHTS.nbytes / 4
-    close(head.logits(UNSEEN[0]), weights.astype(np.float64) @ UNSEEN[0])
-    assert_same_tokens(head, UNSEEN)
-
-    with pytest.raises(ValueError, match="read-only"):
-        weights[7] = 0
-    token = head.logits(UNSEEN[0]).argmin()
-    earlier_view[token] = 5 * UNSEEN[0]
-    assert head.logits(UNSEEN[0]).argmax() == token
-    with pytest.raises(lk.Error, match="weights have changed"):
-        for _ in range(V // 16 + 2):
-            sampler.sample(head.row(UNSEEN[0]))
-    earlier_view[token] = WEIGHTS[token]
-    assert_same_tokens(head, UNSEEN[:3])
-
-
-@pytest.mark.parametrize("layout", ["plain", "float64", "transposed"])
-@pytest.mark.filterwarnings("ignore:these weights")
-def test_a_changed_row_is_found_though_no_step_scores_it(layout):
-    weights = LAYOUTS[layout](WEIGHTS)
-    earlier_view, sampler = weights[:], lk.Sampler(V, temperature=0)
-    head = lk.Head(weights, SAMPLES)
-    sampler.sample(head.row(UNSEEN[0]))
-    earlier_view[head.logits(UNSEEN[0]).argmin(), 0] += 1e-3
-    with pytest.raises(lk.Error, match="weights have changed"):
-        for _ in range(2048 + 1):
-            sampler.sample(head.row(UNSEEN[0]))
-
-
-def test_a_slow_layout_gets_a_warning_and_integers_an_error():
-    with pytest.warns(UserWarning, match="ascontiguousarray"):
-        lk.Head(np.asfortranarray(WEIGHTS[:70]), None)
-    with pytest.raises(TypeError, match="array of floats"):
-        lk.Head(np.ones((70, D), np.int8), None)
-
-
-def test_weights_are_writable_again_once_their_last_head_is_gone():
-    flat = WEIGHTS[:100].flatten()
-    whole, part = flat.reshape(100, D), flat.reshape(100, D)[:70]
-    heads = [lk.Head(part, None)]
-    assert (flat.flags.writeable, part.flags.writeable) == (True, False)
-    heads += [lk.Head(whole, None), lk.Head(whole, None)]
-    del heads[:2]
-    assert not flat.flags.writeable and not whole.flags.writeable
-    heads.clear()
-    assert flat.flags.writeable and whole.flags.writeable and part.flags.writeable
-    whole.flags.writeable = False
-    lk.Head(whole, None)
-    assert flat.flags.writeable and not whole.flags.writeable
-
-
-# ---- The cache
-
-
-def decode(tokens, position):
-    states = STATES[(tokens + position) % len(STATES)]
-    return states, states @ WEIGHTS.T
-
-
-def test_an_index_is_built_once_in_the_users_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "José"))
-    with pytest.raises(FileNotFoundError):
-        lk.Head.open_or_build(WEIGHTS, None)
-    assert lk.Head.open_or_build(WEIGHTS, decode, folder="").built and not [*tmp_path.iterdir()]
-    assert lk.Head.open_or_build(WEIGHTS, decode).built
-    head = lk.Head.open_or_build(WEIGHTS, None, soft_cap=3)
-    assert not head.built
-    assert_same_tokens(head, UNSEEN)
-    (index,) = (tmp_path / "José/logitkit").iterdir()
-    index.write_bytes(flipped(index.read_bytes(), 999))
-    assert lk.Head.open_or_build(WEIGHTS, decode, folder=index.parent).built
-    assert lk.Head.load(index, WEIGHTS).nbytes == head.nbytes
-
-
-def test_what_goes_wrong_in_decode_is_raised(tmp_path):
-    with pytest.raises(ZeroDivisionError):
-        lk.Head.open_or_build(WEIGHTS, lambda *_: 1 / 0, folder=tmp_path)
-    with pytest.raises(lk.ArgumentError, match=r"logits must have the shape \(2, 6001\)"):
-        lk.Head.open_or_build(WEIGHTS, lambda *_: (STATES[:2],) * 2, folder=tmp_path, batch=2)
-
-
-# ---- Files
-
-
-@pytest.fixture
-def saved(head, tmp_path):
-    head.save(tmp_path / "index")
-    return tmp_path / "index"
-
-
-def test_a_loaded_head_is_the_saved_one_in_place(head, saved):
-    loaded = lk.Head.load(str(saved), WEIGHTS, BIAS)
-    assert (repr(loaded), saved.stat().st_size) == (repr(head), head.nbytes)
-    assert str(saved) in Path("/proc/self/maps").read_text()
-    assert_same_tokens(loaded, UNSEEN)
-
-
-def flipped(data, at):
-    return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
-
-
-@pytest.mark.parametrize(
-    ("spoil", "words"),
-    [
-        (lambda data: b"", "truncated|format"),
-        (lambda data: data[:20], "truncated"),
-        (lambda data: data[:-1], "truncated"),
-        (lambda data: data + b"\n", "damaged"),
-        (lambda data: flipped(data, len(data) // 2), "damaged"),
-        (lambda data: WEIGHTS.tobytes(), "format"),
-    ],
-)
-def test_a_spoilt_file_names_the_cause(saved, spoil, words):
-    saved.write_bytes(spoil(saved.read_bytes()))
-    with pytest.raises(lk.ArgumentError, match=f"cannot load '.*index': .*({words})"):
-        lk.Head.load(saved, WEIGHTS, BIAS)
-
-
-def test_another_file_or_other_weights_name_the_cause(saved):
-    changed = WEIGHTS.copy()
-    changed[4000, 70] += 0.01
-    for others in ((changed, BIAS), (WEIGHTS, None), (WEIGHTS[1:], BIAS[1:])):
-        with pytest.raises(lk.ArgumentError, match="other weights or another bias"):
-            lk.Head.load(saved, *others)
-    with pytest.raises(FileNotFoundError, match="missing"):
-        lk.Head.load(saved.with_name("missing"), WEIGHTS)
-    with pytest.raises(lk.ArgumentError, match="not a regular file"):
-        lk.Head.load(saved.parent, WEIGHTS)
-
-
-def test_saving_over_a_loaded_file_harms_nobody(saved):
-    loaded, link = lk.Head.load(saved, WEIGHTS, BIAS), saved.with_name("link")
-    saved.chmod(0o640)
-    link.symlink_to(saved)
-    loaded.save(saved)
-    lk.Head(WEIGHTS[:10], None).save(link)
-    assert_same_tokens(loaded, UNSEEN)
-    assert lk.Head.load(saved, WEIGHTS[:10]).vocab == 10
-    assert saved.stat().st_mode & 0o777 == 0o640
-
-
-def test_a_loaded_file_that_is_cut_is_an_error_and_no_crash(saved):
-    row = lk.Head.load(saved, WEIGHTS, BIAS).row(UNSEEN[0])
-    saved.write_bytes(b"")
-    with pytest.raises(lk.Error, match="load it again"):
-        lk.Sampler(V, **CHAT).sample(row)
-
-
-@contextlib.contextmanager
-def files_limited_to(size):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-
-
-def test_a_save_that_fails_leaves_the_old_file_and_no_other(head, saved):
-    saved.write_bytes(b"old")
-    with pytest.raises(OSError, match=r"too large: '.*index'"), files_limited_to(1000):
-        head.save(saved)
-    with pytest.raises(FileNotFoundError, match="missing/index"):
-        head.save(saved.parent / "missing" / "index")
-    with pytest.raises(lk.ArgumentError, match="not a regular file"):
-        head.save(saved.parent)
-    assert (saved.read_bytes(), list(saved.parent.iterdir())) == (b"old", [saved])
-
-
-def test_the_next_save_removes_the_draft_of_a_process_that_was_killed(head, saved):
-    script = """if True:
-        import resource, signal, sys, numpy, logitkit
-        head = logitkit.Head(numpy.ones((70, 8), "f"), None)
-        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-        head.save(sys.argv[1])"""
-    assert subprocess.run([sys.executable, "-c", script, saved]).returncode == -signal.SIGXFSZ
-    assert len(list(saved.parent.iterdir())) == 2 and lk.Head.load(saved, WEIGHTS, BIAS)
-    head.save(saved)
-    assert list(saved.parent.iterdir()) == [saved]

@@ -9,6 +9,7 @@ import pytest
 from reference import noise
 
 import logitkit as lk
+from logitkit._binding.threads import this_thread
 
 V = 32
 ROWS = noise(3, V)
@@ -103,5 +104,6 @@ def test_ctrl_c_leaves_the_old_state_or_the_new_and_no_lock_held(call):
             break
         locks = [each._lock for each in vars(world).values()]
         assert not any(lock._is_owned() for lock in locks), point
+        assert this_thread.depth == 0, point
         assert state_of(world) in allowed, point
     assert point > 20

@@ -4,7 +4,7 @@ import weakref
 
 import numpy as np
 import pytest
-from reference import close, log_softmax, noise, softmax
+from reference import close, log_softmax, noise, softmax, unaligned
 
 import logitkit as lk
 
@@ -60,6 +60,19 @@ def test_diversity_as_a_kernel_and_as_a_setting(embeddings):
     assert sampler.trace(P, top_n=11).tokens[10].reason == "diversity cut it"
     sampler.diversity = None
     assert np.array_equal(sampler.edited(P), P)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_embeddings_at_an_odd_address_are_read_in_place(dtype):
+    def penalised(diversity):
+        return diversity.apply(P, [4, 5]).tolist()
+
+    embeddings = unaligned(EMBEDDINGS.astype(dtype))
+    diversity = lk.Diversity(embeddings, strength=3)
+    before = penalised(diversity)
+    assert before == penalised(lk.Diversity(embeddings.copy(), strength=3))
+    embeddings[5] *= -1
+    assert before != penalised(diversity) == penalised(lk.Diversity(embeddings.copy(), strength=3))
 
 
 @pytest.mark.parametrize(
@@ -154,7 +167,7 @@ SAMPLER = lk.Sampler(V)
         (lambda: lk.mmr(EMBEDDINGS, P[:3], 1), "50 candidates, but 3"),
         (lambda: lk.mmr(EMBEDDINGS, P, 1, chosen=EMBEDDINGS[:, :3]), "9 and 3"),
         (lambda: lk.mmr(EMBEDDINGS * np.inf, P, 2), "a vector holds"),
-        (lambda: lk.beam_step([SAMPLER], [P, Q], [0], 1), "1 samplers, 2 rows"),
+        (lambda: lk.beam_step([SAMPLER], [P, Q], [0], 1), "1 samplers, but 2 rows"),
         (lambda: lk.beam_step([SAMPLER], [P], [np.nan], 1), "finite"),
         (lambda: lk.BeamSearch(SAMPLER, width=0, max_tokens=1), "width must be from 1"),
         (lambda: lk.BeamSearch(SAMPLER, width=2, max_tokens=1).advance([P, Q]), "1 live beams"),

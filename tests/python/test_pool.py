@@ -38,6 +38,13 @@ def test_rows_have_their_own_bitmasks_logprobs_and_idle_slots():
     assert [each.length for each in slots[:7]] == [1] * 7
 
 
+def test_the_bitmasks_of_a_matrix_may_differ_in_length():
+    samplers = [lk.Sampler(64, temperature=0) for _ in range(2)]
+    logits = np.tile(np.arange(64.0), (2, 1))
+    bitmasks = [np.array([-1], np.int32), np.array([-1, 0b110], np.int32)]
+    assert lk.Pool(64).sample(samplers, logits, bitmasks).tolist() == [31, 34]
+
+
 def test_a_bad_row_spoils_no_other():
     logits, slots = LOGITS.copy(), samplers()
     logits[2, 5], logits[4] = np.nan, -np.inf

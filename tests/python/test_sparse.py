@@ -1,6 +1,7 @@
 import contextlib
 import copy
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -144,7 +145,8 @@ def test_a_row_keeps_copies_of_its_arrays():
     ids, logits = np.array([5, 2], np.int32), np.array([1, 3], np.float32)
     row = SparseRow(ids, logits)
     ids[:], logits[:], row.ids[:] = 99, np.nan, 99
-    assert Sampler(8, temperature=0).sample(copy.deepcopy(row)) == 2
+    greedy = Sampler(8, temperature=0)
+    assert greedy.sample(row) == greedy.sample(pickle.loads(pickle.dumps(row))) == 2
     assert (row.ids.tolist(), row.logits.tolist()) == ([5, 2], [1, 3])
 
 

@@ -257,6 +257,7 @@ def test_a_stage_may_read_and_copy_its_own_sampler():
     def look(survivors):
         clone = sampler.copy()
         clone.stages = None
+        assert clone.trace(A).phases[-1].survivors == 1
         seen.append((sampler.top_k, sampler.length, len(sampler.settings), clone.sample(A)))
 
     seen, sampler = [], Sampler(8, top_k=1, stages=Stage("look", look))

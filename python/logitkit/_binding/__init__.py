@@ -1,1 +1,1 @@
-"""What every call into the C library needs: arrays, locks, callbacks and errors."""
+"""What every call into the C library needs: checked arguments, pointers, locks and exceptions."""

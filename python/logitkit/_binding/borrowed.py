@@ -1,4 +1,4 @@
-"""Arrays that C goes on reading in place, from one call to the next."""
+"""The caller's arrays that C goes on reading in place, from one call to the next."""
 
 import contextlib
 import weakref
@@ -16,10 +16,7 @@ class Borrowed:
     """Keeps an array alive, which is not enough: its owner could still move or free the memory."""
 
     def __init__(self, array: NDArray[Any], name: str) -> None:
-        self._array, self._name = array, name
-        owner: Any = array
-        while (behind := _behind(owner)) is not None:
-            owner = behind
+        self._array, self._name, owner = array, name, _bases(array)[-1]
         # NumPy refuses to resize an array that has a weak reference, even with refcheck=False.
         self._pin = weakref.ref(owner) if isinstance(owner, ndarray) else None
         self._storage = owner.untyped_storage() if is_tensor(owner) and array.size else None
@@ -27,17 +24,7 @@ class Borrowed:
         spans = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
         self._first = start + sum(min(span, 0) for span in spans)
         self._end = start + sum(max(span, 0) for span in spans) + array.itemsize
-        self._protections: list[_Protection] = []
         self.check()
-
-    def protect(self, array: NDArray[Any]) -> None:
-        """Makes the caller's own array read-only while this object lives, and those that it shows
-        the whole of. Other views that exist already cannot be found, and stay writable."""
-        shown: Any = array
-        while isinstance(shown, ndarray) and shown.size <= array.nbytes // shown.itemsize:
-            if protection := _Protection.of(shown):
-                self._protections.append(protection)
-            shown = shown.base
 
     def check(self) -> None:
         """Call this before each use. Nothing stops PyTorch from moving a tensor's storage."""
@@ -51,48 +38,53 @@ class Borrowed:
             )
 
 
-class _Protection:
-    """An array is read-only for as long as its one such object lives."""
+def read_only(array: object) -> list[object]:
+    """Makes a NumPy array read-only while the result lives, and any base that it views whole.
 
-    _by_array: ClassVar[MutableMapping[int, "_Protection"]] = weakref.WeakValueDictionary()
-    _released: ClassVar[dict[int, NDArray[Any]]] = {}  # views whose base is still read-only
+    Other views that exist already cannot be found, and stay writable.
+    """
+    arrays = [each for each in _bases(array) if isinstance(each, ndarray)]
+    return [_WriteLock.of(each) for each in arrays if each.nbytes <= arrays[0].nbytes]
+
+
+class _WriteLock:
+    """An array is read-only while its lock lives. All users of one array share one lock."""
+
+    _by_array: ClassVar[MutableMapping[int, "_WriteLock"]] = weakref.WeakValueDictionary()
+    _waiting: ClassVar[dict[int, NDArray[Any]]] = {}  # unlocked views, whose base is still locked
 
     @classmethod
-    def of(cls, array: NDArray[Any]) -> "_Protection | None":
+    def of(cls, array: NDArray[Any]) -> "_WriteLock | None":
         """None if it is read-only anyway, or could not be made writable again."""
-        if protection := cls._by_array.get(id(array)):
-            return protection
-        if cls._released.pop(id(array), None) is None and not _may_protect(array):
+        if lock := cls._by_array.get(id(array)):
+            return lock
+        is_waiting = cls._waiting.pop(id(array), None) is not None
+        if not is_waiting and not (array.flags.writeable and _make_writable(array)):
             return None
         array.flags.writeable = False
-        protection = cls._by_array[id(array)] = cls()
-        weakref.finalize(protection, cls._release, array)
-        return protection
+        lock = cls._by_array[id(array)] = cls()
+        weakref.finalize(lock, cls._unlock, array)
+        return lock
 
     @classmethod
-    def _release(cls, array: NDArray[Any]) -> None:
-        cls._released[id(array)] = array
-        for key, each in sorted(cls._released.copy().items(), key=lambda it: _depth(it[1])):
-            with contextlib.suppress(ValueError):
-                each.flags.writeable = True
-                cls._released.pop(key, None)
+    def _unlock(cls, array: NDArray[Any]) -> None:
+        cls._waiting[id(array)] = array
+        for each in sorted(cls._waiting.copy().values(), key=lambda view: len(_bases(view))):
+            if _make_writable(each):
+                cls._waiting.pop(id(each), None)
 
 
-def _may_protect(array: NDArray[Any]) -> bool:
-    """NumPy will not set the flag again if it cannot ask the memory's owner, such as a tensor."""
+def _make_writable(array: NDArray[Any]) -> bool:
+    """NumPy refuses if the array's base is read-only, or is something it cannot ask: a tensor."""
     with contextlib.suppress(ValueError):
-        if array.flags.writeable:
-            array.flags.writeable = True
-            return True
+        array.flags.writeable = True
+        return True
     return False
 
 
-def _depth(view: Any) -> int:
-    return 0 if (behind := _behind(view)) is None else 1 + _depth(behind)
-
-
-def _behind(view: Any) -> Any:
-    """The object whose memory a view shows, or None."""
+def _bases(view: Any) -> list[Any]:
+    """The view, what it is a view of, and so on. The last owns the memory."""
     if isinstance(view, memoryview):
-        return view.obj
-    return view.base if isinstance(view, ndarray) else None
+        return [view, *_bases(view.obj)]
+    is_view = isinstance(view, ndarray) and view.base is not None
+    return [view, *_bases(view.base)] if is_view else [view]

@@ -8,7 +8,7 @@
 #include "sampler/sampler.h"
 
 /* The sampler itself notes that the system chose its seed, so that copies and saved bytes do. */
-static lk_status restart(lk_sampler *s, uint64_t seed, uint32_t stream, bool is_random)
+static lk_status reseed(lk_sampler *s, uint64_t seed, uint32_t stream, bool is_random)
 {
     lk_status status = lk_sampler_seed(s, seed, stream);
     s->state.seed_is_random = is_random;
@@ -36,6 +36,13 @@ static int32_t sample(lk_sampler *s, const lk_row *row, lk_workspace *ws, bool a
     if (status == LK_OK && accept)
         status = lk_sampler_accept(s, token);
     return status == LK_OK ? token : -(int32_t)status;
+}
+
+static lk_status sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspace *ws, int32_t *token,
+                                 lk_logprobs *logprobs, bool accept)
+{
+    lk_status status = lk_sample_logprobs(s, row, ws, token, logprobs);
+    return status == LK_OK && accept ? lk_sampler_accept(s, *token) : status;
 }
 
 /* A Head's weights in a form that the library does not read: float64, transposed or byte-swapped,

@@ -1,4 +1,4 @@
-"""Paths for the library's calls, and files that are used in place."""
+"""Paths for the library's calls, and files that are mapped into memory."""
 
 import mmap
 import os
@@ -6,8 +6,7 @@ import stat
 import weakref
 from pathlib import Path
 
-from logitkit._core import ffi, lib
-
+from .c import ffi, lib
 from .errors import ArgumentError, Error, check
 
 
@@ -17,11 +16,11 @@ def c_path(path: str | os.PathLike[str]) -> bytes:
     return encoded
 
 
-def check_file(status: int, path: str | os.PathLike[str] | None, argument: str) -> None:
+def check_file(status: int, path: str | os.PathLike[str] | None, invalid: str) -> None:
     """As `check`, straight after a call that uses files."""
     if status == lib.LK_ERR_FILE:
         raise OSError(ffi.errno, os.strerror(ffi.errno), path and os.fspath(path))
-    check(status, argument)
+    check(status, invalid)
 
 
 class MappedFile:
@@ -33,15 +32,15 @@ class MappedFile:
             raise ArgumentError(f"cannot load {self.name!r}: it is not a regular file")
         self._descriptor = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
-        self._stamp = self._read_stamp()
-        size = self._stamp[0]  # an empty file cannot be mapped
+        self._size_and_time = self._stat()
+        size = self._size_and_time[0]  # an empty file cannot be mapped
         self.bytes = mmap.mmap(self._descriptor, size, access=mmap.ACCESS_READ) if size else b""
 
-    def _read_stamp(self) -> tuple[int, int]:
+    def _stat(self) -> tuple[int, int]:
         status = os.fstat(self._descriptor)
         return status.st_size, status.st_mtime_ns
 
     def check(self) -> None:
         """Call this before each use: reading past the end of a file that was cut is a crash."""
-        if self._read_stamp() != self._stamp:
+        if self._stat() != self._size_and_time:
             raise Error(f"{self.name!r} was written to after it was loaded; load it again")

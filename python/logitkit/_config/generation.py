@@ -5,26 +5,45 @@ import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._binding.errors import ArgumentError, UnsupportedError, nearest, real, whole
+from .._binding import require
+from .._binding.errors import ArgumentError, UnsupportedError
 from .._binding.library import PARAMETERS
 
+# fmt: off
 # transformers applies these only with do_sample.
-WARPERS = (
-    *("temperature", "top_h", "top_k", "top_p", "min_p"),
-    *("typical_p", "epsilon_cutoff", "eta_cutoff"),
-)
-# So do we with every other stage: dynamic temperature or XTC would make greedy text random.
-NEED_SAMPLING = (
-    *WARPERS,
-    "top_n_sigma",
-    "xtc_probability",
-    "dynatemp_range",
-    "mirostat",
-    "adaptive_target",
-)
-_DEFAULT_TOP_K = 50
+WARPERS = ("temperature", "top_h", "top_k", "top_p", "min_p", "typical_p", "epsilon_cutoff",
+           "eta_cutoff")
+# So do we with our other stages: dynamic temperature or XTC would make greedy text random.
+NEED_SAMPLING = (*WARPERS, "top_n_sigma", "xtc_probability", "dynatemp_range", "mirostat",
+                 "adaptive_target")
 
-Refusals = dict[str, tuple[Any, str]]  # each key's value, and a remark or ""
+# Each is translated below. A key that is named as one of our parameters is that parameter.
+_LISTS = ("bad_words_ids", "sequence_bias", "suppress_tokens", "begin_suppress_tokens")
+_TRANSLATED = (
+    *_LISTS, "do_sample", "encoder_no_repeat_ngram_size", "encoder_repetition_penalty",
+    "exponential_decay_length_penalty", "forced_bos_token_id", "forced_eos_token_id", "min_length",
+    "min_new_tokens",
+)
+
+# These change no token that is drawn: they are about the model, the loop or its output.
+_NOT_SAMPLING = frozenset((
+    "max_length", "max_new_tokens", "max_time", "stop_strings", "num_return_sequences",
+    "bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id",
+    "use_cache", "cache_implementation", "cache_config", "max_cache_len", "prefill_chunk_size",
+    "compile_config", "disable_compile", "continuous_batching_config", "low_memory",
+    "output_attentions", "output_hidden_states", "output_logits", "return_dict_in_generate",
+    "early_stopping", "length_penalty", "num_assistant_tokens", "num_assistant_tokens_schedule",
+    "assistant_confidence_threshold", "assistant_lookbehind", "target_lookbehind",
+    "max_matching_ngram_size", "prompt_lookup_num_tokens", "assistant_early_exit", "is_assistant",
+    "use_mtp", "speculation_type", "output_scores", "num_beams", "transformers_version",
+    "renormalize_logits",
+    # Whisper's
+    "alignment_heads", "forced_decoder_ids", "is_multilingual", "lang_to_id", "task_to_id",
+    "language", "task", "max_initial_timestamp_index", "no_timestamps_token_id",
+    "prev_sot_token_id", "return_timestamps", "compression_ratio_threshold", "logprob_threshold",
+    "no_speech_threshold", "condition_on_prev_tokens",
+))
+# fmt: on
 
 # transformers skips these unless the value lies strictly between the two bounds.
 _ON_BETWEEN = {
@@ -36,48 +55,8 @@ _ON_BETWEEN = {
     "encoder_no_repeat_ngram_size": (0, math.inf),
 }
 
-# Each is translated below. A key that is named as one of our parameters is that parameter.
-_LISTS = ("bad_words_ids", "sequence_bias", "suppress_tokens", "begin_suppress_tokens")
-_TRANSLATED = (
-    *_LISTS,
-    "do_sample",
-    "encoder_no_repeat_ngram_size",
-    "encoder_repetition_penalty",
-    "exponential_decay_length_penalty",
-    "forced_bos_token_id",
-    "forced_eos_token_id",
-    "min_length",
-    "min_new_tokens",
-    "renormalize_logits",  # changes no token that is drawn
-)
-
-# These govern the model, the loop, or a method that another key turns on.
-# fmt: off
-_NOT_SAMPLING = frozenset((
-    "max_length", "max_new_tokens", "max_time", "stop_strings", "num_return_sequences",
-    "bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id",
-    "use_cache", "cache_implementation", "cache_config", "max_cache_len", "prefill_chunk_size",
-    "compile_config", "disable_compile", "continuous_batching_config", "low_memory",
-    "output_attentions", "output_hidden_states", "output_logits", "return_dict_in_generate",
-    "early_stopping", "length_penalty", "num_assistant_tokens", "num_assistant_tokens_schedule",
-    "assistant_confidence_threshold", "assistant_lookbehind", "target_lookbehind",
-    "max_matching_ngram_size", "prompt_lookup_num_tokens", "assistant_early_exit", "is_assistant",
-    "use_mtp", "speculation_type", "output_scores", "num_beams", "transformers_version",
-    # Whisper's
-    "alignment_heads", "forced_decoder_ids", "is_multilingual", "lang_to_id", "task_to_id",
-    "language", "task", "max_initial_timestamp_index", "no_timestamps_token_id",
-    "prev_sot_token_id", "return_timestamps", "compression_ratio_threshold", "logprob_threshold",
-    "no_speech_threshold", "condition_on_prev_tokens",
-))
-# fmt: on
-
 # Any other key is refused, unless it is None or has a value that turns it off.
-_OFF: dict[str, Any] = {
-    "num_beam_groups": 1,
-    "guidance_scale": 1,
-    "diversity_penalty": 0,
-    "penalty_alpha": 0,
-}
+_OFF = {"num_beam_groups": 1, "guidance_scale": 1, "diversity_penalty": 0, "penalty_alpha": 0}
 _INSTEAD = {
     "guidance_scale": "see logitkit.guidance",
     "penalty_alpha": "see logitkit.contrastive_search",
@@ -120,41 +99,36 @@ def settings_from_config(
     here raise one UnsupportedError.
     """
     given = {key: plain(value) for key, value in entries(config).items()}
-    refuse(_unsupported(given, prompt_length))
-    for key, value in given.items():
-        if key in _LISTS and not isinstance(value, list | Mapping):
-            raise TypeError(f"{key} must be a list, not {value!r}")
+    _refuse_what_we_lack(given, prompt_length)
+    for key in given.keys() & _LISTS:
+        if not isinstance(given[key], list | Mapping):
+            raise TypeError(f"{key} must be a list, not {given[key]!r}")
     given = {key: value for key, value in given.items() if not _is_skipped(key, value)}
     settings = {key: value for key, value in given.items() if key in PARAMETERS}
     if (sampling := given.get("do_sample", False)) not in (True, False):
         raise TypeError(f"do_sample must be true or false, not {sampling!r}")
     if sampling:
-        settings.setdefault("top_k", _DEFAULT_TOP_K)
+        settings.setdefault("top_k", 50)
     else:
         settings = {key: value for key, value in settings.items() if key not in NEED_SAMPLING}
         settings |= {} if has_beams(given) else {"temperature": 0}
+    settings = _lengths(given, prompt_length) | settings
+    if (penalty := given.get(key := "encoder_repetition_penalty", 1)) != 1:
+        settings.setdefault("source_repetition_penalty", require.number(key, penalty))
 
     stop_tokens = _within(vocab, ids_in(given.get("eos_token_id")))
-    length_key = "min_new_tokens" if "min_new_tokens" in given else "min_length"
-    least = whole(length_key, given.get(length_key, 0), -(2**63))
-    least -= prompt_length if length_key == "min_length" else 0
-    settings.setdefault("min_tokens", max(least, 0))
-    suppressed = _within(vocab, given.get("suppress_tokens", []))
-    settings = (
-        _source_penalty(given) | _stop_decay(given) | _forced(given, prompt_length) | settings
-    )
-    reads_stops = settings["min_tokens"] or settings.get("stop_decay_factor", 1) != 1
+    reads_stops = settings.get("min_tokens") or settings.get("stop_decay_factor", 1) != 1
     singles, longer = _biases(given.get("sequence_bias", []))
+    suppressed = _within(vocab, given.get("suppress_tokens", []))
+    lone_stops = [[token] for token in stop_tokens]  # transformers never bans these
     translated = {
         "stop_tokens": stop_tokens if reads_stops or has_beams(given) else None,
         "source_ngram_size": given.get("encoder_no_repeat_ngram_size"),
-        "banned_sequences": _bad_words(given.get("bad_words_ids", []), stop_tokens),
+        "banned_sequences": [x for x in given.get("bad_words_ids", []) if x not in lone_stops],
         "bias": singles | dict.fromkeys(suppressed, -math.inf),
         "sequence_bias": longer,
         "begin_suppress_tokens": _within(vocab, given.get("begin_suppress_tokens", [])),
     }
-    if not settings["min_tokens"]:
-        del settings["min_tokens"]
     return settings | {key: value for key, value in translated.items() if value}
 
 
@@ -162,23 +136,23 @@ def _is_skipped(key: str, value: Any) -> bool:
     if key not in _ON_BETWEEN:
         return False
     low, high = _ON_BETWEEN[key]
-    return real(key, value) <= low or value >= high
+    return require.number(key, value) <= low or value >= high
 
 
 def _within(vocab: int | None, ids: Iterable[Any]) -> list[Any]:
-    """What is no integer stays, for the sampler to refuse."""
+    """Drops ids outside the vocabulary. What is no integer stays, for the sampler to refuse."""
     return [each for each in ids if not (vocab and type(each) is int) or 0 <= each < vocab]
 
 
 def has_beams(config: Mapping[str, Any]) -> bool:
     beams = config.get("num_beams")
-    return beams is not None and whole("num_beams", beams, 1) > 1
+    return beams is not None and require.integer("num_beams", beams, 1) > 1
 
 
-def _unsupported(given: Mapping[str, Any], prompt_length: int) -> Refusals:
-    """What we lack among these settings."""
+def _refuse_what_we_lack(given: Mapping[str, Any], prompt_length: int) -> None:
+    """Names them all in one error."""
     reasons = {
-        key: _INSTEAD.get(key) or nearest(key, [*PARAMETERS, *_TRANSLATED])
+        key: _INSTEAD.get(key) or require.did_you_mean(key, [*PARAMETERS, *_TRANSLATED])
         for key, value in given.items()
         if not (key in PARAMETERS or key in _TRANSLATED or key in _NOT_SAMPLING)
         and not (value is False or value == [] or value == _OFF.get(key))
@@ -190,67 +164,52 @@ def _unsupported(given: Mapping[str, Any], prompt_length: int) -> Refusals:
         reasons["forced_eos_token_id"] = "only greedy decoding takes several"
     if given.get("begin_suppress_tokens") and "forced_bos_token_id" in given and prompt_length <= 1:
         reasons["begin_suppress_tokens"] = "they cannot follow a forced_bos_token_id"
-    return {key: (given[key], reason) for key, reason in reasons.items()}
-
-
-def refuse(found: Refusals) -> None:
-    """Names them all in one error."""
-    if found:
+    if reasons:
         settings = ", ".join(
-            f"{key}={reprlib.repr(value)}" + (f" ({reason})" if reason else "")
-            for key, (value, reason) in found.items()
+            f"{key}={reprlib.repr(given[key])}" + (f" ({reason})" if reason else "")
+            for key, reason in reasons.items()
         )
-        off = ", ".join(f"{key}=None" for key in found)
+        off = ", ".join(f"{key}=None" for key in reasons)
         raise UnsupportedError(f"logitkit does not support {settings}; to go without, set {off}")
 
 
-def _bad_words(sequences: Any, stop_tokens: list[int]) -> list[Any]:
-    """transformers never bans a stop token on its own."""
-    return [words for words in sequences if words not in ([stop] for stop in stop_tokens)]
-
-
 def _biases(sequence_bias: Any) -> tuple[dict[int, float], list[tuple[Any, float]]]:
-    """Those of single tokens, and those of longer sequences. Of two for one, the last counts."""
+    """The biases of single tokens, and of longer sequences. If one is repeated, the last counts."""
     singles, longer = {}, {}
     for entry in sequence_bias.items() if isinstance(sequence_bias, Mapping) else sequence_bias:
         match entry:
             case [[token], value]:
-                singles[token] = real("sequence_bias", value)
+                singles[token] = require.number("sequence_bias", value)
             case [[_, _, *_] as tokens, value]:
-                longer[tuple(tokens)] = real("sequence_bias", value)
+                longer[tuple(tokens)] = require.number("sequence_bias", value)
             case _:
                 raise ArgumentError(f"sequence_bias needs pairs like [[7], -1.5], not {entry!r}")
     return singles, list(longer.items())
 
 
-def _source_penalty(given: Mapping[str, Any]) -> dict[str, Any]:
-    penalty = real("encoder_repetition_penalty", given.get("encoder_repetition_penalty", 1))
-    return {} if penalty == 1 else {"source_repetition_penalty": penalty}
+def _lengths(given: Mapping[str, Any], prompt_length: int) -> dict[str, Any]:
+    """The settings that act at the start or the end of the output."""
+    settings: dict[str, Any] = {}
 
+    def new_tokens(key: str, total_key: str) -> int:
+        if key in given:
+            return max(require.integer(key, given[key], -(2**63)), 0)
+        return max(require.integer(total_key, given.get(total_key, 0), -(2**63)) - prompt_length, 0)
 
-def _stop_decay(given: Mapping[str, Any]) -> dict[str, Any]:
-    key = "exponential_decay_length_penalty"
-    match given.get(key, []):
-        case []:
-            return {}
+    if least := new_tokens("min_new_tokens", "min_length"):
+        settings["min_tokens"] = least
+    match given.get(key := "exponential_decay_length_penalty", []):
         case [start, factor]:
-            return {"stop_decay_start": whole(key, start), "stop_decay_factor": real(key, factor)}
-    raise ArgumentError(f"{key} needs a start and a factor, like [15, 1.6], not {given[key]!r}")
-
-
-def _forced(given: Mapping[str, Any], prompt_length: int) -> dict[str, Any]:
-    """transformers forces its first token only after a prompt of one, such as a decoder's start."""
-    forced: dict[str, Any] = {}
-    if "forced_bos_token_id" in given and prompt_length <= 1:
-        forced["forced_tokens"] = [whole("forced_bos_token_id", given["forced_bos_token_id"])]
-    if last := {
-        whole("forced_eos_token_id", each) for each in ids_in(given.get("forced_eos_token_id"))
-    }:
-        forced["last_tokens"] = [min(last)]  # greedy takes the lowest of equals
-        if "max_new_tokens" in given:
-            forced["length_limit"] = whole("max_new_tokens", given["max_new_tokens"])
-        elif "max_length" in given:
-            forced["length_limit"] = max(
-                whole("max_length", given["max_length"]) - prompt_length, 0
-            )
-    return forced
+            settings["stop_decay_start"] = require.integer(key, start)
+            settings["stop_decay_factor"] = require.number(key, factor)
+        case value if value != []:
+            raise ArgumentError(f"{key} needs a start and a factor, like [15, 1.6], not {value!r}")
+    # transformers forces its first token only after a prompt of one, such as a decoder's start.
+    if (key := "forced_bos_token_id") in given and prompt_length <= 1:
+        settings["forced_tokens"] = [require.integer(key, given[key])]
+    if last := ids_in(given.get(key := "forced_eos_token_id")):
+        # Of several, greedy decoding takes the lowest.
+        settings["last_tokens"] = [min(require.integer(key, each) for each in last)]
+        if given.keys() & {"max_new_tokens", "max_length"}:
+            settings["length_limit"] = new_tokens("max_new_tokens", "max_length")
+    return settings

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 
 class Tokenizer(Protocol):
-    """One of transformers, or of the package tokenizers."""
+    """A tokenizer of transformers, or of the package tokenizers."""
 
     def encode(self, text: str, /, *, add_special_tokens: bool) -> Any: ...
     def decode(self, ids: list[int], /, *, skip_special_tokens: bool) -> str: ...
@@ -21,13 +21,13 @@ def encoded(tokenizer: Tokenizer, text: str) -> list[int]:
 
 
 @lru_cache(maxsize=4)
-def _splitting(backend: Any) -> Any:
-    """The package tokenizers has this only as a switch, and other threads may use the original."""
-    twin = copy.deepcopy(backend)
-    twin.encode_special_tokens = True
-    twin.no_padding()
-    twin.no_truncation()
-    return twin
+def _splitting_special_tokens(backend: Any) -> Any:
+    """A copy, because tokenizers has only a switch for this, and other threads use the original."""
+    copied = copy.deepcopy(backend)
+    copied.encode_special_tokens = True
+    copied.no_padding()
+    copied.no_truncation()
+    return copied
 
 
 def encoded_plainly(tokenizer: Any, text: str) -> list[int]:
@@ -37,17 +37,17 @@ def encoded_plainly(tokenizer: Any, text: str) -> list[int]:
         return ids
     backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
     if hasattr(backend, "encode_special_tokens"):
-        return encoded(_splitting(backend), text)
+        return encoded(_splitting_special_tokens(backend), text)
     return list(tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True))
 
 
 def word_sequences(tokenizer: Tokenizer, word: str) -> Sequence[Sequence[int]]:
-    """As in vLLM: the word, and the word after a space if that is as many tokens but others."""
+    """As vLLM's bad_words: the word, and also after a space if that gives as many, other tokens."""
     plain, spaced = (encoded(tokenizer, start + word.lstrip()) for start in ("", " "))
     return [plain, spaced] if len(spaced) == len(plain) and spaced[:1] != plain[:1] else [plain]
 
 
-# llama.cpp's limits. Each breaker costs a search of the vocabulary.
+# llama.cpp's limits on one of DRY's sequence breakers.
 _BREAKER_LENGTH, _TAIL_TOKENS = 40, 20
 
 

@@ -1,1 +1,1 @@
-"""The library's objects and functions as Python's. `logitkit` exports them."""
+"""The C library's objects and functions, wrapped for Python. `logitkit` exports them."""

@@ -1,44 +1,35 @@
-"""Diversity: penalties and choices by the cosine between vectors, which are read in place."""
+"""Penalties and choices by the cosine similarity of embeddings or hidden states."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from logitkit._core import ffi, lib
-
-from .._binding.arrays import (
-    FLOAT,
-    INT32,
-    Array,
-    Floats,
-    Ids,
-    Logits,
-    Matrix,
-    count_of,
-    float32s,
-    from_buffer,
-    output_for,
-    read_row,
-    token_ids,
-)
+from .._binding import c, require
+from .._binding.arrays import Array, Floats, Ids, float32s, floats, token_ids
 from .._binding.borrowed import Borrowed
-from .._binding.errors import ArgumentError, EmptyError, NanError, check, whole, within
+from .._binding.c import ffi, lib
+from .._binding.errors import ArgumentError, EmptyError, NanError, check
 from .._binding.library import MAX_HISTORY, MAX_VOCAB
+from .._binding.rows import Logits, count_of, output_for, read_row
 from .._binding.threads import workspace
-from .sparse import padded
+from .sparse import densified
 
 
 class _Vectors:
     """An lk_vectors in `c`, which is valid for as long as this object lives."""
 
     def __init__(self, value: Array, name: str) -> None:
-        matrix = Matrix(value, name, overlapping=False)
-        self.count = whole(f"the number of {name}", matrix.rows, 0, MAX_HISTORY)
-        self.dimension = whole(f"the dimension of {name}", matrix.columns, 1, lib.LK_MAX_DIMENSION)
-        self.array = matrix.array
-        fields = matrix.start, self.count, self.dimension, matrix.stride, matrix.dtype
-        self.c: Any = ffi.new("lk_vectors *", fields)
+        # Weights that are mapped from a file may be unaligned. The kernels read them all the same.
+        array, dtype = floats(value, name, 2, aligned=False)
+        n, dimension = array.shape
+        require.integer(f"the number of {name}", n, 0, MAX_HISTORY)
+        require.integer(f"the dimension of {name}", dimension, 1, lib.LK_MAX_DIMENSION)
+        stride, odd_bytes = divmod(array.strides[0], array.itemsize)
+        if odd_bytes or stride < dimension:  # C takes no rows that overlap or go backwards
+            array, stride = np.ascontiguousarray(array), dimension
+        self.array = array
+        self.c: Any = ffi.new("lk_vectors *", (c.address(array), n, dimension, stride, dtype))
 
 
 class Diversity:
@@ -53,18 +44,16 @@ class Diversity:
     ) -> None:
         self._given, self._embeddings = embeddings, _Vectors(embeddings, "embeddings")
         self._borrowed = Borrowed(self._embeddings.array, "embeddings of a Diversity")
-        self._c: Any = ffi.new("lk_diversity *")
-        self._c.size = ffi.sizeof("lk_diversity")
-        self._c.embeddings = self._embeddings.c[0]
-        self._c.strength = within("strength", strength, 0, 1e6)
-        self._c.candidates = whole("candidates", candidates, 1)
-        self._c.window = whole("window", window, 1)
+        self._numbers: dict[str, Any] = {
+            "strength": require.number_in("strength", strength, 0, 1e6),
+            "candidates": require.integer("candidates", candidates, 1),
+            "window": require.integer("window", window, 1),
+        }
+        self._c = c.struct("lk_diversity", embeddings=self._embeddings.c[0], **self._numbers)
 
     def _for_vocab(self, vocab: int) -> Any:
-        if self._embeddings.count < vocab:
-            raise ArgumentError(
-                f"there are {vocab} tokens, but {self._embeddings.count} embeddings"
-            )
+        if (n := self._c.embeddings.count) < vocab:
+            raise ArgumentError(f"there are {vocab} tokens, but {n} embeddings")
         self._borrowed.check()
         return self._c
 
@@ -76,24 +65,20 @@ class Diversity:
         *,
         out: Array | None = None,
     ) -> Floats:
-        """The penalty as a kernel: the row after these tokens of output."""
-        row = read_row(padded([logits], min(self._embeddings.count, MAX_VOCAB))[0], bitmask)
-        ids, result = (
-            from_buffer(INT32, token_ids(output, "output", count_of(row))),
-            output_for(out, row),
-        )
-        inputs = row, workspace(count_of(row)), self._for_vocab(count_of(row)), ids, len(ids)
-        _check(lib.lk_diversify(*inputs, from_buffer(FLOAT, result)))
+        """The penalty without a sampler: the logits, given these tokens of output so far."""
+        row = read_row(densified([logits], min(self._c.embeddings.count, MAX_VOCAB))[0], bitmask)
+        vocab, result = count_of(row), output_for(out, row)
+        ids = c.pointer(token_ids(output, "output", vocab))
+        inputs = row, workspace(vocab), self._for_vocab(vocab), ids, len(ids)
+        _check(lib.lk_diversify(*inputs, c.pointer(result)))
         return result
 
     def __reduce__(self) -> Any:
-        numbers = {name: getattr(self._c, name) for name in ("strength", "candidates", "window")}
-        return partial(type(self), **numbers), (self._given,)
+        return partial(type(self), **self._numbers), (self._given,)
 
     def __repr__(self) -> str:
-        shape = f"<{self._embeddings.count} x {self._embeddings.dimension}>"
-        names = ("strength", "candidates", "window")
-        return f"Diversity({shape}, {', '.join(f'{n}={getattr(self._c, n)}' for n in names)})"
+        numbers = ", ".join(f"{name}={value}" for name, value in self._numbers.items())
+        return "Diversity(<{} x {}>, {})".format(*self._embeddings.array.shape, numbers)
 
 
 def _check(status: int) -> None:
@@ -102,35 +87,21 @@ def _check(status: int) -> None:
     check(status)
 
 
-class _Choice:
-    """The arguments that MMR and contrastive search share, in `c`."""
-
-    def __init__(
-        self, candidates: Array, relevance: Array, others: Array | None, name: str, alpha: float
-    ) -> None:
-        self._candidates = _Vectors(candidates, "candidates")
-        self._others = None if others is None else _Vectors(others, name)
-        scores, self.count = float32s(relevance, "relevance"), self._candidates.count
-        if len(scores) != self.count:
-            raise ArgumentError(f"there are {self.count} candidates, but {len(scores)} relevances")
-        if np.isposinf(scores).any():
-            raise ArgumentError("a relevance must not be +inf")
-        if self._others and self._others.dimension != self._candidates.dimension:
-            dimensions = f"{self._candidates.dimension} and {self._others.dimension}"
-            raise ArgumentError(f"candidates and {name} differ in dimension: {dimensions}")
-        self.c = (
-            self._candidates.c,
-            from_buffer(FLOAT, scores),
-            self._others.c if self._others else ffi.NULL,
-            workspace(self.count),
-            within("alpha", alpha, 0, 1),
-        )
-
-    @staticmethod
-    def check(status: int) -> None:
-        if status == lib.LK_ERR_EMPTY:
-            raise EmptyError("there is no candidate with a relevance above -inf")
-        _check(status)
+def _pick(
+    function: Any, vectors: _Vectors, relevance: Array, others: Any, alpha: float, *outputs: Any
+) -> None:
+    """Runs MMR or contrastive search, which take the same inputs."""
+    scores, n, dimension = float32s(relevance, "relevance"), *vectors.array.shape
+    require.as_many(n, "candidates", len(scores), "relevances")
+    if np.isposinf(scores).any():
+        raise ArgumentError("a relevance must not be +inf")
+    if others and (other := others.c.dimension) != dimension:
+        raise ArgumentError(f"the vectors differ in dimension: {dimension} and {other}")
+    inputs = vectors.c, c.pointer(scores), others.c if others else ffi.NULL, workspace(n)
+    status = function(*inputs, require.number_in("alpha", alpha, 0, 1), *outputs)
+    if status == lib.LK_ERR_EMPTY:
+        raise EmptyError("there is no candidate with a relevance above -inf")
+    _check(status)
 
 
 def mmr(
@@ -140,12 +111,11 @@ def mmr(
 
     A score is (1 - alpha) * relevance - alpha * the greatest cosine with those picked or `chosen`.
     """
-    choice = _Choice(candidates, relevance, chosen, "chosen", alpha)
-    k, count = min(whole("k", k), choice.count), ffi.new("size_t *")
+    vectors = _Vectors(candidates, "candidates")
+    others = None if chosen is None else _Vectors(chosen, "chosen")
+    k, count = min(require.integer("k", k), vectors.c.count), ffi.new("size_t *")
     picks, scores = np.empty(k, np.int32), np.empty(k, np.float32)
-    choice.check(
-        lib.lk_mmr(*choice.c, k, from_buffer(INT32, picks), from_buffer(FLOAT, scores), count)
-    )
+    _pick(lib.lk_mmr, vectors, relevance, others, alpha, k, *map(c.pointer, (picks, scores)), count)
     return picks[: count[0]], scores[: count[0]]
 
 
@@ -157,7 +127,8 @@ def contrastive_search(
     `candidates` are the hidden states that the likeliest tokens lead to, `relevance` is their
     probabilities, and `context` is the hidden states so far.
     """
-    choice = _Choice(candidates, relevance, context, "context", alpha)
-    pick, scores = ffi.new("int32_t *"), np.empty(choice.count, np.float32)
-    choice.check(lib.lk_contrastive_search(*choice.c, pick, from_buffer(FLOAT, scores)))
+    vectors = _Vectors(candidates, "candidates")
+    others = None if context is None else _Vectors(context, "context")
+    pick, scores = ffi.new("int32_t *"), np.empty(vectors.c.count, np.float32)
+    _pick(lib.lk_contrastive_search, vectors, relevance, others, alpha, pick, c.pointer(scores))
     return int(pick[0]), scores

@@ -6,95 +6,91 @@ from typing import Any
 
 import numpy as np
 
-from logitkit._core import ffi, lib
-
-from .._binding.arrays import FLOAT, Array, float32s, from_buffer, is_tensor, uncopied_matrix
-from .._binding.borrowed import Borrowed
-from .._binding.errors import ArgumentError, Error, whole
+from .._binding import c, require
+from .._binding.arrays import Array, float32s, float_view, floats, is_tensor
+from .._binding.borrowed import Borrowed, read_only
+from .._binding.c import ffi, lib
+from .._binding.errors import ArgumentError, Error
 from .._binding.library import MAX_VOCAB
 
 CHANGED = "the weights have changed since this Head was made; make a new one"
-_USES_A_CHECK = 2048  # as long as the library takes to check every row that it can read itself
-
-
-def sized(struct: str, **fields: Any) -> Any:
-    return ffi.new(f"{struct} *", {"size": ffi.sizeof(struct), **fields})
+_USES_PER_CHECK = 2048  # as many steps as the library takes to check all weights that it can read
 
 
 class Weights:
-    """An lk_head_weights in `c`, and in `scorer` what a query's options need for it."""
+    """An lk_head_weights in `c`. For a layout that C cannot read, `strided` is our own scorer's."""
 
     def __init__(self, weights: Array, bias: Array | None) -> None:
-        array, bfloat16 = uncopied_matrix(weights, "weights")
-        self.vocab = whole("the number of rows of weights", len(array), 1, MAX_VOCAB)
-        self.width = whole("the width of weights", array.shape[1], 1, lib.LK_HEAD_MAX_WIDTH)
+        read = floats if isinstance(weights, list | tuple) else float_view  # a list must be copied
+        array, dtype = read(weights, "weights", 2)
+        (vocab, width), widest = array.shape, lib.LK_HEAD_MAX_WIDTH
+        self.vocab = require.integer("the number of rows of weights", vocab, 1, MAX_VOCAB)
+        self.width = require.integer("the width of weights", width, 1, widest)
+        if (size := array.itemsize) > 8:
+            raise TypeError(f"weights must not be of {array.dtype}; convert them to float32")
         self._bias = None if bias is None else float32s(bias, "bias")
-        if self._bias is not None and len(self._bias) != self.vocab:
-            raise ArgumentError(
-                f"weights has {self.vocab} rows, but bias {len(self._bias)} numbers"
-            )
+        if self._bias is not None and (n := len(self._bias)) != self.vocab:
+            raise ArgumentError(f"weights has {self.vocab} rows, but bias {n} numbers")
         self._borrowed = Borrowed(array, "weights of a Head")
-        self._tensor, self._bias_tensor = _Watched(weights), _Watched(bias)
-        self._array = weights if isinstance(weights, np.ndarray) else None
+        self._tensor, self._bias_tensor = _TensorWatch(weights), _TensorWatch(bias)
+        self._numpy = weights if isinstance(weights, np.ndarray) else None
 
-        self._biases = ffi.NULL if self._bias is None else from_buffer(FLOAT, self._bias)
-        self.c = sized("lk_head_weights", vocab=self.vocab, width=self.width, bias=self._biases)
-        start = ffi.cast("void *", array.__array_interface__["data"][0])
-        size, (row_step, column_step) = array.itemsize, array.strides
-        dtype = lib.LK_BF16 if bfloat16 else lib.LK_F16 if size == 2 else lib.LK_F32
-        stride, odd = divmod(row_step, size) if self.vocab > 1 else (self.width, 0)
-        in_rows = (column_step == size or self.width == 1) and stride >= self.width and not odd
-        self.scorer, self._uses = ffi.NULL, 0
-        if in_rows and size <= 4 and array.dtype.isnative:
+        start, biases = c.address(array), c.pointer(self._bias)
+        self.c = c.struct("lk_head_weights", vocab=self.vocab, width=self.width, bias=biases)
+        row_step, column_step = array.strides
+        stride, odd_bytes = divmod(row_step, size) if self.vocab > 1 else (self.width, 0)
+        in_rows = (column_step == size or width == 1) and stride >= width and not odd_bytes
+        self.strided, self._uses, self.first_version = ffi.NULL, 0, self._tensor.writes()
+        if in_rows and dtype is not None:
             self.c.values, self.c.dtype, self.c.stride = start, dtype, stride
-        else:
-            warnings.warn(
-                "these weights are not rows of float32, float16 or bfloat16, so a Head reads them "
-                "slowly; pass np.ascontiguousarray(weights, np.float32) or weights.contiguous()",
-                stacklevel=4,
-            )
-            layout = row_step, column_step, self.width, size, dtype, not array.dtype.isnative
-            self.scorer = ffi.new("strided_weights *", (start, self._biases, *layout))
-            self.c.read_row, self.c.context = ffi.addressof(lib, "read_strided"), self.scorer
+            return
+        warnings.warn(
+            "these weights are not rows of float32, float16 or bfloat16, so a Head reads them "
+            "slowly; pass np.ascontiguousarray(weights, np.float32) or weights.contiguous()",
+            stacklevel=4,
+        )
+        dtype = dtype or (lib.LK_F16 if size == 2 else lib.LK_F32)
+        layout = row_step, column_step, self.width, size, dtype, not array.dtype.isnative
+        self.strided = ffi.new("strided_weights *", (start, biases, *layout))
+        self.c.read_row, self.c.context = ffi.addressof(lib, "read_strided"), self.strided
 
     def protect(self) -> None:
         """Makes NumPy refuse writes, for as long as this object lives."""
-        if self._array is not None:
-            self._borrowed.protect(self._array)
+        self._write_locks = read_only(self._numpy)
 
-    def writes(self) -> int:
-        """Call this before each use. PyTorch counts the writes to a tensor, but for those through
-        `.data` or NumPy. A count that has moved may still leave the values as they were."""
+    def version(self) -> int:
+        """A number that changes when the weights may have. Call this before each use.
+
+        It misses writes through `.data` or NumPy, which the library finds by checking some rows at
+        each step. It cannot check those behind our scorer, so there the number changes regularly.
+        """
         self._borrowed.check()
-        if self._tensor.is_reassigned():
+        if self._tensor.has_moved():
             raise Error(CHANGED)
         if (bias := self._bias_tensor.if_touched()) is not None:
             if not np.array_equal(float32s(bias, "bias"), self._bias):  # type: ignore[arg-type]
                 raise Error(CHANGED)
-            self._bias_tensor = _Watched(bias)
-        # The library cannot watch weights that it sees only through a scorer, so suspect a write.
-        self._uses += bool(self.scorer)
-        return self._tensor.writes() + self._uses // _USES_A_CHECK
+            self._bias_tensor = _TensorWatch(bias)
+        self._uses += bool(self.strided)
+        return self._tensor.writes() + self._uses // _USES_PER_CHECK
 
 
-class _Watched:
-    """What PyTorch tells of a tensor's changes. Of any other array it tells nothing."""
+class _TensorWatch:
+    """What PyTorch knows of the changes to a tensor. Of any other array, it reports none."""
 
     def __init__(self, value: Any) -> None:
         self._tensor: Any = weakref.ref(value) if is_tensor(value) else lambda: None
         self._address = value.data_ptr() if is_tensor(value) else None
-        # A view shares its tensor's count, and an inference tensor has none.
-        self._counted = value.detach() if is_tensor(value) and not value.is_inference() else None
-        self._first_count = self.writes()
+        # A view shares its tensor's count of writes, and an inference tensor has none.
+        self._view = value.detach() if is_tensor(value) and not value.is_inference() else None
+        self._first_writes = self.writes()
 
     def writes(self) -> int:
-        return 0 if self._counted is None else int(self._counted._version)
+        return 0 if self._view is None else int(self._view._version)
 
-    def is_reassigned(self) -> bool:
-        """As by `model.half()`, which gives each parameter other memory."""
+    def has_moved(self) -> bool:
+        """As after `model.half()`, which gives each parameter other memory."""
         return (tensor := self._tensor()) is not None and tensor.data_ptr() != self._address
 
     def if_touched(self) -> Any:
-        return (
-            self._tensor() if self.is_reassigned() or self.writes() != self._first_count else None
-        )
+        return self._tensor() if self.has_moved() or self.writes() != self._first_writes else None

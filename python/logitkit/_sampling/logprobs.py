@@ -2,19 +2,17 @@
 
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
-from logitkit._core import ffi
-
-from .._binding.arrays import FLOAT, INT32
-from .._binding.errors import choice, whole
+from .._binding import require
+from .._binding.c import ffi
 
 LogprobsMode: TypeAlias = Literal["raw", "processed"]
 
-_MODES = get_args(LogprobsMode)
-_STRUCT, _SIZE = ffi.typeof("lk_logprobs *"), ffi.sizeof("lk_logprobs")
+MODES = get_args(LogprobsMode)  # in the order of lk_logprobs_mode
+_SIZE = ffi.sizeof("lk_logprobs")
 
 
 class Logprobs(NamedTuple):
-    """A drawn token with its logprob and rank, and the best tokens' logprobs in rank order."""
+    """A drawn token with its logprob and rank, and the likeliest tokens' logprobs, best first."""
 
     token: int
     logprob: float
@@ -26,10 +24,10 @@ class LogprobsRequest:
     """An lk_logprobs in `c`, with the arrays that it points to."""
 
     def __init__(self, top_n: int, mode: LogprobsMode, vocab: int) -> None:
-        n = min(whole("top_n", top_n), vocab)
-        self._ids, self._logprobs = ffi.new(INT32, n), ffi.new(FLOAT, n)
-        fields = (_SIZE, choice("logprobs mode", mode, _MODES), n, self._ids, self._logprobs)
-        self.c: Any = ffi.new(_STRUCT, fields)
+        n = min(require.integer("top_n", top_n), vocab)
+        self._ids, self._logprobs = ffi.new("int32_t[]", n), ffi.new("float[]", n)
+        fields = _SIZE, require.one_of("logprobs mode", mode, MODES), n, self._ids, self._logprobs
+        self.c: Any = ffi.new("lk_logprobs *", fields)
 
     def result(self, token: int) -> Logprobs:
         n = self.c.top_count

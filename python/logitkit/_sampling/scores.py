@@ -1,40 +1,30 @@
-"""The logprobs and ranks of tokens that the caller names."""
+"""The logprobs and ranks of tokens that the caller names, as for perplexity."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, get_args
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from logitkit._core import ffi, lib
-
-from .._binding.arrays import (
-    FLOAT,
-    INT32,
-    UINT32,
-    Array,
+from .._binding import c, require
+from .._binding.arrays import Array, Floats, Ids, as_numpy, floats, token_ids
+from .._binding.c import ffi, lib
+from .._binding.errors import ArgumentError, Error, failure
+from .._binding.library import MAX_VOCAB
+from .._binding.rows import (
     Bitmasks,
-    Floats,
-    Ids,
     Logits,
     Row,
-    Source,
-    bitmask_words,
-    close,
+    RowObject,
+    SeveralRows,
+    dense_row,
     each_bitmask,
-    fault_of,
-    floats,
-    from_buffer,
     read_row,
-    token_ids,
-    widened,
 )
-from .._binding.errors import ArgumentError, Error, choice, failure, whole
-from .._binding.library import MAX_VOCAB
 from .._binding.threads import workspace
-from .logprobs import LogprobsMode
-from .sampler import Sampler, samplers_in, using
+from .logprobs import MODES, LogprobsMode
+from .sampler import Sampler, require_samplers, run_steps
 
 
 class _Pair(NamedTuple):
@@ -45,48 +35,37 @@ class _Pair(NamedTuple):
 class Scores(_Pair):
     """Logprobs and ranks in the shape of the ids; -inf and 0 for a token that is banned or dropped.
 
-    It unpacks as those two. Each row's best tokens are attributes, which -1 and -inf fill up.
+    It unpacks as those two. Each row's `top_n` best tokens are attributes, padded with -1 and -inf.
     """
 
     top_ids: Ids
     top_logprobs: Floats
 
 
-class ScoresRequest:
-    """An lk_scores in `c`, for rows that are laid out in the shape `rows`."""
-
-    def __init__(
-        self, ids: Any, rows: tuple[int, ...], vocab: int, top_n: int, mode: LogprobsMode
-    ) -> None:
-        given = widened(ids, "ids")
-        # A model gives a batch of one an axis, which the logits or the ids may have lost.
-        axes = _without_leading_ones(rows)
-        extra = _without_leading_ones(given.shape)[len(axes) :]
-        if _without_leading_ones(given.shape)[: len(axes)] != axes or len(extra) > 1:
-            raise ArgumentError(
-                f"ids must have the shape {rows}, for one in each row, or one axis more; "
-                f"not {given.shape}"
-            )
-        self.each = whole("the number of ids for a row", math.prod(extra), 0, MAX_VOCAB)
-        self.ids = token_ids(given.reshape(-1), "ids", vocab)
-        top = (*rows, min(whole("top_n", top_n), vocab))
-        self.scores = Scores(
-            np.full(given.shape, np.nan, np.float32), np.zeros(given.shape, np.int32)
-        )
-        self.scores.top_ids = np.full(top, -1, np.int32)
-        self.scores.top_logprobs = np.full(top, -np.inf, np.float32)
-        self._fields = {  # also keeps each array alive
-            "size": ffi.sizeof("lk_scores"),
-            "mode": choice("logprobs mode", mode, get_args(LogprobsMode)),
-            "ids": from_buffer(INT32, self.ids),
-            "n": self.each,
-            "logprobs": from_buffer(FLOAT, self.scores.logprobs),
-            "ranks": from_buffer(UINT32, self.scores.ranks),
-            "top_n": top[-1],
-            "top_ids": from_buffer(INT32, self.scores.top_ids),
-            "top_logprobs": from_buffer(FLOAT, self.scores.top_logprobs),
-        }
-        self.c: Any = ffi.new("lk_scores *", self._fields)
+def new_scores(
+    ids: Any, rows: tuple[int, ...], vocab: int, top_n: int, mode: LogprobsMode
+) -> tuple[Scores, Any]:
+    """Empty scores for rows laid out in the shape `rows`, and an lk_scores to fill them."""
+    given = as_numpy(ids, "ids")
+    # A model gives a batch of one an axis, which the logits or the ids may have lost.
+    axes, id_axes = _without_leading_ones(rows), _without_leading_ones(given.shape)
+    if id_axes[: len(axes)] != axes or len(id_axes) > len(axes) + 1:
+        wanted = f"the shape {rows}, for one in each row, or one axis more"
+        raise ArgumentError(f"ids must have {wanted}; not {given.shape}")
+    top = (*rows, min(require.integer("top_n", top_n), vocab))
+    scores = Scores(np.full(given.shape, np.nan, np.float32), np.zeros(given.shape, np.int32))
+    scores.top_ids, scores.top_logprobs = np.full(top, -1, np.int32), np.full(top, -np.inf, "f4")
+    return scores, c.struct(
+        "lk_scores",
+        mode=require.one_of("logprobs mode", mode, MODES),
+        n=require.integer("the number of ids a row", math.prod(id_axes[len(axes) :]), 0, MAX_VOCAB),
+        ids=c.pointer(token_ids(given.reshape(-1), "ids", vocab)),
+        logprobs=c.pointer(scores.logprobs),
+        ranks=c.pointer(scores.ranks.view(np.uint32)),
+        top_n=top[-1],
+        top_ids=c.pointer(scores.top_ids),
+        top_logprobs=c.pointer(scores.top_logprobs),
+    )
 
 
 def _without_leading_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -99,7 +78,7 @@ def in_row(index: int, error: BaseException) -> BaseException:
 
 
 def score(
-    logits: Logits | Sequence[Logits],
+    logits: Logits | SeveralRows,
     ids: int | Array,
     bitmasks: Bitmasks = None,
     *,
@@ -109,54 +88,43 @@ def score(
 ) -> Scores:
     """The logprobs and ranks of `ids`: any number for a row, or as many for each of several rows.
 
-    "raw" is of the rows as given. "processed" is of what their bitmasks and the sampler leave.
-    Several rows are then a text: each meets the ids before it as output. The sampler stays as it
-    was. Sparse rows and head rows need one in either mode.
+    "raw" scores the logits as given, and "processed" what the bitmasks and the sampler leave of
+    them. Several rows are then one text: the sampler sees each row's id as output before the next
+    row. It works on a copy. A SparseRow or a HeadRow needs a sampler in either mode.
     """
-    samplers = samplers_in(() if sampler is None else [sampler])
+    samplers = require_samplers(() if sampler is None else [sampler])
     shape, vocab, rows = _read(logits, bitmasks, 0 if sampler is None else sampler.vocab)
-    request = ScoresRequest(ids, shape, vocab, top_n, mode)
-    walks = bool(samplers) and mode == "processed" and math.prod(shape) > 1
-    if walks:
-        if request.each != 1 or len(_without_leading_ones(shape)) > 1:
+    scores, request = new_scores(ids, shape, vocab, top_n, mode)
+    if is_a_text := bool(samplers) and mode == "processed" and math.prod(shape) > 1:
+        if request.n != 1 or len(_without_leading_ones(shape)) > 1:
             raise ArgumentError("a sampler follows one text: a matrix, with one id for each row")
         samplers = [samplers[0].copy()]
-    scratch = workspace(vocab)
     for index, row in enumerate(rows):
-        inputs = row, scratch, request.c, index
+        inputs = row, workspace(vocab), request, index
         if samplers:
-            status = using(samplers, lib.score_row, samplers[0]._c, *inputs)
-            close(row)
+            status = run_steps(samplers, [row], partial(lib.score_row, samplers[0]._c, *inputs))
         else:
             status = lib.score_row(ffi.NULL, *inputs)
         if status:
-            error = (samplers[0]._failure if samplers else failure)(status, fault_of(row, vocab))
+            error = samplers[0]._failure(status, row) if samplers else failure(status)
             raise in_row(index, error) if shape else error
-        if walks:
-            samplers[0].accept(int(request.ids[index]))
-    return request.scores
+        if is_a_text:
+            samplers[0].accept(request.ids[index])
+    return scores
 
 
-def _read(logits: Any, bitmasks: Any, vocab: int) -> tuple[tuple[int, ...], int, Iterator[Row]]:
+def _read(logits: Any, bitmasks: Any, vocab: int) -> tuple[tuple[int, ...], int, Iterable[Row]]:
     """The shape in which the rows are laid out, their vocabulary, and each row when it is due."""
-    if vocab and isinstance(logits, Source):
-        return (), vocab, iter([read_row(logits, bitmasks, "logits", vocab)])
-    if vocab and isinstance(logits, list | tuple) and any(isinstance(x, Source) for x in logits):
+    if vocab and isinstance(logits, RowObject):
+        return (), vocab, [read_row(logits, bitmasks, "logits", vocab)]
+    if vocab and isinstance(logits, list | tuple) and any(isinstance(x, RowObject) for x in logits):
         pairs = zip(logits, each_bitmask(bitmasks, len(logits)), strict=True)
         return (len(logits),), vocab, (read_row(*pair, "logits", vocab) for pair in pairs)
     if not hasattr(logits, "ndim"):
-        typed = widened(logits, "logits")
-        logits = typed.astype(np.float64) if typed.dtype.kind in "iu" else typed
+        logits = as_numpy(logits, "logits")
+        logits = logits.astype(np.float64) if logits.dtype.kind in "iu" else logits
     array, dtype = floats(logits, "logits", max(logits.ndim, 1))
     shape, count = array.shape[:-1], array.shape[-1]
     masks = each_bitmask(bitmasks, math.prod(shape)) if shape else [bitmasks]
     places = zip(np.ndindex(shape), masks, strict=True)
-    return shape, vocab or count, (_row(array[at], dtype, mask, vocab) for at, mask in places)
-
-
-def _row(logits: NDArray[Any], dtype: int, bitmask: Any, vocab: int) -> Row:
-    fields = from_buffer(np.ascontiguousarray(logits)), len(logits), dtype
-    if bitmask is None:
-        return [fields]
-    words = bitmask_words(bitmask, len(logits), vocab or len(logits))
-    return [(*fields, from_buffer(UINT32, words), len(words))]
+    return shape, vocab or count, (dense_row(array[at], dtype, mask, vocab) for at, mask in places)

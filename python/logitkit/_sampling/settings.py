@@ -1,310 +1,215 @@
 """How each of a sampler's settings is checked, written and read."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from functools import partial
-from types import MappingProxyType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from logitkit._core import ffi, lib
-
-from .._binding.arrays import (
-    FLOAT,
-    INT32,
-    SIZE,
-    Ids,
-    float32s,
-    float32s_in_place,
-    from_buffer,
-    token_ids,
-)
+from .._binding import c, lists, require
+from .._binding.arrays import float32s, view, with_axes
 from .._binding.borrowed import Borrowed
-from .._binding.errors import ArgumentError, check, choice, listed, real
-from .._binding.library import PARAMETERS, STAGES, Parameter, as_stored, as_typed
-from .._binding.lists import bias_arrays, biased_sequences, sequence_arrays
-from .._binding.threads import Guarded
+from .._binding.c import ffi, lib
+from .._binding.errors import ArgumentError, failure
+from .._binding.library import PARAMETERS, STAGES, Parameter
+from .._binding.threads import locked, locked_to_read, uninterrupted
 from .diversity import Diversity
-from .stages import describe, stages_in
+from .stages import c_stage, require_stages
+from .state import Attached, SamplerState
 from .watermark import Watermark
 
-
-class Change(NamedTuple):
-    """A value that has been checked, so that its calls can only run out of memory. A sampler keeps
-    those that have a `value`, which C only points to."""
-
-    calls: list[tuple[Any, ...]]  # each a C function, and its arguments after the sampler
-    value: Callable[[], Any] | None = None
-    borrowed: Borrowed | None = None
-    kept: object = None
+Calls: TypeAlias = list["partial[Any]"]  # of C functions and builtins
 
 
-class Configured(Guarded):
-    """What a setting needs of a Sampler."""
-
-    _c: Any
-    _vocab: int
-    _remembered: dict[str, Change]
-
-
-def check_borrowed(remembered: Mapping[str, Change]) -> None:
-    """Before a step: are the arrays that it will read in place still there?"""
-    for change in remembered.values():
-        if change.borrowed:
-            change.borrowed.check()
-
-
-@dataclass(frozen=True)
 class Setting:
-    """`prepare` changes nothing. It and `read` are called with the sampler's lock held."""
+    """Its methods are called with the sampler's lock held."""
 
-    meaning: str
-    default: Any
-    prepare: Callable[[Configured, Any], Change]
-    read: Callable[[Configured], Any]
+    default: Any = None
 
+    def __init__(self, name: str, meaning: str) -> None:
+        self.name, self.meaning = name, meaning
 
-def _number(index: int, parameter: Parameter) -> Setting:
-    def prepare(sampler: Configured, value: Any) -> Change:
-        number = as_stored(parameter, real(parameter.name, value))
-        fits = number.is_integer() if parameter.whole else not _misleads(value, parameter)
-        if not (fits and parameter.least <= number <= parameter.greatest):
-            raise ArgumentError(f"{parameter.name} must be {parameter.range}, not {value!r}")
-        return Change([(lib.lk_sampler_set, index, number)])
+    def prepare(self, sampler: SamplerState, value: Any) -> Calls:
+        """Checks a value, and gives the calls that set it. Those can only run out of memory."""
+        raise NotImplementedError
 
-    def read(sampler: Configured) -> float:
-        value = ffi.new("double *")
-        check(lib.lk_sampler_get(sampler._c, index, value))
-        return as_typed(parameter, value[0])
+    def read(self, sampler: SamplerState) -> Any:
+        raise NotImplementedError
 
-    return Setting(f"{parameter.meaning} ({parameter.range})", parameter.default, prepare, read)
+    def snapshot(self, sampler: SamplerState) -> Callable[[], Any]:
+        """`read`, for a value that will probably not be needed."""
+        value = self.read(sampler)
+        return lambda: value
 
+    def is_set(self, value: Any) -> bool:
+        return value is not None and (self.default is None or bool(value != self.default))
 
-def _misleads(value: Any, parameter: Parameter) -> bool:
-    """top_p=False means "off" to its writer, and as a number would keep only the best token."""
-    return isinstance(value, bool | np.bool_) and not value and parameter.default != 0
+    def as_property(self) -> property:
+        write = locked(lambda sampler, value: change_settings(sampler, {self.name: value}))
+        return property(locked_to_read(self.read), write, doc=self.meaning)
 
 
-def _prepare_order(sampler: Configured, names: Any) -> Change:
-    if isinstance(names, str):
-        raise TypeError(f"order must be a list of stages, such as [{names!r}]")
-    stages = [choice("stage", name, STAGES) for name in listed("order", names, "stages")]
-    if len(set(stages)) < len(stages):
-        raise ArgumentError("order lists a stage twice")
-    return Change([(lib.lk_sampler_set_order, stages, len(stages))])
+def change_settings(sampler: SamplerState, settings: dict[str, Any]) -> None:
+    """All or none."""
+    if "diversity" in settings:  # stages run after it, which in C means being set after it
+        settings["stages"] = settings.pop("stages", SETTINGS["stages"].read(sampler))
+    calls = _prepared(sampler, settings)
+    # C itself leaves a setting as it was if that fails, so the last needs no undoing.
+    before = {name: SETTINGS[name].snapshot(sampler) for name in list(settings)[:-1]}
+    if status := uninterrupted(*calls):
+        uninterrupted(*_prepared(sampler, {name: value() for name, value in before.items()}))
+        raise failure(status)
 
 
-def _read_order(sampler: Any) -> tuple[str, ...]:
-    stages = ffi.new("lk_stage[]", len(STAGES))
-    for position in range(len(STAGES)):
-        check(lib.lk_sampler_get_order(sampler, position, stages + position))
-    return tuple(STAGES[stage] for stage in stages)
+def _prepared(sampler: SamplerState, settings: dict[str, Any]) -> Calls:
+    calls = []
+    for name, value in settings.items():
+        if (setting := SETTINGS.get(name)) is None:
+            raise TypeError(require.unknown("setting", name, SETTINGS))
+        calls += setting.prepare(sampler, setting.default if value is None else value)
+    return calls
 
 
-def _default_order() -> tuple[str, ...]:
-    made = ffi.new("lk_sampler **")
-    check(lib.lk_sampler_create(1, 0, made))
-    return _read_order(ffi.gc(made[0], lib.lk_sampler_destroy))
+def preset_names(preset: str | Iterable[str] | None) -> list[str]:
+    if preset is None or isinstance(preset, str):
+        return [] if preset is None else [preset]
+    return require.list_of("names", "preset", preset)
 
 
-_Prepare: TypeAlias = Callable[[Configured, str, Any], Change]
+class _Number(Setting):
+    def __init__(self, index: int, parameter: Parameter) -> None:
+        super().__init__(parameter.name, f"{parameter.meaning} ({parameter.range})")
+        self._index, self._parameter, self.default = index, parameter, parameter.default
+        self._is_float32 = parameter.greatest == np.finfo(np.float32).max.item()  # the penalties
+
+    def prepare(self, sampler: SamplerState, value: Any) -> Calls:
+        number, allowed = require.number(self.name, value), self._parameter
+        number = float(ffi.cast("float", number)) if self._is_float32 else number
+        # top_p=False means "off" to its writer, and as a number would keep only the best token.
+        misleads = (value is False or value is np.False_) and self.default != 0
+        fits = number.is_integer() if allowed.whole else not misleads
+        if not (fits and allowed.least <= number <= allowed.greatest):
+            raise ArgumentError(f"{self.name} must be {allowed.range}, not {value!r}")
+        return [partial(lib.lk_sampler_set, sampler._c, self._index, number)]
+
+    def read(self, sampler: SamplerState) -> Any:
+        """As it would be typed: True, 40, or 1.2 for the float32 nearest to that."""
+        value = c.result(lib.lk_sampler_get, sampler._c, self._index)
+        if self._parameter.whole:
+            return bool(value) if self._parameter.is_switch else int(value)
+        return float(str(np.float32(value))) if self._is_float32 else value
 
 
-def _object(name: str, meaning: str, prepare: _Prepare) -> Setting:
-    """A setting that is no number, and that None turns off."""
+class _Order(Setting):
+    def __init__(self) -> None:
+        super().__init__("order", "The stages to run first; the others follow in default order")
+        self.default = self.read(SamplerState(1, 0, 0))
 
-    def read(sampler: Configured) -> Any:
-        return snapshot(sampler, name)()
+    def prepare(self, sampler: SamplerState, value: Any) -> Calls:
+        if isinstance(value, str):
+            raise TypeError(f"order must be a list of stages, such as [{value!r}]")
+        names = require.list_of("stages", "order", value)
+        stages = [require.one_of("stage", name, STAGES) for name in names]
+        if len(set(stages)) < len(stages):
+            raise ArgumentError("order lists a stage twice")
+        return [partial(lib.lk_sampler_set_order, sampler._c, stages, len(stages))]
 
-    return Setting(meaning, None, lambda sampler, value: prepare(sampler, name, value), read)
-
-
-def snapshot(sampler: Configured, name: str) -> Callable[[], Any]:
-    """A setting's value as it is now. A long list is not built unless it is wanted."""
-    if name in LISTS:
-        return partial(_frozen, *_list_in_c(sampler._c, name))
-    if name in OUTSIDE:
-        change = sampler._remembered.get(name)
-        return change.value if change and change.value else lambda: None
-    value = SETTINGS[name].read(sampler)
-    return lambda: value
-
-
-def _dense_bias(sampler: Configured, name: str, value: Any) -> Change:
-    if value is None:
-        return Change([(lib.lk_sampler_set_dense_bias, ffi.NULL)], lambda: None)
-    value = float32s(value, name) if isinstance(value, list | tuple) else value
-    array = float32s_in_place(value, name)
-    if len(array) < sampler._vocab:
-        raise ArgumentError(
-            f"there are {sampler._vocab} tokens, but {name} has {len(array)} numbers"
-        )
-    call = lib.lk_sampler_set_dense_bias, from_buffer(FLOAT, array)
-    return Change([call], lambda: value, Borrowed(array, "numbers of a dense_bias"))
+    def read(self, sampler: SamplerState) -> Any:
+        stage_at = partial(c.result, lib.lk_sampler_get_order, sampler._c)
+        return tuple(STAGES[stage_at(position)] for position in range(len(STAGES)))
 
 
-def _list_change(name: str, tokens: Ids, lengths: Any = None, values: Any = None) -> Change:
-    """The call that gives C a list. cffi builds the struct from fields that keep its arrays."""
-    if name.startswith("reasoning_") and len(tokens) > lib.LK_MAX_MARKER:
-        raise ArgumentError(f"{name} has {len(tokens)} tokens; at most {lib.LK_MAX_MARKER}")
-    fields = (
-        from_buffer(INT32, tokens) if len(tokens) else ffi.NULL,
-        len(tokens if lengths is None else lengths),
-        ffi.NULL if lengths is None else from_buffer(SIZE, lengths),
-        ffi.NULL if values is None else from_buffer(FLOAT, float32s(values, name)),
-    )
-    return Change([(lib.lk_sampler_set_list, LISTS[name], [fields])])
+class ListSetting(Setting):
+    """A list of tokens, of which C has its own copy."""
+
+    def __init__(self, name: str, parse: Callable[..., lists.TokenList], meaning: str) -> None:
+        super().__init__(name, meaning)
+        self.parse, self._list = parse, getattr(lib, f"LK_LIST_{name.upper()}")
+
+    def prepare(self, sampler: SamplerState, value: Any) -> Calls:
+        found = lists.TokenList() if value is None else self.parse(value, self.name, sampler._vocab)
+        if self.name.startswith("reasoning_") and (n := len(found.tokens)) > lib.LK_MAX_MARKER:
+            raise ArgumentError(f"{self.name} has {n} tokens; at most {lib.LK_MAX_MARKER}")
+        return [partial(lib.lk_sampler_set_list, sampler._c, self._list, found.to_c(self.name))]
+
+    def read(self, sampler: SamplerState) -> Any:
+        return self.snapshot(sampler)()
+
+    def snapshot(self, sampler: SamplerState) -> Callable[[], Any]:
+        found = c.result(lib.lk_sampler_get_list, sampler._c, self._list)
+        return lists.TokenList.from_c(found).to_python
 
 
-def _frozen(tokens: Ids | None, lengths: Any = None, values: Any = None) -> Any:
-    """A list as a sampler shows it: ids, sequences, a bias, or pairs of sequence and bias."""
-    if tokens is None:
-        return None
-    items: Any = tuple(tokens.tolist())
-    if lengths is not None:
-        ends = lengths.cumsum().tolist()
-        items = tuple(items[start:end] for start, end in zip([0, *ends], ends, strict=False))
-    if values is not None:
-        typed = map(float, values.astype(str))  # 0.1, for the float32 nearest to that
-        items = tuple(zip(items, typed, strict=True))
-        items = MappingProxyType(dict(items)) if lengths is None else items
-    return items
+class _AttachedSetting(Setting):
+    """An object that C only points to."""
+
+    def __init__(self, name: str, describe: Callable[..., Attached], meaning: str) -> None:
+        super().__init__(name, meaning)
+        self._describe = describe
+        self._setter = getattr(lib, f"lk_sampler_set_{'stage' if name == 'stages' else name}")
+
+    def prepare(self, sampler: SamplerState, value: Any) -> Calls:
+        is_off = value is None and self.name != "stages"  # those are removed one by one
+        attached = Attached() if is_off else self._describe(sampler, value)
+        calls = [partial(self._setter, sampler._c, each) for each in attached.c_objects]
+        return [*calls, partial(sampler._attached.__setitem__, self.name, attached)]
+
+    def read(self, sampler: SamplerState) -> Any:
+        return sampler._attached.get(self.name, Attached()).value
 
 
-def _list_in_c(sampler: Any, name: str) -> tuple[Any, ...]:
-    """Copies of a list's tokens, lengths and values."""
-    found = ffi.new("lk_token_list *")
-    check(lib.lk_sampler_get_list(sampler, LISTS[name], found))
-
-    def copied(items: Any, n: int, dtype: Any) -> Any:
-        size = n * np.dtype(dtype).itemsize
-        return np.frombuffer(ffi.buffer(items, size), dtype).copy() if items else None
-
-    if not found.tokens:
-        return (None,)
-    lengths, values = copied(found.lengths, found.n, np.uintp), copied(found.values, found.n, "f4")
-    tokens = copied(found.tokens, found.n if lengths is None else int(lengths.sum()), np.int32)
-    return tokens.clip(-1), lengths, values
+def _dense_bias(sampler: SamplerState, value: Any) -> Attached:
+    value = float32s(value, "dense_bias") if isinstance(value, list | tuple) else value
+    array = with_axes(view(value, "dense_bias")[0], 1, "dense_bias")
+    if array.dtype != np.float32 or not (array.flags.c_contiguous and array.flags.aligned):
+        raise TypeError("dense_bias is read in place, so it must be a contiguous array of float32")
+    if (n := len(array)) < sampler._vocab:
+        raise ArgumentError(f"there are {sampler._vocab} tokens, but dense_bias has {n} numbers")
+    return Attached(value, [c.pointer(array)], Borrowed(array, "numbers of a dense_bias"))
 
 
-def _bias(sampler: Configured, name: str, bias: Any) -> Change:
-    ids, values = bias_arrays({} if bias is None else bias, sampler._vocab)
-    return _list_change(name, ids, None, values)
+def _diversity(sampler: SamplerState, value: Any) -> Attached:
+    described = require.instance("diversity", value, Diversity)._for_vocab(sampler._vocab)
+    return Attached(value, [described], value._borrowed)
 
 
-def _ids(sampler: Configured, name: str, value: Any) -> Change:
-    ids = token_ids(
-        () if value is None else value, name, None if name == "source" else sampler._vocab
-    )
-    if name == "allowed_ids" and value is not None and len(ids) == 0:
-        raise ArgumentError("allowed_ids is empty; pass None to allow every token")
-    return _list_change(name, ids)
+def _watermark(sampler: SamplerState, value: Any) -> Attached:
+    return Attached(value, [require.instance("watermark", value, Watermark)._c()])
 
 
-def _sequences(sampler: Configured, name: str, value: Any) -> Change:
-    return _list_change(
-        name, *sequence_arrays(() if value is None else value, name, sampler._vocab)
-    )
+def _stages(sampler: SamplerState, value: Any) -> Attached:
+    stages = require_stages(() if value is None else value)
+    removed = [c_stage(stage, on=False) for stage in SETTINGS["stages"].read(sampler) or ()]
+    return Attached(stages or None, [*removed, *(c_stage(stage, on=True) for stage in stages)])
 
 
-def _sequence_bias(sampler: Configured, name: str, value: Any) -> Change:
-    return _list_change(name, *biased_sequences(() if value is None else value, sampler._vocab))
-
-
-def _fragments(sampler: Configured, name: str, value: Any) -> Change:
-    if not isinstance(value, Mapping | None):
-        raise TypeError(f"{name} must be a mapping, as from logitkit.utf8_fragments(tokenizer)")
-    fragments = value or {}
-    if not set(fragments.values()) <= set(range(-3, 4)):
-        raise ArgumentError(f"each value of {name} must be a whole number from -3 to 3")
-    ids = token_ids(list(fragments), f"the ids in {name}", sampler._vocab)
-    return _list_change(name, ids, None, np.array(list(fragments.values()), np.float32))
-
-
-def _diversity(sampler: Configured, name: str, value: Any) -> Change:
-    if value is None:
-        return Change([(lib.lk_sampler_set_diversity, ffi.NULL)], lambda: None)
-    if not isinstance(value, Diversity):
-        raise TypeError(f"{name} must be a Diversity or None, not {type(value).__name__}")
-    settings = value._for_vocab(sampler._vocab)
-    return Change([(lib.lk_sampler_set_diversity, settings)], lambda: value, value._borrowed)
-
-
-def _watermark(sampler: Configured, name: str, value: Any) -> Change:
-    if not isinstance(value, Watermark | None):
-        raise TypeError(f"{name} must be a Watermark or None, not {type(value).__name__}")
-    return Change(
-        [(lib.lk_sampler_set_watermark, value._c() if value else ffi.NULL)], lambda: value
-    )
-
-
-def _stages(sampler: Configured, name: str, value: Any) -> Change:
-    stages = stages_in(() if value is None else value)
-    described = [describe(stage, on=False) for stage in SETTINGS[name].read(sampler) or ()]
-    described += [describe(stage, on=True) for stage in stages]
-    calls = [(lib.lk_sampler_set_stage, c) for c, _ in described]
-    return Change(calls, lambda: stages or None, kept=described)
-
-
-_OBJECTS: dict[str, tuple[str, _Prepare]] = {
-    "bias": ("Added to these tokens' logits; -inf bans and +inf forces", _bias),
-    "dense_bias": ("A float32 for each token, read in place and added to its logit", _dense_bias),
-    "allowed_ids": ("Bans all other tokens", _ids),
-    "stop_tokens": (
-        "Banned while the output is shorter than min_tokens",
-        _ids,
-    ),
-    "source": (
-        "The document whose n-grams source_ngram_size bans",
-        _ids,
-    ),
-    "banned_sequences": (
-        "Each bans its last token when its other tokens end the history",
-        _sequences,
-    ),
-    "dry_breakers": (
-        "Token sequences that end DRY's matches",
-        _sequences,
-    ),
-    "sequence_bias": (
-        "Pairs of a sequence and what its last token gets when the others end the history",
-        _sequence_bias,
-    ),
-    "exempt_tokens": ("Spared by the three penalties, DRY and XTC", _ids),
-    "begin_suppress_tokens": ("Banned as the first token of output", _ids),
-    "forced_tokens": ("The next steps give these, from when they are set", _ids),
-    "last_tokens": ("The last steps up to length_limit give these", _ids),
-    "reasoning_start": ("The tokens that start reasoning", _ids),
-    "reasoning_end": ("The tokens that end reasoning, forced when its budget is spent", _ids),
-    "reasoning_other_ends": ("Token sequences that also end it, and are never forced", _sequences),
-    "reasoning_message": ("Forced before reasoning_end, when the budget is spent", _ids),
-    "utf8_fragments": (
-        "From utf8_fragments(tokenizer): the end of a thought waits for the end of a character",
-        _fragments,
-    ),
-    "diversity": ("A Diversity: penalises tokens that resemble recent output", _diversity),
-    "watermark": ("A Watermark: its key picks the tokens in place of the seed", _watermark),
-    "stages": ("Stages of the caller's own, each a Stage", _stages),
+_LISTS = {
+    "bias": (lists.biases, "Added to these tokens' logits; -inf bans and +inf forces"),
+    "allowed_ids": (lists.ids, "Bans all other tokens"),
+    "stop_tokens": (lists.ids, "The end-of-text tokens, which min_tokens holds back"),
+    "source": (lists.ids, "The input document, whose n-grams source_ngram_size bans"),
+    "banned_sequences": (lists.sequences, "Token sequences that may never be completed"),
+    "dry_breakers": (lists.sequences, "Token sequences across which DRY matches no repeat"),
+    "sequence_bias": (lists.biased_sequences, "Biases the token that would complete a sequence"),
+    "exempt_tokens": (lists.ids, "Left alone by the penalties, DRY and XTC"),
+    "begin_suppress_tokens": (lists.ids, "Banned as the first token of output"),
+    "forced_tokens": (lists.ids, "Forced as the next tokens of output"),
+    "last_tokens": (lists.ids, "Forced as the last tokens before length_limit"),
+    "reasoning_start": (lists.ids, "The tokens that open reasoning, such as <think>"),
+    "reasoning_end": (lists.ids, "The tokens that close reasoning; forced at its budget's end"),
+    "reasoning_other_ends": (lists.sequences, "Sequences that close reasoning too; never forced"),
+    "reasoning_message": (lists.ids, "Forced before reasoning_end, when the budget is spent"),
+    "utf8_fragments": (lists.utf8_fragments, "Keeps a forced reasoning_end out of a character"),
 }
-
-LISTS: dict[str, int] = {
-    name: getattr(lib, constant)
-    for name in _OBJECTS
-    if hasattr(lib, constant := f"LK_LIST_{name.upper()}")
+ATTACHED = {
+    "dense_bias": (_dense_bias, "A float32 for each token, read in place and added to its logit"),
+    "diversity": (_diversity, "A Diversity: penalises tokens that resemble recent output"),
+    "watermark": (_watermark, "A Watermark: its key picks the tokens in place of the seed"),
+    "stages": (_stages, "Stages of the caller's own, each a Stage"),
 }
-"""The settings that C has a copy of."""
-
-OUTSIDE = tuple(name for name in _OBJECTS if name not in LISTS)
-"""Those that it only points to."""
-
 SETTINGS: dict[str, Setting] = {
-    **{each.name: _number(index, each) for index, each in enumerate(PARAMETERS.values())},
-    "order": Setting(
-        "These stages run first, and the rest in default order",
-        _default_order(),
-        _prepare_order,
-        lambda sampler: _read_order(sampler._c),
-    ),
-    **{name: _object(name, *how) for name, how in _OBJECTS.items()},
+    **{each.name: _Number(index, each) for index, each in enumerate(PARAMETERS.values())},
+    "order": _Order(),
+    **{name: ListSetting(name, *how) for name, how in _LISTS.items()},
+    **{name: _AttachedSetting(name, *how) for name, how in ATTACHED.items()},
 }

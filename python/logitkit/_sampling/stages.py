@@ -1,4 +1,4 @@
-"""The caller's own stages."""
+"""Sampling stages that the caller writes in Python."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
@@ -6,20 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from logitkit._core import ffi, lib
-
-from .._binding import callbacks
-from .._binding.arrays import INT32, Array, Floats, Ids, float32s, from_buffer
-from .._binding.errors import ArgumentError, Error, check, choice, listed, whole
-from .._binding.library import STAGES
+from .._binding import c, callbacks, require
+from .._binding.arrays import Array, Floats, Ids, float32s
+from .._binding.c import ffi, lib
+from .._binding.errors import ArgumentError, Error
+from .._binding.library import MAX_HISTORY, STAGES
 from .kernels import softmax
-from .trace import OWN_PHASES
-
-_MOST = lib.LK_MAX_CUSTOM_STAGES - 1  # a diversity may need the last
+from .state import last_tokens
+from .trace import BUILT_IN_PHASES
 
 
 class Survivors:
-    """What a stage is shown. The arrays are copies, and may be kept."""
+    """The tokens that are left when a Stage runs. The arrays are copies, and may be kept."""
 
     __slots__ = ("_sampler", "forced", "ids", "logits", "temperature")
 
@@ -28,14 +26,13 @@ class Survivors:
     logits: Floats
     """Finite, and not divided by the temperature. Setting one to -inf drops its token."""
     temperature: float
-    """That of the stages so far."""
+    """The temperature that earlier stages have applied."""
     forced: bool
     """These tokens were +inf, and so are shown as 0."""
 
     def __init__(self, shown: Any) -> None:
-        size = 4 * shown.n
-        self.ids = np.frombuffer(ffi.buffer(shown.ids, size)[:], np.int32)
-        self.logits = np.frombuffer(ffi.buffer(shown.logits, size), np.float32).copy()
+        self.ids = np.frombuffer(ffi.buffer(shown.ids, 4 * shown.n)[:], np.int32)
+        self.logits = c.copied(shown.logits, shown.n, np.float32)
         self.temperature, self.forced = shown.temperature, shown.forced
         self._sampler = shown.sampler
 
@@ -48,16 +45,12 @@ class Survivors:
         """This sequence's prompt and output, or the last n tokens of them. Padding is -1."""
         if self._sampler is None:
             raise Error("the history can be read only while the stage runs")
-        length = lib.lk_sampler_length(self._sampler)
-        tokens = np.empty(length if n is None else min(whole("n", n), length), np.int32)
-        wanted = length - len(tokens), len(tokens), from_buffer(INT32, tokens)
-        check(lib.lk_sampler_history(self._sampler, *wanted))
-        return tokens
+        return last_tokens(self._sampler, MAX_HISTORY if n is None else require.integer("n", n))
 
 
 @dataclass(frozen=True)
 class Stage:
-    """A stage of the caller's, for a sampler's `stages`.
+    """A filter of your own, for a sampler's `stages`.
 
     `function` gets the Survivors, and changes their `logits` or returns new ones. It runs after the
     stage of STAGES that `after` names, whether or not that is on; with None, before them all.
@@ -73,15 +66,15 @@ class Stage:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not callable(self.function):
             raise TypeError("a Stage needs a name and then a function")
-        if not self.name or not self.name.isprintable() or self.name in OWN_PHASES:
+        if not self.name or not self.name.isprintable() or self.name in BUILT_IN_PHASES:
             raise ArgumentError(f"a stage needs a printable name of its own, not {self.name!r}")
         if self.after is not None:
-            choice("stage", self.after, STAGES)
-        whole("top_k", self.top_k)
+            require.one_of("stage", self.after, STAGES)
+        require.integer("top_k", self.top_k)
 
 
-def _run(context: Any, shown: Any) -> int:
-    stage, survivors = ffi.from_handle(context), Survivors(shown)
+def _run(stage: Stage, shown: Any) -> None:
+    survivors = Survivors(shown)
     logits = survivors.logits
     try:
         returned = stage.function(survivors)
@@ -93,35 +86,28 @@ def _run(context: Any, shown: Any) -> int:
     if logits.shape != (shown.n,):
         counts = f"{logits.size} logits for {shown.n} survivors"
         raise ArgumentError(f"the stage {stage.name!r} gave {counts}; drop a token by -inf")
-    ffi.memmove(shown.logits, logits, 4 * shown.n)
-    return int(lib.LK_OK)
+    ffi.memmove(shown.logits, logits, logits.nbytes)
 
 
-callbacks.define("on_stage", _run, failed=lib.LK_ERR_CALLBACK)
-
-
-def stages_in(value: Any) -> tuple[Stage, ...]:
-    stages = (value,) if isinstance(value, Stage) else tuple(listed("stages", value, "Stages"))
+def require_stages(value: Any) -> tuple[Stage, ...]:
+    stages = [value] if isinstance(value, Stage) else require.list_of("Stages", "stages", value)
     for stage in stages:
         if not isinstance(stage, Stage):
             raise TypeError(f"stages must be a list of Stage(name, function), not of {stage!r}")
     if len({stage.name for stage in stages}) < len(stages):
         raise ArgumentError("two stages have one name")
-    whole("the number of stages", len(stages), 0, _MOST)
-    return stages
+    most = lib.LK_MAX_CUSTOM_STAGES - 1  # a diversity may need the last
+    require.integer("the number of stages", len(stages), 0, most)
+    return tuple(stages)
 
 
-def describe(stage: Stage, *, on: bool) -> tuple[Any, Any]:
-    """An lk_custom_stage that adds or removes it, and what must live while a sampler has it."""
-    name = ffi.new("char[]", stage.name.encode())
-    handle = ffi.new_handle(stage) if on else ffi.NULL
-    after = ffi.NULL if stage.after is None else lib.lk_stage_name(STAGES.index(stage.after))
-    fields = {
-        "size": ffi.sizeof("lk_custom_stage"),
-        "name": name,
-        "run": lib.on_stage if on else ffi.NULL,
-        "context": handle,
-        "after": after,
-        "top_k": whole("top_k", stage.top_k),
-    }
-    return ffi.new("lk_custom_stage *", fields), (name, handle)
+def c_stage(stage: Stage, *, on: bool) -> Any:
+    """An lk_custom_stage that adds or removes it, and that must live while a sampler has it."""
+    return c.struct(
+        "lk_custom_stage",
+        name=ffi.new("char[]", stage.name.encode()),
+        run=lib.on_stage if on else ffi.NULL,
+        context=callbacks.context(_run, stage) if on else ffi.NULL,
+        after=ffi.NULL if stage.after is None else lib.lk_stage_name(STAGES.index(stage.after)),
+        top_k=require.integer("top_k", stage.top_k),
+    )

@@ -1,11 +1,11 @@
-"""The trace of a step, and the reason for each token's fate in words."""
+"""What each part of a step did to each token, in numbers and in words."""
 
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .._binding.errors import text
+from .._binding.c import text
 from .._binding.library import STAGES
 
 _BANS_AND_EDITS = (
@@ -14,12 +14,13 @@ _BANS_AND_EDITS = (
     *("begin_suppress_tokens", "source_repetition_penalty", "stop_decay", "reasoning_soft_budget"),
     *("length_limit", "forced_tokens", "reasoning_budget", "loop"),
 )
-OWN_PHASES = ("raw", *_BANS_AND_EDITS, *STAGES, "mirostat", "adaptive_p", "diversity", "watermark")
+_OTHER_PHASES = "raw", "mirostat", "adaptive_p", "diversity", "watermark"
+BUILT_IN_PHASES = (*_BANS_AND_EDITS, *STAGES, *_OTHER_PHASES)
 
 
 @dataclass(frozen=True)
 class Phase:
-    """The row after one ban, edit or stage. The first phase is "raw"."""
+    """The logits after one ban, penalty or stage. The first phase is "raw": as they were given."""
 
     name: str
     survivors: int
@@ -53,7 +54,7 @@ class Trace:
     phases: tuple[Phase, ...]
     tokens: tuple[TracedToken, ...]
     bans_yielded: bool
-    """bans_yield lifted the history's bans, which left no token. Their phases are left out."""
+    """The n-gram and sequence bans left no token, so bans_yield lifted them. They have no phase."""
 
 
 def read_trace(trace: Any) -> Trace:

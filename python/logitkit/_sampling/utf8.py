@@ -6,7 +6,7 @@ from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
-from logitkit._core import lib
+from .._binding.c import lib
 
 # Byte-level BPE writes a printable byte as itself, and the others in order from U+0100.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -18,7 +18,7 @@ _BYTE_FALLBACK = re.compile("<0x([0-9A-F]{2})>")
 
 
 def utf8_fragments(tokenizer: Any) -> Mapping[int, int]:
-    """A sampler's `utf8_fragments`, with which the end of a thought never splits a character.
+    """A sampler's `utf8_fragments`, with which a forced end of reasoning splits no character.
 
     It takes a tokenizer of transformers or of tokenizers, or each token's bytes in the order of
     their ids.

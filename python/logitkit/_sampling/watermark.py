@@ -3,12 +3,10 @@
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from logitkit._core import ffi, lib
-
-from .._binding.arrays import INT32, Array, from_buffer, token_ids
-from .._binding.errors import ArgumentError, check, whole
+from .._binding import c, require
+from .._binding.arrays import Array, token_ids
+from .._binding.c import lib
+from .._binding.errors import ArgumentError, check
 from .._binding.library import MAX_HISTORY
 
 
@@ -36,21 +34,19 @@ class Watermark:
 
     def __post_init__(self) -> None:
         try:
-            whole("key", self.key, 0, 2**64 - 1)
+            require.integer("key", self.key, 0, 2**64 - 1)
         except (ArgumentError, TypeError) as error:  # whose message would put the secret in a log
             raise type(error)("key must be a whole number from 0 to 2**64 - 1") from None
-        whole("context_width", self.context_width, 1, lib.LK_MAX_WATERMARK_CONTEXT)
-        if not isinstance(self.whole_history, bool | np.bool_):
-            raise TypeError(f"whole_history must be True or False, not {self.whole_history!r}")
+        require.integer("context_width", self.context_width, 1, lib.LK_MAX_WATERMARK_CONTEXT)
+        require.boolean("whole_history", self.whole_history)
 
     def _c(self) -> Any:
-        fields = int(self.key), int(self.context_width), bool(self.whole_history)
-        return ffi.new("lk_watermark *", (ffi.sizeof("lk_watermark"), *fields))
+        options = {"context_width": self.context_width, "whole_history": bool(self.whole_history)}
+        return c.struct("lk_watermark", key=self.key, **options)
 
     def detect(self, tokens: Array) -> Evidence:
         """Looks for this watermark in an output, or any part of one, without its prompt."""
-        ids = from_buffer(INT32, token_ids(tokens, "the tokens"))
-        found = ffi.new("lk_watermark_evidence *", (ffi.sizeof("lk_watermark_evidence"),))
+        ids, found = c.pointer(token_ids(tokens, "the tokens")), c.struct("lk_watermark_evidence")
         status = lib.lk_detect_watermark(self._c(), ids, len(ids), found)
         check(status, f"the detector takes up to {MAX_HISTORY} tokens, none of them negative")
         return Evidence(found.p_value, found.score, found.scored)

@@ -7,14 +7,16 @@ Each --with is a column: presets, and parameters as NAME=NUMBER. Other settings 
 """
 
 import argparse
+import bisect
 import itertools
 import re
+from argparse import ArgumentTypeError
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from .. import PARAMETERS, PRESETS
-from .._binding.errors import unknown
+from .._binding.require import unknown
+from .._config.precedence import with_presets
 from . import settings, values
 from .model import Model
 from .text import escaped, percent, table, terminal_width, wrapped
@@ -22,47 +24,35 @@ from .text import escaped, percent, table, terminal_width, wrapped
 USAGE = "--model NAME --prompt TEXT [--with SETTINGS]... [options]"
 
 _USUAL = ("temperature=0", "temperature=0 repetition_penalty=1.3", "temperature=0.8 top_p=0.95")
-_NGRAM = 4
 _NARROWEST = 24
 
 
-@dataclass(frozen=True)
-class _Variant:
-    name: str
-    presets: list[str]
-    settings: dict[str, float]
-
-
-def _variant(text: str) -> _Variant:
+def _variant(text: str) -> tuple[str, dict[str, Any]]:
+    """A column's heading, and its settings."""
     presets, parameters = [], {}
     for word in values.words(re.sub(r"\s*=\s*", "=", text)):
         name, equals, value = word.partition("=")
         name = name.replace("-", "_") if equals else name
         if name not in (known := PARAMETERS if equals else PRESETS):
-            raise argparse.ArgumentTypeError(
-                unknown("parameter" if equals else "preset", name, known)
-            )
+            raise ArgumentTypeError(unknown("parameter" if equals else "preset", name, known))
         if equals:
             parameters[name] = values.number(value)
         else:
             presets.append(name)
-    return _Variant(text.strip() or "defaults", presets, parameters)
+    return text.strip() or "defaults", with_presets(presets, parameters)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", required=True, metavar="NAME", help="a transformers model or folder")
-    add("--prompt", required=True, metavar="TEXT", help="the text to go on from")
-    add("--chat", action="store_true", help="put the prompt in the chat template")
     add(
-        "--with",
-        dest="variants",
-        type=_variant,
-        action="append",
-        metavar="SETTINGS",
-        help=f"one column; the default is three: {'; '.join(_USUAL)}",
+        "--model", required=True, metavar="NAME", help="a transformers model, by its name or folder"
     )
-    add("--max-tokens", type=values.count(10**5), default=60, metavar="N", help="the default is 60")
+    add("--prompt", required=True, metavar="TEXT", help="the text to continue")
+    add("--chat", action="store_true", help="put the prompt in the chat template")
+    about = f"the settings of one column; the default is three: {'; '.join(_USUAL)}"
+    add("--with", dest="variants", type=_variant, action="append", metavar="SETTINGS", help=about)
+    about = "how many tokens to generate for each column (default 60)"
+    add("--max-tokens", type=values.count(10**5), default=60, metavar="N", help=about)
     settings.add_arguments(parser)
 
 
@@ -74,13 +64,10 @@ def repetition(tokens: Sequence[int]) -> dict[str, float]:
         return 1 - len(set(ngrams)) / len(ngrams) if ngrams else 0.0
 
     # If a run repeats then so do its parts, so the longest can be found by halving.
-    longest, too_long = 0, len(tokens)
-    while too_long - longest > 1:
-        middle = (longest + too_long) // 2
-        longest, too_long = (middle, too_long) if repeated(middle) else (longest, middle)
+    longest = bisect.bisect(range(1, len(tokens)), False, key=lambda n: not repeated(n))
     return {
         "repeated_tokens": repeated(1),
-        "repeated_4grams": repeated(_NGRAM),
+        "repeated_4grams": repeated(4),
         "longest_repeat": longest,
     }
 
@@ -89,24 +76,13 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     variants = arguments.variants or [_variant(text) for text in _USUAL]
     model = Model(arguments.model, arguments.prompt, arguments.chat)
     samplers = [
-        settings.make_sampler(
-            arguments,
-            model.vocab,
-            len(model.history),
-            variant.presets,
-            variant.settings,
-            model=model,
-        )
-        for variant in variants
+        settings.make_sampler(arguments, model.vocab, len(model.history), model, own)
+        for _, own in variants
     ]
     columns = []
-    for variant, sampler in zip(variants, samplers, strict=True):
-        tokens = model.generate(sampler, arguments.max_tokens)
-        column = {
-            "name": variant.name,
-            "settings": settings.shown(sampler),
-            "text": model.decode(tokens),
-        }
+    for (name, _), sampler in zip(variants, samplers, strict=True):
+        tokens = model.generate_like(sampler, arguments.max_tokens)
+        column = {"name": name, "settings": settings.shown(sampler), "text": model.decode(tokens)}
         columns.append(column | {"tokens": tokens} | repetition(tokens))
     return {"prompt": arguments.prompt, "seed": samplers[0].seed, "columns": columns}
 

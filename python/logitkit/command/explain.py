@@ -1,7 +1,7 @@
-"""Show what each ban, edit and stage does to the likeliest tokens.
+"""Show what each sampling setting does to the likeliest tokens.
 
-Each cell is a token's probability and rank after that column's phase. The stop tokens always have
-a row, which shows why a text does not end.
+Each column is a ban, a penalty or a filter, in the order that they run, and each cell is a token's
+probability and rank after it. The stop tokens are always shown, to tell why a text does not end.
 
   logitkit explain 2.0 1.4 0.9 0.3 -0.5 --output-ids 0,1,0 --repetition-penalty 2 --top-p 0.7
 """
@@ -23,23 +23,18 @@ _YIELDED = "bans_yield lifted the history's bans, because they left no token"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--top",
-        type=values.count(1000),
-        default=10,
-        metavar="N",
-        help="follow the best N tokens of the raw row, and of the survivors (default 10)",
-    )
-    add("--follow", type=values.ids, default=[], metavar="IDS", help="follow these tokens too")
-    about = 'follow the token with this text, such as " the"; may be repeated'
+    about = "show the N likeliest tokens before the settings, and after them (default 10)"
+    add("--top", type=values.count(1000), default=10, metavar="N", help=about)
+    add("--follow", type=values.ids, default=[], metavar="IDS", help="show these tokens too")
+    about = 'show the token with this text, such as " the"; may be repeated'
     add("--follow-text", action="append", default=[], metavar="TEXT", help=about)
-    add("--plot", type=Path, metavar="FILE", help="draw before and after: .png, .svg or .pdf")
+    add("--plot", type=Path, metavar="FILE", help="plot before and after: .png, .svg or .pdf")
     step.add_arguments(parser)
 
 
-def _trace(taken: step.Step, top: int, follow: list[int]) -> Trace:
+def _trace(given: step.Step, top: int, follow: list[int]) -> Trace:
     """The survivors matter too: a penalty may lift a token from far down the raw row."""
-    sampler, logits = taken.sampler, taken.logits
+    sampler, logits = given.sampler, given.logits
     before = [token.id for token in sampler.trace(logits, top_n=top).tokens]
     after = sampler.survivors(logits, limit=top)[0].tolist()
     step.check_ids("--follow", follow, sampler.vocab)
@@ -50,18 +45,18 @@ def _trace(taken: step.Step, top: int, follow: list[int]) -> Trace:
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.plot:
         plot.check(arguments.plot)
-    taken = step.read(arguments)
-    stops = [token for token in taken.stop_tokens if 0 <= token < taken.sampler.vocab]
-    follow = [*arguments.follow, *map(taken.token_of, arguments.follow_text), *stops]
-    trace = _trace(taken, arguments.top, follow)
-    last = taken.sampler.vocab + 1
+    given = step.read(arguments)
+    stops = [token for token in given.stop_tokens if 0 <= token < given.sampler.vocab]
+    follow = [*arguments.follow, *map(given.token_of, arguments.follow_text), *stops]
+    trace = _trace(given, arguments.top, follow)
+    last = given.sampler.vocab + 1
     tokens = sorted(trace.tokens, key=lambda token: (token.after["raw"].rank or last, token.id))
     result = {
-        "settings": settings.shown(taken.sampler),
+        "settings": settings.shown(given.sampler),
         "bans_yielded": trace.bans_yielded,
         "phases": [dataclasses.asdict(phase) for phase in trace.phases],
         "tokens": [
-            {"id": token.id, "text": taken.text_of(token.id), **dataclasses.asdict(token)}
+            {"id": token.id, "text": given.text_of(token.id), **dataclasses.asdict(token)}
             for token in tokens
         ],
     }
@@ -118,9 +113,9 @@ def _column(phase: str, tokens: list[dict[str, Any]]) -> list[str]:
 
 
 def _reasons(tokens: list[dict[str, Any]]) -> str:
-    """Tokens with the same story share a line."""
-    stories: dict[str, list[str]] = {}
+    """Tokens with the same reason share a line."""
+    by_reason: dict[str, list[str]] = {}
     for token in tokens:
         if token["reason"]:
-            stories.setdefault(token["reason"], []).append(label(token))
-    return "\n".join(f"{', '.join(labels)}: {reason}" for reason, labels in stories.items())
+            by_reason.setdefault(token["reason"], []).append(label(token))
+    return "\n".join(f"{', '.join(labels)}: {reason}" for reason, labels in by_reason.items())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import ArgumentError, Error
-from .._binding.errors import unknown
+from .._binding.require import unknown
 from .model import optional
 
 _SAFETENSORS_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8", "BF16": "<u2"}

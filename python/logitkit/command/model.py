@@ -4,6 +4,7 @@ import importlib
 from typing import Any
 
 from .. import ArgumentError, Sampler, UnsupportedError
+from .._config.generation import ids_in
 
 
 def optional(module: str, extra: str) -> Any:
@@ -15,23 +16,23 @@ def optional(module: str, extra: str) -> Any:
 
 
 class Model:
-    """`prompt` is what it reads. `history` is what a sampler sees before the output."""
+    """`history` is what a sampler sees first: the `prompt`, unless an encoder reads that."""
 
     def __init__(self, name: str, prompt: str, chat: bool = False) -> None:
         self._torch = optional("torch", "model")
         transformers = optional("transformers", "model")
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+
+        def load(kind: str, **more: str) -> Any:
+            loader = getattr(transformers, kind)
+            return loader.from_pretrained(name, trust_remote_code=False, **more)
+
         try:
-            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+            config = load("AutoConfig")
             self._has_encoder = config.is_encoder_decoder
             kind = "AutoModelForSeq2SeqLM" if self._has_encoder else "AutoModelForCausalLM"
-            self._model = getattr(transformers, kind).from_pretrained(
-                name, dtype="auto", trust_remote_code=False
-            )
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(
-                name, trust_remote_code=False
-            )
+            self._model, self.tokenizer = load(kind, dtype="auto"), load("AutoTokenizer")
         except (OSError, ValueError) as error:
             reason = str(error).strip().partition("\n")[0]
             raise ArgumentError(f"cannot load the model {name}: {reason}") from error
@@ -40,8 +41,7 @@ class Model:
         special = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
         ids = {key: getattr(self._model.generation_config, key) for key in special}
         self._model.generation_config = transformers.GenerationConfig(**ids)
-        stops = ids["eos_token_id"]
-        self.stop_tokens: list[int] = [stops] if isinstance(stops, int) else stops or []
+        self.stop_tokens = ids_in(ids["eos_token_id"])
 
         self.vocab: int = config.get_text_config(decoder=True).vocab_size
         self._positions = getattr(config.get_text_config(), "max_position_embeddings", None)
@@ -52,26 +52,23 @@ class Model:
             prompt = self.tokenizer.apply_chat_template(
                 [message], add_generation_prompt=True, tokenize=False
             )
-        self.prompt = self._encode(prompt, special=not chat)
+        self.prompt = self.encode(prompt, special=not chat)
         if not self.prompt:
             raise ArgumentError("the prompt is empty")
         start = ids["decoder_start_token_id"]
         start = ids["bos_token_id"] if start is None else start
         self.history: list[int] = [start] if self._has_encoder else self.prompt
 
-    def _encode(self, text: str, special: bool) -> list[int]:
+    def encode(self, text: str, special: bool = False) -> list[int]:
         try:
             text.encode()
         except UnicodeEncodeError:
             raise ArgumentError("the text is not valid UTF-8") from None
         return list(self.tokenizer.encode(text, add_special_tokens=special))
 
-    def encode_output(self, text: str) -> list[int]:
-        return self._encode(text, special=False)
-
     def token_of(self, text: str) -> int:
         """The token that has this text, with any leading space, or this name in the vocabulary."""
-        tokens = self._encode(text, special=False)
+        tokens = self.encode(text)
         exact = [token for token in tokens if self.decode([token]) == text]
         if exact or text in self.tokenizer.get_vocab():
             return int(exact[0] if exact else self.tokenizer.get_vocab()[text])
@@ -80,7 +77,7 @@ class Model:
 
     def decode(self, tokens: list[int]) -> str:
         """Some tokenizers drop a text's leading space, so this decodes after another token."""
-        anchor = self._encode("a", special=False)
+        anchor = self.encode("a")
         before, after = (
             self.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
             for ids in (anchor, anchor + tokens)
@@ -88,38 +85,36 @@ class Model:
         return str(after.removeprefix(before))
 
     def text_of(self, token: int) -> str | None:
-        """None for a row's padding. A part of a character is shown as its vocabulary entry."""
+        """None for an id that only pads the LM head. Part of a character shows as its piece."""
         if token >= len(self.tokenizer):
             return None
         text = self.decode([token])
         broken = "\N{REPLACEMENT CHARACTER}" in text
         return str(self.tokenizer.convert_ids_to_tokens(token)) if broken else text
 
-    def check_room(self, output: int) -> None:
+    def check_context(self, output: int) -> None:
         needed = max(len(self.prompt), len(self.history) + output)
         if self._positions and needed > self._positions:
-            raise ArgumentError(f"the model reads {self._positions} tokens at most, not {needed}")
+            raise ArgumentError(f"the context holds {self._positions} tokens at most, not {needed}")
 
     def logits_after(self, output: list[int]) -> Any:
-        self.check_room(len(output))
-        tensor = self._torch.tensor
-        inputs = {"input_ids": tensor([self.prompt])}
-        inputs["decoder_input_ids" if self._has_encoder else "input_ids"] = tensor(
-            [self.history + output]
-        )
+        self.check_context(len(output))
+        key = "decoder_input_ids" if self._has_encoder else "input_ids"
+        ids = {"input_ids": self.prompt, key: self.history + output}
+        inputs = {name: self._torch.tensor([tokens]) for name, tokens in ids.items()}
         with self._torch.inference_mode():
             return self._model(**inputs).logits[0, -1]
 
-    def generate(self, sampler: Sampler, max_tokens: int) -> list[int]:
+    def generate_like(self, sampler: Sampler, max_tokens: int) -> list[int]:
         """The output under a sampler's settings and seed."""
         settings = {"top_k": 0} | sampler.settings
-        return self.write(max_tokens, ours=True, do_sample=True, seed=sampler.seed, **settings)
+        return self.generate(max_tokens, ours=True, do_sample=True, seed=sampler.seed, **settings)
 
-    def write(self, max_tokens: int, *, ours: bool, **keywords: Any) -> list[int]:
-        """The output of our `generate`, or of transformers'."""
+    def generate(self, max_tokens: int, *, ours: bool, **keywords: Any) -> list[int]:
+        """The new tokens, from logitkit's `generate` or from transformers' own."""
         from ..transformers import generate
 
-        self.check_room(max_tokens)
+        self.check_context(max_tokens)
         prompt = self._torch.tensor([self.prompt])
         keywords |= {"attention_mask": self._torch.ones_like(prompt), "max_new_tokens": max_tokens}
         output = (generate if ours else type(self._model).generate)(self._model, prompt, **keywords)

@@ -17,7 +17,7 @@ USAGE = step.USAGE
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--count", type=values.count(10**6), default=1, metavar="N", help="how many draws")
+    add("--count", type=values.count(10**6), default=1, metavar="N", help="how many tokens to draw")
     add("--accept", action="store_true", help="add each token to the output, so penalties see it")
     step.add_arguments(parser)
 

@@ -1,4 +1,4 @@
-"""Generate without logitkit and with it: the same text, and both speeds.
+"""Compare tokens per second without logitkit and with it, and check that the text is the same.
 
 logitkit speed --model HuggingFaceTB/SmolLM2-135M-Instruct   # in transformers
 logitkit speed --model model.gguf                            # in llama-server
@@ -18,11 +18,10 @@ USAGE = "--model NAME [--prompt TEXT] [options]"
 
 _PROMPT = "The keeper of the lighthouse climbed the stairs every night, and"
 _CHAT = {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8}
-_IN_TRANSFORMERS: dict[str, dict[str, Any]] = {
-    "greedy": {"no_repeat_ngram_size": 3},
-    "chat": {"do_sample": True, **_CHAT},
+_SETTINGS: dict[str, dict[str, dict[str, Any]]] = {
+    "transformers": {"greedy": {"no_repeat_ngram_size": 3}, "chat": {"do_sample": True, **_CHAT}},
+    "llama-server": {"greedy": {"temperature": 0}, "chat": _CHAT},
 }
-_IN_LLAMA: dict[str, dict[str, Any]] = {"greedy": {"temperature": 0}, "chat": _CHAT}
 _ROUNDS = 3
 
 
@@ -30,8 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     about = "a transformers model or folder, or a .gguf file"
     add("--model", required=True, metavar="NAME", help=about)
-    add("--prompt", default=_PROMPT, metavar="TEXT", help="the text to go on from")
-    add("--tokens", type=values.count(10**5), default=48, metavar="N", help="the default is 48")
+    add("--prompt", default=_PROMPT, metavar="TEXT", help="the text to continue")
+    about = "how many tokens to generate (default 48)"
+    add("--tokens", type=values.count(10**5), default=48, metavar="N", help=about)
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -39,15 +39,18 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     return {"prompt": arguments.prompt} | host(arguments.model, arguments.prompt, arguments.tokens)
 
 
-def _race(count: int, host: str, write: Callable[[bool], str]) -> dict[str, Any]:
-    """`write` is told whether to use us. The two take turns, so that drift reaches them alike."""
+def _race(count: int, host: str, name: str, write: Callable[..., str]) -> dict[str, Any]:
+    """Times `write(settings, with logitkit)`. The two take turns, so both get the same noise."""
+    settings = _SETTINGS[host][name]
     speeds: dict[str, list[float]] = {host: [], "logitkit": []}
     texts = {}
     for way in [*speeds] * _ROUNDS:
         start = time.perf_counter()
-        texts[way] = write(way != host)
+        texts[way] = write(settings, way != host)
         speeds[way].append(count / (time.perf_counter() - start))
     return {
+        "name": name,
+        "settings": settings,
         "tokens_a_second": {way: statistics.median(each) for way, each in speeds.items()},
         "text": texts["logitkit"],
         "reference": host,
@@ -57,24 +60,19 @@ def _race(count: int, host: str, write: Callable[[bool], str]) -> dict[str, Any]
 
 def _in_transformers(name: str, prompt: str, count: int) -> dict[str, Any]:
     model = Model(name, prompt)
-    model.check_room(count)
+    model.check_context(count)
     start = time.perf_counter()
-    model.write(1, ours=True, head=True)
+    model.generate(1, ours=True, head=True)
     seconds = time.perf_counter() - start
 
-    def race(name: str, settings: dict[str, Any]) -> dict[str, Any]:
-        def write(ours: bool, head: bool = True) -> str:
-            own = {"seed": 0, "head": head} if ours else {}
-            tokens = model.write(count, ours=ours, min_new_tokens=count, **settings, **own)
-            return model.decode(tokens)
+    def write(settings: dict[str, Any], ours: bool, head: bool = True) -> str:
+        settings = settings | ({"seed": 0, "head": head} if ours else {})
+        return model.decode(model.generate(count, ours=ours, min_new_tokens=count, **settings))
 
-        result = {"name": name, "settings": settings} | _race(count, "transformers", write)
-        if settings.get("do_sample"):  # transformers draws with other random numbers
-            result["reference"] = "logitkit with the whole LM head"
-            result["reference_text"] = write(True, head=False)
-        return result
-
-    return {"index_seconds": seconds, "runs": [race(*each) for each in _IN_TRANSFORMERS.items()]}
+    greedy, chat = (_race(count, "transformers", name, write) for name in ("greedy", "chat"))
+    chat["reference"] = "logitkit with the whole LM head"  # transformers' random numbers differ
+    chat["reference_text"] = write(chat["settings"], True, head=False)
+    return {"index_seconds": seconds, "runs": [greedy, chat]}
 
 
 def _in_llama_server(file: str, prompt: str, count: int) -> dict[str, Any]:
@@ -86,13 +84,10 @@ def _in_llama_server(file: str, prompt: str, count: int) -> dict[str, Any]:
             with_us(asked | {"n_predict": 2})
             seconds = time.perf_counter() - start
 
-            def race(name: str, settings: dict[str, Any]) -> dict[str, Any]:
-                def write(ours: bool) -> str:
-                    return str((with_us if ours else theirs)(asked | settings)["content"])
+            def write(settings: dict[str, Any], ours: bool) -> str:
+                return str((with_us if ours else theirs)(asked | settings)["content"])
 
-                return {"name": name, "settings": settings} | _race(count, "llama-server", write)
-
-            runs = [race(*each) for each in _IN_LLAMA.items()]
+            runs = [_race(count, "llama-server", name, write) for name in ("greedy", "chat")]
             said = [line for line in servers.lines_of(log) if line.startswith("logitkit:")]
     return {"index_seconds": seconds, "runs": runs, "log": said}
 

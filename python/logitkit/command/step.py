@@ -1,4 +1,4 @@
-"""The step that `sample` and `explain` look at: a row, a history and a sampler."""
+"""The step that `sample` and `explain` look at: logits, a history and a sampler."""
 
 import argparse
 import os
@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from .. import ArgumentError, Sampler
+from .._binding import require
 from .._binding.arrays import floats
-from .._binding.errors import choice
-from .._config.layers import lacks_source
+from .._config.precedence import lacks_source
 from . import files, settings, tables, values
 from .model import Model
 
@@ -31,14 +29,9 @@ class Step:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("logits and history")
-    add = group.add_argument
-    add(
-        "logits",
-        nargs="*",
-        metavar="LOGITS",
-        help=f"numbers; a file of text or CSV, or {', '.join(files.FORMATS)}; - reads text",
-    )
+    add = parser.add_argument_group("logits and history").add_argument
+    about = f"numbers, - for standard input, or a file: text, CSV, {', '.join(files.FORMATS)}"
+    add("logits", nargs="*", metavar="LOGITS", help=about)
     add("--row", type=int, metavar="N", help="which row of a matrix; -1 is the last")
     add("--key", "--column", metavar="NAME", help="which array of a file, or column of a table")
     add("--names", type=values.words, metavar="A,B,C", help="a name for each logit's token")
@@ -56,16 +49,15 @@ def read(arguments: argparse.Namespace) -> Step:
         return _from_model(arguments)
     _refuse(arguments, ("prompt", "output"), "needs --model; with logits, give --{}-ids")
     _refuse(arguments, ("chat",), "needs --model")
-    logits = np.ascontiguousarray(floats(_logits(arguments), "logits", 1)[0])
+    logits = floats(_logits(arguments), "logits", 1)[0]
     if len(logits) == 0:
         raise ArgumentError("there are no logits; give numbers, a file, or --model")
-    names = arguments.names
-    if names is not None and len(names) != len(logits):
-        raise ArgumentError(f"there are {len(logits)} logits, but {len(names)} names")
+    if (names := arguments.names) is not None:
+        require.as_many(len(logits), "logits", len(names), "names")
     sampler = _sampler(arguments, len(logits), arguments.prompt_ids, arguments.output_ids)
 
     def token_of(text: str) -> int:
-        return choice("token named", text, names or ())
+        return require.one_of("token named", text, names or ())
 
     stops = list(sampler.stop_tokens or ())
     return Step(logits, sampler, lambda token: names[token] if names else None, token_of, stops)
@@ -79,7 +71,7 @@ def _from_model(arguments: argparse.Namespace) -> Step:
     if arguments.prompt is None:
         raise ArgumentError("--model needs --prompt")
     model = Model(arguments.model, arguments.prompt, bool(arguments.chat))
-    output = model.encode_output(arguments.output or "")
+    output = model.encode(arguments.output or "")
     sampler = _sampler(arguments, model.vocab, model.history, output, model)
     if lacks_source(sampler):
         sampler.source = model.prompt
@@ -96,7 +88,7 @@ def _sampler(
     output: list[int] | None,
     model: Model | None = None,
 ) -> Sampler:
-    sampler = settings.make_sampler(arguments, vocab, len(prompt or ()), model=model)
+    sampler = settings.make_sampler(arguments, vocab, len(prompt or ()), model)
     # The library lets a prompt hold padding, but here an id out of range is a slip.
     check_ids("--prompt-ids", prompt or [], vocab)
     check_ids("--output-ids", output or [], vocab)

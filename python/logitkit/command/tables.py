@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 
 from .. import ArgumentError
-from .._binding.errors import unknown
+from .._binding.require import unknown
 from . import values
 from .files import row_index
 

@@ -1,11 +1,15 @@
-"""Our sampler inside transformers' `generate`.
+"""logitkit inside transformers' `generate`: a faster sampler that skips most of the LM head.
 
     from logitkit.transformers import enable
     enable(model, do_sample=True, top_p=0.9, dry_multiplier=0.8)
 
-transformers reads its own settings and builds its logits processors, as always. `_loops` then
-replaces those that `_processors` can read. What we do not recognise runs as transformers' own.
+transformers reads its own settings and builds its logits processors, as always. Those that
+logitkit knows are then replaced by one sampler, and the others run as usual.
 """
+
+# A call, in order: `_keywords` sorts its keywords into transformers' and ours. Ours travel in its
+# config, as a `_Request`, to the methods that `_compat` has wrapped. There `_loops` lets
+# `_processors` read transformers' list, and puts a processor from `_drawing` in its place.
 
 import copy
 import inspect
@@ -16,25 +20,21 @@ import transformers
 
 from .._binding.errors import UnsupportedError
 from .._config.generation import entries
-from .._config.layers import over_presets
-from . import _compat, _keywords, _loops, _model_head, _pipelines
+from .._config.precedence import with_presets
+from . import _compat, _keywords, _lm_head, _loops, _pipelines
 from ._compat import KEYWORD
-from ._keywords import model_of, without
-from ._request import refuse, turned_on
+from ._keywords import model_of, refuse, turned_on, without
 
 __all__ = ["disable", "enable", "generate", "generate_arguments"]
 
 # Before 5, a GenerationConfig cannot tell a value that was set from a default.
-if int(transformers.__version__.partition(".")[0]) < 5:
-    raise UnsupportedError(
-        f"logitkit needs transformers 5 or later, not {transformers.__version__}"
-    )
+if int((_version := transformers.__version__).partition(".")[0]) < 5:
+    raise UnsupportedError(f"logitkit needs transformers 5 or later, not {_version}")
 
 
 def generate(model: Any, inputs: Any = None, generation_config: Any = None, **kwargs: Any) -> Any:
-    """`model.generate`, with our sampler. See `generate_arguments`."""
-    arguments = generate_arguments(model, inputs, generation_config, **kwargs)
-    return _run(model.generate, (), arguments)
+    """One call of `model.generate` with logitkit. See `generate_arguments` for the keywords."""
+    return _run(model.generate, (), generate_arguments(model, inputs, generation_config, **kwargs))
 
 
 def generate_arguments(
@@ -45,17 +45,17 @@ def generate_arguments(
     preset: str | list[str] | None = None,
     **kwargs: Any,
 ) -> dict[str, Any]:
-    """The keywords with which `model.generate` or a pipeline uses our sampler.
+    """The keywords with which `model.generate` or a pipeline uses logitkit.
 
     They serve any number of calls. Keywords override `preset`, then `generation_config`, then the
     model's own. They may be any of transformers' or of a Sampler's, and these two:
 
     `seed`: row i draws from its stream i. By default each call takes one from torch's generator.
-    `head`: by default the LM head is skipped where that pays. False never skips it. True builds
-    its index at once, which takes some seconds, and warns where it cannot be skipped.
+    `head`: by default the LM head is skipped where that is faster. False never skips it. True
+    builds its index at once, which takes some seconds, and warns where it cannot be skipped.
     """
     model = model_of(model)
-    keywords = over_presets(preset, kwargs) | entries({"generation_config": generation_config})
+    keywords = with_presets(preset, kwargs) | entries({"generation_config": generation_config})
     if inputs is not None:
         keywords[_keywords.input_name(model)] = inputs
     theirs, ours = _keywords.split(model, keywords)
@@ -66,12 +66,12 @@ def generate_arguments(
 
 
 def enable(target: Any, *, preset: str | list[str] | None = None, **settings: Any) -> None:
-    """Makes every later `generate` of a model, or of a pipeline's model, use our sampler.
+    """Makes every later `generate` of a model, or of a pipeline's model, use logitkit.
 
     `settings` are keywords of `generate_arguments`. They override the model's generation_config
-    and a pipeline's defaults, and yield to whatever a call gives.
+    and a pipeline's defaults, and a call's own keywords override them.
     """
-    model, settings = model_of(target), over_presets(preset, settings)
+    model, settings = model_of(target), with_presets(preset, settings)
     settings = _keywords.from_tokenizer(getattr(target, "tokenizer", None), settings) | settings
     _keywords.check(model, settings)
     _remove(model)
@@ -79,28 +79,28 @@ def enable(target: Any, *, preset: str | list[str] | None = None, **settings: An
 
 
 def disable(target: Any) -> None:
-    """Undoes `enable`, if it was called."""
+    """Undoes `enable`, if it was called, and frees the index of the LM head."""
     model = model_of(target)
-    _model_head.release(model)
+    _lm_head.release(model)
     _remove(model)
 
 
 def _remove(model: Any) -> None:
     if isinstance(enabled := vars(model).get("generate"), _Enabled):
         del model.generate
-        for key, value in enabled._before.items():
+        # Release 0.2.0 wrote its settings into the config, so a model that it pickled has these.
+        for key, value in getattr(enabled, "_before", {}).items():
             setattr(model.generation_config, key, value)
         if enabled._own:
             model.generate = enabled._own
 
 
 class _Request:
-    """Our settings of a call, as they travel in transformers' config."""
+    """A call's settings that only logitkit has. transformers deep-copies the config they are in."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
-        self.settings = settings
-        self.has_arrived = False
-        _wrapping.serve(self)
+        self.settings, self.has_arrived = settings, False
+        _wrappers.install_for(self)
 
     def __deepcopy__(self, memo: object) -> "_Request":
         return self
@@ -110,7 +110,7 @@ class _Request:
 
 
 def _run(generate: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
-    """Runs a `generate`. One that never builds transformers' processors has ignored us."""
+    """Runs a `generate`. One that never builds transformers' processors has ignored logitkit."""
     request, config = keywords.get(KEYWORD), keywords.get("generation_config")
     if request and config is not None:  # transformers deprecates keywords beside a config
         keywords = without(keywords, [KEYWORD]) | {"generation_config": copy.copy(config)}
@@ -133,41 +133,38 @@ class _Enabled:
         self.__setstate__({"_model": model, "_settings": settings, "_own": own})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._model, self._own, settings = state["_model"], state["_own"], dict(state["_settings"])
-        self._settings = over_presets(settings.pop("preset", None), settings)
-        self._before = state.get("_before", {})  # what 0.2.0 overwrote in a pickled model's config
-        _wrapping.serve(self)
+        vars(self).update(state)
+        self._model, self._own, settings = state["_model"], state["_own"], state["_settings"]
+        self._settings = with_presets(settings.get("preset"), without(settings, ["preset"]))
+        _wrappers.install_for(self)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         run = self._own or type(self._model).generate.__get__(self._model)
-        if len(arguments) > 1:
+        if len(arguments) > 1:  # a config that is given by position
             names = [*inspect.signature(run).parameters]
             if "generation_config" in names[: len(arguments)]:
                 keywords |= zip(names[1:], arguments[1:], strict=False)
                 arguments = arguments[:1]
-        if _is_healing.get() or getattr(keywords.get("generation_config"), "is_assistant", False):
-            return run(*arguments, **keywords)
         config = keywords.get("generation_config")
+        if _is_healing.get() or getattr(config, "is_assistant", False):
+            return run(*arguments, **keywords)
         if earlier := keywords.pop(KEYWORD, None) or getattr(config, KEYWORD, None):
             earlier.has_arrived = True  # it is from generate_arguments, and joins our settings
             keywords = earlier.settings | keywords
-        given = _pipelines.without_defaults(self._model, keywords)
-        given = over_presets(given.pop("preset", None), given)
+        given, settings = _pipelines.adjust(self._model, keywords, self._settings)
+        given = with_presets(given.pop("preset", None), given)
         in_config = entries(given.pop("generation_config", None) or {})
         # From the weakest: a pipeline's defaults, enable's settings, and what the call gives.
-        keywords = without(keywords, ["preset"]) | without(self._settings, in_config) | given
-        if "max_length" in self._settings and "max_new_tokens" not in {*given, *in_config}:
-            keywords["max_new_tokens"] = self._settings.get("max_new_tokens")  # not a default's
+        keywords = without(keywords, ["preset"]) | without(settings, in_config) | given
+        if "max_length" in settings and "max_new_tokens" not in {*given, *in_config}:
+            keywords["max_new_tokens"] = settings.get("max_new_tokens")  # a default one would win
         return _run(run, arguments, generate_arguments(self._model, **keywords))
 
 
 def _heal_tokens(run: Any, *arguments: Any, **keywords: Any) -> Any:
-    """Token healing calls `generate` to mend the prompt, which is no output of the caller's."""
-    before = _is_healing.set(True)
-    try:
+    """Token healing calls `generate` to mend the prompt, and enable's settings are not for that."""
+    with _compat.set_to(_is_healing, True):
         return run(*arguments, **keywords)
-    finally:
-        _is_healing.reset(before)
 
 
 def _batch_continuously(
@@ -183,10 +180,11 @@ def _batch_continuously(
     return run(model, generation_config, *arguments, **keywords)
 
 
-_wrapping = _compat.Wrapping(
+_wrappers = _compat.Wrappers(
     build_processors=_loops.build_processors,
     sample=_loops.sample,
     search_beams=_loops.search_beams,
+    choose_beams=_loops.choose_beams,
     verify_drafts=_loops.verify_drafts,
     heal_tokens=_heal_tokens,
     batch_continuously=_batch_continuously,

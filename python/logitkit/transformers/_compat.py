@@ -5,13 +5,15 @@ the model. So the methods are wrapped where they are defined, for only as long a
 enabled model needs them. A call that does not carry our keyword passes straight through.
 """
 
+import contextlib
 import copy
 import functools
 import inspect
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 from transformers import GenerationConfig, GenerationMixin, Pipeline
@@ -31,6 +33,7 @@ _METHODS = {
     ),
     "sample": (GenerationMixin, "_sample", _LOOP),
     "search_beams": (GenerationMixin, "_beam_search", _LOOP),
+    "choose_beams": (GenerationMixin, "_get_top_k_continuations", ""),
     "verify_drafts": (GenerationMixin, "_assisted_decoding", _LOOP),
     "heal_tokens": (GenerationMixin, "heal_tokens", ""),
     "batch_continuously": (GenerationMixin, "init_continuous_batching", "generation_config"),
@@ -63,8 +66,8 @@ def is_known() -> bool:
     return True
 
 
-class Wrapping:
-    """Keeps the methods wrapped for as long as any object that it was asked to serve is alive."""
+class Wrappers:
+    """Keeps the methods wrapped for as long as any object that needs them is alive."""
 
     def __init__(self, **wrappers: Wrapper) -> None:
         self._wrappers = wrappers
@@ -72,7 +75,7 @@ class Wrapping:
         self._users = 0
         self._undo: list[tuple[type, str, Any, Any]] = []
 
-    def serve(self, user: object) -> None:
+    def install_for(self, user: object) -> None:
         with self._lock:
             self._users += 1
             weakref.finalize(user, self._release)
@@ -102,6 +105,16 @@ def _wrapped(original: Any, wrapper: Wrapper) -> Any:
     return method
 
 
+@contextlib.contextmanager
+def set_to(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    """How one wrapper tells something to another that runs inside it, on the same thread."""
+    before = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(before)
+
+
 def has_own_loop(model: Any) -> bool:
     return type(model)._sample is not GenerationMixin._sample
 
@@ -112,14 +125,16 @@ def given_when_built(pipeline: Any) -> dict[str, Any]:
 
 
 def defaults_of(pipeline: Any) -> dict[str, Any]:
-    """Those that it passes as keywords. Before 5.20 it passes a config of its own instead."""
+    """The defaults that it passes as keywords. Before 5.20 it passes a config instead."""
     return dict(getattr(pipeline, "_generation_defaults", {}))
 
 
 def with_draft_processors(running: Any, model: Any, processors: Any) -> Any:
-    """A shallow copy of `running`, whose drafter is `model`'s and gets these processors. The loop
-    would give it its own."""
-    twin = copy.copy(running)
+    """A shallow copy of `running` whose drafts come from `model`, under these processors.
+
+    The loop would give the drafter its own processor, which would draw with our samplers.
+    """
+    copied = copy.copy(running)
 
     def make_drafter(**given: Any) -> Any:
         drafter = model._get_candidate_generator(**given | {"logits_processor": processors})
@@ -128,8 +143,8 @@ def with_draft_processors(running: Any, model: Any, processors: Any) -> Any:
             drafter._update_past_and_masks = crop
         return drafter
 
-    twin._get_candidate_generator = make_drafter
-    return twin
+    copied._get_candidate_generator = make_drafter
+    return copied
 
 
 def _crop_enough(crop: Any, drafter: Any, input_ids: Any, *arguments: Any, **keywords: Any) -> Any:

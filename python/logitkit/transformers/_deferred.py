@@ -25,13 +25,13 @@ class Pending(NamedTuple):
 
     hidden: torch.Tensor
     bias: torch.Tensor | None
-    operations: tuple[Operation, ...]  # none of them ever decreases
+    operations: tuple[Operation, ...]  # each keeps the order of the logits
     dtype: torch.dtype  # after them
 
 
 @contextlib.contextmanager
 def deferring(model: Any) -> Iterator[Any]:
-    """A shallow copy that shares all weights, so other threads see the model as it is."""
+    """A shallow copy of the model with such an LM head. Other threads see the model as it is."""
     layer = model.get_output_embeddings()
     path = next(name for name, module in model.named_modules() if module is layer).split(".")
     part = copy.copy(layer)
@@ -39,16 +39,16 @@ def deferring(model: Any) -> Iterator[Any]:
     copies = []
     for depth in reversed(range(len(path))):
         owner = model.get_submodule(".".join(path[:depth]))
-        twin = copy.copy(owner)
-        twin._modules = owner._modules | {path[depth]: part}
-        copies.append((owner, twin, dict(vars(twin))))
-        part = twin
+        copied = copy.copy(owner)
+        copied._modules = owner._modules | {path[depth]: part}
+        copies.append((owner, copied, dict(vars(copied))))
+        part = copied
     try:
         yield part
-    finally:  # what the forward passes noted in the copies, a later call may look for in the model
-        for owner, twin, before in copies:
-            noted = vars(twin).items()
-            vars(owner).update({key: it for key, it in noted if before.get(key, twin) is not it})
+    finally:  # a later call may need the attributes that forward passes have set on the copies
+        for owner, copied, before in copies:
+            now = vars(copied).items()
+            vars(owner).update({key: it for key, it in now if before.get(key, copied) is not it})
 
 
 def pending(logits: torch.Tensor) -> Pending | None:
@@ -76,11 +76,11 @@ def _defer(layer: torch.nn.Linear, hidden: torch.Tensor) -> Any:
 
 
 class _Logits(torch.Tensor):
-    """Holds no numbers. `to_tensor()` gives the tensor that it stands for."""
+    """Deferred logits: an empty tensor that stands for the one which `to_tensor()` computes."""
 
     pending: Pending
     to_tensor: Callable[[], torch.Tensor]
-    computed: list[bool]  # shared with all that come of the same hidden states
+    computed: list[bool]  # not empty once any logits of these hidden states have been computed
     choices: dict[int, torch.Tensor]  # by position
 
     @classmethod
@@ -156,9 +156,8 @@ def _keeps_whole_rows(index: tuple[Any, ...], axes: int) -> bool:
 
 
 def _is_bias(bias: torch.Tensor, logits: Pending) -> bool:
-    """As BART adds one. In 16 bits it would be rounded twice, where we round once."""
-    is_row = (
-        type(bias) is not _Logits and bias.ndim in (1, 2) and bias.numel() == bias.shape[-1] > 1
-    )
-    is_first = is_row and logits.bias is None and not logits.operations
+    """As BART's final_logits_bias. In 16 bits the model would round twice, where we round once."""
+    if type(bias) is _Logits or bias.ndim not in (1, 2) or not bias.numel() == bias.shape[-1] > 1:
+        return False
+    is_first = logits.bias is None and not logits.operations
     return is_first and bias.dtype is logits.dtype and (bias.itemsize == 4 or not bias.any())

@@ -20,15 +20,12 @@ def run_pipeline(run: Any, pipeline: Any, *arguments: Any, **keywords: Any) -> A
     if KEYWORD in given:
         own = _in_place_of_defaults(model_of(pipeline), given)
         keywords |= {"generate_kwargs": own | nested} if KEYWORD in nested else own
-    before = _call.set((pipeline, given))
-    try:
+    with _compat.set_to(_call, (pipeline, given)):
         return run(pipeline, *arguments, **keywords)
-    finally:
-        _call.reset(before)
 
 
 def _in_place_of_defaults(model: Any, given: dict[str, Any]) -> dict[str, Any]:
-    """Under `generate_arguments`, a pipeline samples as its model does."""
+    """Under `generate_arguments`, the model's own way to sample replaces the pipeline's."""
     if "temperature" in own_parameters(model):  # Whisper, where that turns sampling on
         return {}
     own = entries(model.generation_config) | getattr(model.generate, "_settings", {})  # enable's
@@ -37,14 +34,23 @@ def _in_place_of_defaults(model: Any, given: dict[str, Any]) -> dict[str, Any]:
     return without({key: own.get(key, value) for key, value in unset.items()}, taken)
 
 
-def without_defaults(model: Any, keywords: dict[str, Any]) -> dict[str, Any]:
-    """A pipeline passes its defaults as keywords or, before transformers 5.20, as a config."""
+def adjust(
+    model: Any, keywords: dict[str, Any], enabled: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keywords that are the user's own, and `enable`'s settings as they hold in this call.
+
+    A pipeline passes its defaults as keywords or, before transformers 5.20, as a config. It adds
+    the length of its `prefix` to the total lengths that it knows of, so we do that for `enable`'s.
+    """
     pipeline, given = _call.get((None, dict[str, Any]()))
     if pipeline is None or not any(each is model for each in pipeline.model.modules()):
-        return dict(keywords)
-    defaults = without(_compat.defaults_of(pipeline), given)
-    own = without(keywords, [key for key in defaults if keywords.get(key) == defaults[key]])
+        return dict(keywords), enabled
+    prefix = given.get("prefix_length", 0)
+    totals = [key for key in ("max_length", "min_length") if prefix and enabled.get(key)]
+    defaults = _compat.defaults_of(pipeline)
+    added = {*totals, *(key for key in defaults if keywords.get(key) == defaults[key])}
+    own = without(keywords, added - given.keys())
     is_pipelines = own.get("generation_config") is vars(pipeline).get("generation_config")
     if is_pipelines or "generation_config" in given:  # it adds its defaults to the user's
         own["generation_config"] = given.get("generation_config")
-    return own
+    return own, enabled | {key: enabled[key] + prefix for key in totals}

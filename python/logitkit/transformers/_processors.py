@@ -1,6 +1,6 @@
 """Reads transformers' logits processors, as the keys of a generation config that would make them.
 
-Only these exact classes are read, and only where transformers built them. Subclasses, a caller's
+Only these exact classes are read, and only where transformers built them. Subclasses, a user's
 processors and anything else stay in the list, and run as they are.
 """
 
@@ -50,17 +50,13 @@ def _forced_first(it: Any, prompt: Prompt) -> Settings | None:
 
 
 def _forced_last(it: Any, _: Prompt) -> Settings | None:
-    tokens = ids_in(it.eos_token_id)
-    return (
-        {"forced_eos_token_id": tokens, "max_length": it.max_length} if len(tokens) == 1 else None
-    )
+    settings = {"forced_eos_token_id": ids_in(it.eos_token_id), "max_length": it.max_length}
+    return settings if len(settings["forced_eos_token_id"]) == 1 else None
 
 
 def _decay(it: Any, prompt: Prompt) -> Settings | None:
-    start = it.regulation_start - prompt.length
-    return (
-        {"exponential_decay_length_penalty": (start, it.regulation_factor)} if start >= 0 else None
-    )
+    start, factor = it.regulation_start - prompt.length, it.regulation_factor
+    return {"exponential_decay_length_penalty": (start, factor)} if start >= 0 else None
 
 
 def _suppressed_first(it: Any, prompt: Prompt) -> Settings | None:
@@ -121,12 +117,12 @@ _MASKS = {
     "transformers.generation.logits_process.SuppressTokensAtBeginLogitsProcessor",
 }
 
-# Settings of ours that change how one of transformers' works. They would be lost on a processor
-# that stayed in the list, so our sampler takes that one from wherever it stands.
 _BANS = (
     *("no_repeat_ngram_size", "encoder_no_repeat_ngram_size", "bad_words_ids"),
     *("min_length", "min_new_tokens", "begin_suppress_tokens"),
 )
+# Settings of ours that change how one of transformers' works. They would be lost on a processor
+# that was kept, so our sampler replaces that one wherever it stands.
 _CHANGES = {
     **dict.fromkeys(
         ("penalty_window", "repetition_counts_prompt", "prompt_ignore_length", "exempt_tokens"),
@@ -148,9 +144,11 @@ def is_mask(processor: Any) -> bool:
     return f"{kind.__module__}.{kind.__name__}" in _MASKS
 
 
-def _passes(settings: Settings, processors: list[Any]) -> bool:
-    """Whether a setting gives the same after these processors as before them. A constraint by
-    prefix lifts the bans before it when they leave it no token, so bans do not pass that."""
+def _can_move_past(settings: Settings, processors: list[Any]) -> bool:
+    """Whether a setting gives the same after these processors as before them.
+
+    `prefix_allowed_tokens_fn` lifts earlier bans that leave it no token, so bans must stay before.
+    """
     has_prefix = any(type(each).__name__.startswith("Prefix") for each in processors)
     blocked = {*WARPERS, "forced_bos_token_id", "forced_eos_token_id"}
     blocked |= {*_BANS, "sequence_bias", "suppress_tokens"} if has_prefix else set()
@@ -170,20 +168,20 @@ def _read(processor: Any, prompt: Prompt) -> Settings | None:
     return None
 
 
-def take(
-    processors: list[Any], callers: Collection[Any], prompt: Prompt, ours: Collection[str]
+def split_replaceable(
+    processors: list[Any], users: Collection[Any], prompt: Prompt, ours: Collection[str]
 ) -> tuple[list[Any], Settings]:
-    """Splits the list into those that stay, and the settings of the last run that we can read."""
+    """The processors to keep, and the settings of the last unbroken run that we can replace."""
     changed = {key for name in ours for key in _CHANGES.get(name, ())}
-    staying: list[Any] = []
-    taken: Settings = {}
+    kept: list[Any] = []
+    replaced: Settings = {}
     place = len(_READERS)
     for each in reversed(processors):
-        settings = None if any(each is own for own in callers) else _read(each, prompt)
-        is_in_run = _passes(settings or {}, staying) and _PLACES.get(type(each), place) < place
-        if settings is not None and (is_in_run or (changed - taken.keys()) & settings.keys()):
-            taken |= settings
+        settings = None if any(each is own for own in users) else _read(each, prompt)
+        is_in_run = _can_move_past(settings or {}, kept) and _PLACES.get(type(each), place) < place
+        if settings is not None and (is_in_run or (changed - replaced.keys()) & settings.keys()):
+            replaced |= settings
             place = _PLACES[type(each)]
         else:
-            staying.insert(0, each)
-    return staying, taken
+            kept.insert(0, each)
+    return kept, replaced

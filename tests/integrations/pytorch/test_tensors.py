@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import logitkit as lk
-from logitkit._binding.arrays import Matrix, read_row
+from logitkit._binding.arrays import floats
+from logitkit._binding.rows import read_row
 from logitkit._core import ffi
 
 V = 1000
@@ -30,7 +31,7 @@ def test_tensors_are_read_in_place(dtype):
     with torch.inference_mode():
         logits = LOGITS.to(dtype)[1:, -1]
     assert int(ffi.cast("uintptr_t", read_row(logits[0])[0][0])) == logits.data_ptr()
-    assert Matrix(logits, "logits").array.ctypes.data == logits.data_ptr()
+    assert floats(logits, "logits", 2)[0].ctypes.data == logits.data_ptr()
 
 
 def test_tensors_serve_as_ids_bitmasks_and_outputs():

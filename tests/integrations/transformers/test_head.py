@@ -11,7 +11,7 @@ import transformers
 from tiny import build, ids, state
 
 import logitkit as lk
-from logitkit.transformers import _model_head, disable, enable, generate
+from logitkit.transformers import _lm_head, disable, enable, generate
 
 pytestmark = pytest.mark.filterwarnings("error:head=True")
 
@@ -146,7 +146,7 @@ def huge(model):
 @pytest.mark.parametrize(
     ("make", "arguments", "reason"),
     [
-        (lambda: tiny("CohereForCausalLM", logit_scale=-1.0), {}, "after its head"),
+        (lambda: tiny("CohereForCausalLM", logit_scale=-1.0), {}, "more than scale"),
         (lambda: changed_in_place(tiny()), {}, "hooks"),
         (lambda: compiled(tiny()), {}, "compiled"),
         (tiny, {"compile_config": transformers.CompileConfig()}, "compiled"),
@@ -183,9 +183,9 @@ def test_where_it_cannot_be_skipped_only_head_true_says_why(seen, eager, make, a
 @pytest.fixture
 def eager(monkeypatch):
     """A tiny model's index then pays for itself in 30 tokens."""
-    monkeypatch.setattr(_model_head, "_LEAST_WEIGHTS", 0)
-    monkeypatch.setattr(_model_head, "_STEPS_TO_BUILD", 0)
-    monkeypatch.setattr(_model_head, "_PRODUCTS_TO_BUILD", 30)
+    monkeypatch.setattr(_lm_head, "_LEAST_WEIGHTS", 0)
+    monkeypatch.setattr(_lm_head, "_STEPS_TO_BUILD", 0)
+    monkeypatch.setattr(_lm_head, "_MATMULS_TO_BUILD", 30)
 
 
 def test_by_default_an_index_waits_until_it_has_paid_and_is_then_cached(seen, eager, cache):
@@ -200,8 +200,8 @@ def test_by_default_an_index_waits_until_it_has_paid_and_is_then_cached(seen, ea
 
 
 def test_by_default_a_small_lm_head_gets_no_index(seen, monkeypatch):
-    monkeypatch.setattr(_model_head, "_STEPS_TO_BUILD", 0)
-    monkeypatch.setattr(_model_head, "_PRODUCTS_TO_BUILD", 0)
+    monkeypatch.setattr(_lm_head, "_STEPS_TO_BUILD", 0)
+    monkeypatch.setattr(_lm_head, "_MATMULS_TO_BUILD", 0)
     assert products(seen, tiny(), **SHORT, head=None) == 12
 
 

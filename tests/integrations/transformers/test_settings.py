@@ -102,6 +102,19 @@ def test_where_transformers_draws_its_seed_gives_its_tokens_and_ours_act(model, 
     assert all(7 <= token < 99 for token in first[0][3:])
 
 
+def test_sampled_beams_with_a_seed_neither_read_nor_move_torchs_generator(model):
+    def draws_too(input_ids, scores):
+        seen.append(torch.rand(()).item())
+        return scores
+
+    asked, seen = SHORT | {"num_beams": 2, "do_sample": True, "seed": 1}, []
+    alone = tokens(generate, model, **asked)
+    assert tokens(generate, model, **asked, logits_processor=[draws_too], torch_seed=7) == alone
+    seen.append(torch.rand(()).item())
+    torch.manual_seed(7)
+    assert seen == [torch.rand(()).item() for _ in seen]
+
+
 def test_beams_stop_as_transformers_own_do(model):
     def third(input_ids, scores, **_):
         return torch.full((len(input_ids),), input_ids.shape[1] >= 6)
@@ -327,6 +340,21 @@ def test_a_pipelines_call_beats_enable(model):
     assert pipe("w5", do_sample=False, max_new_tokens=9) == greedy
     assert pipe("w5", preset="json", max_new_tokens=9) == greedy
     assert tokens(pipe, "w5", num_beams=2, temperature=0.7, max_new_tokens=9) == beams
+
+
+@pytest.mark.parametrize("when", ["built", "called"])
+def test_a_pipelines_prefix_does_not_count_in_the_lengths_of_enable(model, when):
+    def length(enabled, called):
+        prefix = {"prefix": "w7 w8 w9 "}
+        pipe = pipeline(model, **(prefix if when == "built" else {}))
+        enable(pipe, do_sample=False, **enabled)
+        output = pipe("w5", return_tensors=True, **called, **(prefix if when == "called" else {}))
+        return len(output[0]["generated_token_ids"])
+
+    assert length({"max_length": 9}, {}) == 3 + 9
+    eager_to_stop = {"bias": {2: 100}, "eos_token_id": 2, "max_length": 20}
+    assert length(eager_to_stop | {"min_length": 6}, {}) == 3 + 6 + 1
+    assert length({"max_length": 9}, {"max_new_tokens": 2}) == 3 + 1 + 2
 
 
 def test_a_pipelines_own_code_and_other_models_keep_their_keywords(model):

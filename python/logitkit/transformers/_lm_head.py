@@ -13,28 +13,28 @@ import numpy as np
 import torch
 from transformers.utils import logging
 
-from logitkit._core import lib
-
+from .._binding.c import lib
 from .._binding.errors import UnsupportedError
-from .._sampling.head import Head, HeadRow
+from .._sampling.head import Head
+from .._sampling.head_rows import HeadRow
 from .._sampling.sampler import Sampler
 from ._deferred import Operation, Pending, pending
 from ._sample_states import decoding
 
-# Without head=True, these are the least that can gain.
-_LEAST_SHARE = 0.04  # of the model's weights
+# Without head=True, the LM head is skipped only from these sizes up.
+_LEAST_SHARE = 0.04  # of the decoder's weights
 _LEAST_WEIGHTS = 4_000_000
 _LEAST_TOKENS = 4  # of a call, which spends one matrix multiplication to see if the weights changed
 
-# The model's own LM head wins when a step's rows together score more of the vocabulary than this.
-_SHARE_THAT_GAINS = 0.5
+# The model's own LM head is faster if a step computes more than this share of one row's logits.
+_BREAK_EVEN_SHARE = 0.5
 
 # What an index costs: so many of the model's steps for its sample states, and so many of the LM
 # head's multiplications to build it.
-_STEPS_TO_BUILD, _PRODUCTS_TO_BUILD = 130, 150
+_STEPS_TO_BUILD, _MATMULS_TO_BUILD = 130, 150
 
 
-class NoGainError(Exception):
+class CannotSkipError(Exception):
     """Says why the model's own LM head is to be run."""
 
 
@@ -43,13 +43,13 @@ class _Record:
     """What is known of one LM head, for its weights as they were last seen."""
 
     version: tuple[Any, ...]
-    share: float
+    share: float  # of the decoder's weights
     changes: int = 0  # of its weights, in this process
     steps: int = 0  # that an index could have sped up
-    has_looked: bool = False  # in the cache
+    has_tried_cache: bool = False
     head: Head | None = None
-    serves: tuple[Any, ...] = ()  # the bias and operations that `head` was made for
-    projection: bytes = b""
+    made_for: tuple[Any, ...] = ()  # the bias and operations that `head` was made for
+    fingerprint: bytes = b""
     failure: str = ""
 
     @property
@@ -63,8 +63,8 @@ _locks: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # one
 os.register_at_fork(after_in_child=_locks.clear)  # the threads that held them are gone
 
 
-def explain(reason: object) -> None:
-    warnings.warn(f"head=True gains nothing here: {reason}", stacklevel=1)
+def warn_not_skipped(reason: object) -> None:
+    warnings.warn(f"head=True cannot skip the LM head here: {reason}", stacklevel=1)
 
 
 def release(model: Any) -> None:
@@ -74,121 +74,117 @@ def release(model: Any) -> None:
 
 
 class Skipper:
-    """Gives one call its rows from the hidden states. It raises NoGainError if it never could."""
+    """Gives one call its rows from hidden states. It raises CannotSkipError if it never could."""
 
-    def __init__(self, model: Any, config: Any, room: int, insists: bool) -> None:
-        self._model, self._config, self._insists = model, config, insists
+    def __init__(self, model: Any, config: Any, new_tokens: int, was_asked: bool) -> None:
+        self._model, self._config, self._was_asked = model, config, was_asked
         self._layer = layer = _plain_layer(model)
         self._lock = _locks.setdefault(layer, threading.Lock())
         self.vocab: int = layer.out_features
         if config.return_dict_in_generate and (config.output_logits or config.output_scores):
-            raise NoGainError("output_logits and output_scores need whole rows")
+            raise CannotSkipError("output_logits and output_scores need all the logits")
         if config.compile_config is not None:
-            raise NoGainError("the model is compiled")
-        if not insists and (layer.weight.numel() < _LEAST_WEIGHTS or room < _LEAST_TOKENS):
-            raise NoGainError("there is too little to gain")
+            raise CannotSkipError("the model is compiled")
+        if not was_asked and (layer.weight.numel() < _LEAST_WEIGHTS or new_tokens < _LEAST_TOKENS):
+            raise CannotSkipError("there is too little to gain")
         self._record: _Record | None = None
-        self._has_explained = False
+        self._has_warned = False
         self._latest: list[HeadRow] = []
-        self._credit = 2.0  # in whole rows: how much more it may score before it gives way
+        self._credit = 2.0  # in rows: how far the steps may go past break-even before we give up
 
     def prepare(self, samplers: list[Sampler], is_masked: bool) -> None:
-        """Builds no index for a call that could not use it."""
+        """Raises if these samplers would not gain, so that no index is built in vain."""
         # A mask may make any settings pay, so then only the size of the batch can rule it out.
         judged = [Sampler(self.vocab, seed=0, temperature=0)] if is_masked else samplers
         if not all(Head.pays(each, len(samplers)) for each in judged):
-            raise NoGainError(
-                f"for these settings and {len(samplers)} rows, whole rows are quicker"
-            )
+            rows = len(samplers)
+            raise CannotSkipError(f"it would be slower, for these settings and {rows} rows")
         with self._lock:
             self._record = record = _record_of(self._model, self._layer)
-        if record.failure or (not self._insists and record.share < _LEAST_SHARE):
-            raise NoGainError(record.failure or "the LM head is too small a part of the model")
+        if record.failure or (not self._was_asked and record.share < _LEAST_SHARE):
+            raise CannotSkipError(record.failure or "it is too small a part of the model")
 
     def rows(self, logits: torch.Tensor) -> list[HeadRow] | None:
         """None if this step must use the real logits."""
         if self._latest:
-            self._credit += _SHARE_THAT_GAINS - sum(row.scored for row in self._latest) / self.vocab
+            self._credit += _BREAK_EVEN_SHARE - sum(row.scored for row in self._latest) / self.vocab
             self._latest = []
         if self._credit < 0:
             return None
-        unseen = pending(logits)
+        deferred = pending(logits)
         try:
-            if unseen is None or unseen.hidden.ndim != 2:
-                raise NoGainError("the model does more after its head than scale, cap or bias it")
+            if deferred is None or deferred.hidden.ndim != 2:
+                raise CannotSkipError("the model does more than scale, cap or bias its logits")
             with self._lock:
-                head = self._head(unseen)
-        except NoGainError as reason:
-            if self._insists and not self._has_explained:
-                explain(reason)
-            self._has_explained = True
+                head = self._head(deferred)
+        except CannotSkipError as reason:
+            if self._was_asked and not self._has_warned:
+                warn_not_skipped(reason)
+            self._has_warned = True
             return None
-        self._latest = head.rows(unseen.hidden.float().numpy(force=True))
+        self._latest = head.rows(deferred.hidden.float().numpy(force=True))
         return self._latest
 
-    def forget(self) -> None:
-        """The weights have changed in the middle of the call."""
+    def weights_changed(self) -> None:
         with self._lock:
             self._record = _renew(self._model, self._layer)
 
-    def _head(self, unseen: Pending) -> Head:
-        record, operations = self._record, unseen.operations
+    def _head(self, deferred: Pending) -> Head:
+        record, operations = self._record, deferred.operations
         assert record is not None
         if operations[-1:] == (("to", torch.float32),):
             operations = operations[:-1]
-        wanted = operations, None if unseen.bias is None else hash(_bytes(unseen.bias))
-        if record.head and record.serves == wanted:
+        wanted = operations, None if deferred.bias is None else hash(_bytes(deferred.bias))
+        if record.head and record.made_for == wanted:
             return record.head
         if record.head:
             record = self._record = _renew(self._model, self._layer)
-        # Building once the steps so far would have paid for it never loses more than its own cost.
+        # Build once an index would have saved its own cost, so a short run never waits for one.
         record.steps += 1
-        has_paid = record.steps >= _STEPS_TO_BUILD / record.share + _PRODUCTS_TO_BUILD
-        builds = has_paid or (self._insists and not record.is_in_training)
-        if not record.failure and (builds or not (record.has_looked or record.is_in_training)):
-            record.has_looked = True
+        has_paid = record.steps >= _STEPS_TO_BUILD / record.share + _MATMULS_TO_BUILD
+        builds = has_paid or (self._was_asked and not record.is_in_training)
+        if not record.failure and (builds or not (record.has_tried_cache or record.is_in_training)):
+            record.has_tried_cache = True
             try:
-                record.head = self._open(unseen.bias, operations, builds, record.is_in_training)
-                record.serves, record.projection = wanted, _projection(self._layer)
+                record.head = self._open(deferred.bias, operations, builds, record.is_in_training)
+                record.made_for, record.fingerprint = wanted, _fingerprint(self._layer)
             except FileNotFoundError:
                 pass
             except Exception as error:  # whatever the model's code raised, it can do without us
                 record.failure = f"its index could not be built ({error!r})"
         if record.head is None:
-            raise NoGainError(record.failure or "its weights keep changing, so an index must wait")
+            must_wait = "its weights keep changing, so an index must wait"
+            raise CannotSkipError(record.failure or must_wait)
         return record.head
 
-    def _open(
-        self, bias: Any, operations: tuple[Operation, ...], builds: bool, in_memory: bool
-    ) -> Head:
+    def _open(self, bias: Any, operations: Any, builds: bool, in_memory: bool) -> Head:
         weight = self._layer.weight
         options: dict[str, Any] = {
             "bias": None if bias is None else bias.detach().flatten().float().clone(),
             "folder": "" if in_memory else None,
             "rounding": weight.dtype,
-            "transform": functools.partial(_replay, weight.dtype, operations)
-            if operations
-            else None,
         }
+        if operations:
+            options["transform"] = functools.partial(_replay, weight.dtype, operations)
         if not builds:
             return _on_torchs_threads(weight, None, options)
-        texts = lib.LK_HEAD_TEXT_LENGTH
         about = {"desc": "logitkit: indexing the LM head", "leave": False, "delay": 2}
         with (
             decoding(self._model, self._config) as decode,
-            logging.tqdm(total=2 * texts, bar_format="{l_bar}{bar}|", **about) as bar,
+            logging.tqdm(total=2, bar_format="{l_bar}{bar}|", **about) as bar,
         ):
-            shown = [0.0]
+            shown = 0.0  # from 0 to 1 while the model writes, and on to 2 during the build
 
             def show(done: float) -> None:
-                bar.update(done - shown[0])
-                shown[0] = done
+                nonlocal shown
+                bar.update(done - shown)
+                shown = done
 
             def decode_and_show(tokens: Any, position: int) -> Any:
-                show(position)
+                show(position / lib.LK_HEAD_TEXT_LENGTH)
                 return decode(tokens, position)
 
-            options["progress"] = lambda done: show(texts * (1 + done))
+            options["progress"] = lambda done: show(1 + done)
             return _on_torchs_threads(weight, decode_and_show, options)
 
 
@@ -214,24 +210,22 @@ def _plain_layer(model: Any) -> torch.nn.Linear:
         layer = None
     path = next((name for name, each in model.named_modules() if each is layer), None)
     if path is None or type(layer) is not torch.nn.Linear:
-        raise NoGainError("the model's head is not a plain Linear")
+        raise CannotSkipError("it is not a plain torch.nn.Linear")
     # Each of these would see logits that hold no numbers, or would bypass our copy of the model.
     parts = path.split(".")
     for each in (model.get_submodule(".".join(parts[:n])) for n in range(len(parts) + 1)):
-        if (
-            each._forward_hooks
-            or each._compiled_call_impl
-            or "forward" in vars(each)
-            or layer._forward_pre_hooks
-        ):
-            raise NoGainError("the model or its head has hooks, is compiled or has a new forward")
+        has_hooks = each._forward_hooks or layer._forward_pre_hooks
+        if has_hooks or each._compiled_call_impl or "forward" in vars(each):
+            raise CannotSkipError(
+                "the model or its LM head has hooks or a new forward, or is compiled"
+            )
     weight = layer.weight
     is_float = weight.dtype in (torch.float32, torch.bfloat16, torch.float16)
     if type(weight) is not torch.nn.Parameter or not (is_float and weight.is_cpu):
         _records.pop(layer, None)  # it would keep the former weights alive
-        raise NoGainError("the model's head is quantised, or is not on the CPU")
+        raise CannotSkipError("it is quantised, or is not on the CPU")
     if torch.is_autocast_enabled("cpu") or not weight.is_contiguous():
-        raise NoGainError("the model's head is under autocast, or its weights are not in rows")
+        raise CannotSkipError("it is under autocast, or its weights are not contiguous")
     return layer
 
 
@@ -244,34 +238,31 @@ def _bytes(tensor: torch.Tensor) -> bytes:
     return bytes(tensor.float().numpy(force=True).tobytes())
 
 
-def _projection(layer: torch.nn.Linear) -> bytes:
-    """PyTorch does not count a write through `.data`, but a fixed random state's row shows it."""
+def _fingerprint(layer: torch.nn.Linear) -> bytes:
+    """The logits of a fixed random state. They show even a write through `.data`."""
     state = np.random.default_rng(0).standard_normal((1, layer.in_features), np.float32)
     weight = layer.weight.detach()
     return _bytes(torch.nn.functional.linear(torch.from_numpy(state).to(weight.dtype), weight))
 
 
 def _record_of(model: Any, layer: torch.nn.Linear) -> _Record:
-    record = _records.get(layer)
+    """The layer's record, or a new one if its weights have changed since that was made."""
+    record, version = _records.get(layer), _version(layer)
     if record and record.head:  # a write may have left the values as they were
-        if record.version[:-1] == _version(layer)[:-1] and record.projection == _projection(layer):
-            return record
-    elif record and record.version == _version(layer):
-        return record
-    return _renew(model, layer)
+        is_current = record.version[:-1] == version[:-1]
+        is_current = is_current and record.fingerprint == _fingerprint(layer)
+    else:
+        is_current = record is not None and record.version == version
+    return record if record and is_current else _renew(model, layer)
 
 
 def _renew(model: Any, layer: torch.nn.Linear) -> _Record:
-    """Each step multiplies by the weights of the decoder's layers, and only looks embeddings up."""
     if former := _records.get(layer):
         share, changes = former.share, former.changes + 1
     else:
         parts = {*model.get_decoder().modules(), layer}
-        own = (
-            each.parameters(recurse=False)
-            for each in parts
-            if not isinstance(each, torch.nn.Embedding)
-        )
-        share, changes = layer.weight.numel() / sum(it.numel() for each in own for it in each), 0
+        multiplied = [each for each in parts if not isinstance(each, torch.nn.Embedding)]
+        total = sum(it.numel() for each in multiplied for it in each.parameters(recurse=False))
+        share, changes = layer.weight.numel() / total, 0
     _records[layer] = _Record(_version(layer), share, changes)
     return _records[layer]
