@@ -53,18 +53,17 @@ endif
 parts = {'core': [sources, float_args]}
 
 if get_option('simde')
-  library_args += '-DLK_BUILD_SIMDE'
   native_sources = []
   emulated_sources = []
   foreach source : sources
-    if source.startswith('avx512/')
+    if source.startswith('avx512/') or source == 'cpu/backend.c'
       emulated_sources += source
     else
       native_sources += source
     endif
   endforeach
   simde_args = float_args + ['-I' + meson.project_source_root() / 'tests/builds/simde', '-Wno-psabi']
-  simde_args += ['-mavx2', '-mfma', '-mf16c', '-mpopcnt']
+  simde_args += ['-DLK_BUILD_SIMDE', '-mavx2', '-mfma', '-mf16c', '-mpopcnt']
   simde_args += '-O1' # gcc takes minutes over the unrolled emulation at -O3
   parts = {'core': [native_sources, float_args], 'emulated': [emulated_sources, simde_args]}
 elif get_option('single_file')

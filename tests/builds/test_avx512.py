@@ -13,5 +13,5 @@ if "avx2" not in host.BACKENDS:
 
 @programs.each(core_only=True)
 def test_c(c_test):
-    build = meson.NATIVE.but("simde", simde="true", optimization="1")
+    build = meson.NATIVE.but("simde", simde="true")
     c_test(build, scale=0.05, LOGITKIT_TEST_BACKEND="avx512")

@@ -26,6 +26,8 @@ def has_the_native_digests(build, emulator=(), columns=2):
 @pytest.fixture(params=[(cc, level) for cc in _COMPILERS for level in _LEVELS], ids="-".join)
 def build(request):
     cc, level = request.param
+    if (cc, level) == ("gcc", "O3"):
+        return meson.NATIVE
     options = {**_LEVELS[level], "batch": "disabled"}
     return meson.NATIVE.but(f"harden-{cc}-{level}", env=_COMPILERS[cc], **options)
 

@@ -16,6 +16,7 @@ class Build:
     options: Mapping[str, str]  # meson's -D options
     env: shell.Environment = field(default_factory=dict)  # it may name a compiler: {"CC": "clang"}
     cross_files: Sequence[Path] = ()
+    base: "Build | None" = None  # it may have compiled some files in the same way
 
     @property
     def folder(self) -> Path:
@@ -25,7 +26,9 @@ class Build:
         self, name: str, *cross_files: Path, env: shell.Environment | None = None, **options: str
     ) -> "Build":
         """Another build, with these changes."""
-        return Build(name, {**self.options, **options}, {**self.env, **(env or {})}, cross_files)
+        base = None if env or cross_files else self
+        env = {**self.env, **(env or {})}
+        return Build(name, {**self.options, **options}, env, cross_files, base)
 
     def configure(self) -> Path:
         """Sets it up and returns its folder. Other settings than last time start it afresh."""
@@ -40,6 +43,8 @@ class Build:
                 apt.install(*apt.BUILD_TOOLS)
                 shutil.rmtree(self.folder, ignore_errors=True)
                 shell.output(["meson", "setup", self.folder, *arguments], env=self.env)
+                if self.base:
+                    _copy_objects(self.base.folder, self.folder)
                 record.write_text(settings)
         return self.folder
 
@@ -52,6 +57,15 @@ class Build:
     def make(self, target: str) -> Path:
         """Compiles one file, such as "examples/demo", and returns its path."""
         return self.compile(target) / target
+
+
+def _copy_objects(source: Path, target: Path) -> None:
+    """With ninja's records of them, by which it keeps those whose command and inputs are equal."""
+    with shell.locked(source):
+        for file in (*source.glob(".ninja_[ld]*"), *source.rglob("*.o")):
+            copy = target / file.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(file, copy)
 
 
 TEST_PACKAGES = (*apt.LIBRARY, "libcmocka-dev", "libhwloc-dev")
