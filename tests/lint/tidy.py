@@ -10,6 +10,7 @@ from tests.support import programs
 from tools.dev import shell
 from tools.dev.paths import ROOT
 
+_PROCESSES = 8 * shell.CORES  # starting one costs a fifth as much as a typical file
 _ALWAYS = (
     "-Wno-unknown-warning-option",  # the build's flags are gcc's
     # The analyzer's usual budget for a function is 225,000, which would take minutes in all.
@@ -28,8 +29,9 @@ def examine(build, files, *flags):
     command = ["clang-tidy", "--quiet", "-p", build.folder]
     command += [f"--extra-arg={flag}" for flag in (*_ALWAYS, *flags)]
     assert files
+    shares = [sorted(files)[first::_PROCESSES] for first in range(min(len(files), _PROCESSES))]
     with ThreadPoolExecutor(shell.CORES) as pool:
-        runs = pool.map(lambda file: shell.attempt([*command, file]), sorted(files))
-        findings = [f"{done.args[-1]}:\n{done.stdout}" for done in runs if done.returncode]
+        runs = pool.map(lambda share: shell.attempt([*command, *share]), shares)
+        findings = [done.stdout or done.stderr for done in runs if done.returncode]
     if findings:
         pytest.fail("".join(findings), pytrace=False)

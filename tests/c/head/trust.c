@@ -35,12 +35,36 @@ static bool score(void *context, const int32_t *ids, size_t n, float *logits)
     return score_state(context, ((const rig *)context)->state, ids, n, logits);
 }
 
+/* Each rig has the same toy, and building its index again would be most of this program's time. */
+static lk_head *head_at(const toy *t, double risk)
+{
+    static struct {
+        double risk;
+        size_t size;
+        void *bytes;
+    } saved[4];
+    size_t i = 0;
+    while (saved[i].bytes && saved[i].risk != risk)
+        assert_in_range(++i, 1, COUNT(saved) - 1);
+    lk_head *head = NULL;
+    if (saved[i].bytes) {
+        OK(lk_head_open(&t->weights, saved[i].bytes, saved[i].size, &head));
+        return head;
+    }
+    head = toy_head(t, risk, 0);
+    const lk_head_info info = info_of(head);
+    saved[i].risk = risk;
+    saved[i].size = info.byte_count;
+    saved[i].bytes = memcpy(allocate(info.byte_count, 1), info.bytes, info.byte_count);
+    return head;
+}
+
 static rig *rig_create(double risk, lk_head_query_options options)
 {
     rig *g = allocate(1, sizeof *g);
     g->r = rng_seeded(1);
     g->toy = toy_create(&g->r, VOCAB, WIDTH);
-    g->head = toy_head(g->toy, risk, 0);
+    g->head = head_at(g->toy, risk);
     options.context = g;
     g->query = query_with(g->head, options);
     OK(lk_sampler_create(VOCAB, 0, &g->greedy));
