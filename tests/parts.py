@@ -1,8 +1,10 @@
 """The parts of ./dev test, conform and harden: which tests each runs, and what it needs.
 
-Parts start in this order. The slowest come first, so that the cores finish together.
+Parts start in this order. The slowest come early, so that the cores finish together. But `native`
+is first, since others reuse its objects, and `transformers` leaves time for PyTorch's download.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -55,6 +57,15 @@ _PYTHON = "python builds/test_wheel.py released/test_python_programs.py"
 _PYTHON += " docs/test_python_snippets.py docs/test_tables.py"
 
 TEST = {
+    "native": _part("Every C test, on each backend that this CPU runs.", "c/test_native.py"),
+    "sanitizers": _part(
+        "Every C test under AddressSanitizer and UndefinedBehaviorSanitizer.",
+        "c/test_sanitizers.py",
+        *sanitized.PACKAGES,
+    ),
+    "tidy": _part(
+        "clang-tidy, on every C file that a build compiles.", "lint/test_tidy.py", *_TIDY
+    ),
     "transformers": _part(
         "The wheel inside transformers' generate, on tiny models, under three of its versions.",
         _transformers([""], [pythons.NEWEST_TRANSFORMERS])
@@ -62,23 +73,14 @@ TEST = {
         *wheel.PACKAGES,
         download=pythons.fetch_transformers,
     ),
-    "native": _part("Every C test, on each backend that this CPU runs.", "c/test_native.py"),
-    "sanitizers": _part(
-        "Every C test under AddressSanitizer and UndefinedBehaviorSanitizer.",
-        "c/test_sanitizers.py",
-        *sanitized.PACKAGES,
+    "llama": _part(
+        "The plug-in in a prebuilt llama-server: the same text for a seed.",
+        "integrations/llama_cpp/test_plugin.py",
     ),
     "python": _part(
         "The wheel, installed in a clean environment: its tests, and the manual's Python.",
         [Run(_PYTHON, pythons.clean)],
         *wheel.PACKAGES,
-    ),
-    "llama": _part(
-        "The plug-in in a prebuilt llama-server: the same text for a seed.",
-        "integrations/llama_cpp/test_plugin.py",
-    ),
-    "tidy": _part(
-        "clang-tidy, on every C file that a build compiles.", "lint/test_tidy.py", *_TIDY
     ),
     "neon": _part("The NEON backend, under QEMU.", "builds/test_neon.py", *_ARM64),
     "avx512": _part(
@@ -119,13 +121,14 @@ TEST = {
         "c/cpu/test_dispatch.py c/cpu/test_peers.py",
         *("qemu-user", "libcpu-features-dev", "libcpuinfo-dev", *_ARM64),
     ),
-    "subproject": _part(
-        "The library as a meson subproject.", "builds/test_subproject.py", *_ENGINES
-    ),
     "lint": _part(
         "clang-format, ruff and mypy; the planted faults match the code.",
         "lint/test_lint.py c/test_planted.py::test_an_entry_matches_the_code",
         "clang-format",
+    ),
+    "valgrind": _part("Every call under Valgrind.", "c/test_valgrind.py", "valgrind"),
+    "subproject": _part(
+        "The library as a meson subproject.", "builds/test_subproject.py", *_ENGINES
     ),
     "abi": _part(
         "The ABI against its baseline, and what the core asks of libc.",
@@ -147,7 +150,6 @@ TEST = {
         "docs/test_c_snippets.py docs/test_links.py",
         "g++",
     ),
-    "valgrind": _part("Every call under Valgrind.", "c/test_valgrind.py", "valgrind"),
     "builds": _part(
         "Flags and versions that would give other bits stop the build.",
         "builds/test_refusals.py",
@@ -187,6 +189,7 @@ CONFORM = {
             *(
                 Run("python", partial(pythons.clean, base=f"python3.{minor}"), f"3.{minor}")
                 for minor in range(10, 15)
+                if minor != sys.version_info.minor  # ./dev test runs this one
             ),
         ],
         *(*wheel.PACKAGES, "git"),

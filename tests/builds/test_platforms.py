@@ -9,6 +9,7 @@ from tools.dev.paths import ROOT
 
 _STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Wvla", "-Werror")
 _MUSL = "aarch64-linux-musl" if host.ARM64 else "x86_64-linux-musl"
+# heap.c needs a Linux linker's --wrap.
 _DIGEST = ("c/library/digest.c", "support/oracle/*.c", "support/[!h]*.c")
 
 
