@@ -20,7 +20,7 @@ _ALWAYS = (
 
 def compiled_by(build):
     """The files that a build compiles, relative to the root."""
-    entries = json.loads((build.configure() / "compile_commands.json").read_text())
+    entries = json.loads((build.compile("build.ninja") / "compile_commands.json").read_text())
     return {os.path.relpath(build.folder / entry["file"], ROOT) for entry in entries}
 
 
