@@ -6,7 +6,7 @@ import platform
 from typing import Any
 
 from .. import __version__, backend, backends, cpu_features
-from .._binding.errors import text
+from .._binding.c import text
 from .text import table, terminal_width, wrapped
 
 USAGE = "[--json]"
