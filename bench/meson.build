@@ -1,131 +1,103 @@
 in_wasm = host_machine.cpu_family() == 'wasm32'
-bench_sleef = in_wasm ? [] : dependency('sleef')
 
 floor_flags = {
   'x86_64': {
-    'scalar': [],
     'portable': ['-msse4.2'],
     'avx2': ['-mavx2', '-mfma'],
     'avx512': ['-mavx512f', '-mavx512dq'],
   },
-  'aarch64': {'scalar': [], 'neon': []},
+  'aarch64': {'neon': []},
   'wasm32': {'portable': ['-msimd128']},
-}.get(host_machine.cpu_family(), {'scalar': []})
+}.get(host_machine.cpu_family(), {}) + {'scalar': []}
 
 floors = []
 foreach name, flags : floor_flags
-  floors += static_library(
-    'floors-' + name,
-    'floors' / name + '.c',
-    c_args: flags,
-    dependencies: bench_sleef,
-  )
+  floors += static_library('floors-' + name, 'steps/floors' / name + '.c', c_args: flags)
 endforeach
 
-if 'portable' in floor_flags
-  portable = executable(
-    'portable',
-    'portable.c',
-    c_args: '-D_POSIX_C_SOURCE=200809L',
-    link_with: floors,
-    dependencies: [logitkit_dep, libm],
-  )
-  benchmark('portable', portable, timeout: 120)
-  test('bench/portable', portable, args: '--once', suite: 'plain', timeout: 600)
-endif
-if in_wasm
-  subdir_done()
-endif
-
-add_languages('cpp', native: false)
-
-bench_dependencies = [
-  logitkit_internal_dep,
-  bench_sleef,
-  cc.find_library('m'),
-  dependency('benchmark'),
-  dependency('hwloc'),
-  dependency('threads'),
-]
-
 bench_sources = files(
-  'floors/floors.c',
-  'harness/case.c',
-  'harness/drawable.c',
-  'harness/helpers.c',
-  'harness/machine.c',
-  'harness/measure.c',
-  'harness/memory.c',
-  'harness/real.c',
-  'harness/registry.c',
-  'harness/rows.c',
-  'harness/run.c',
-  'harness/shim.cc',
-  'harness/synthetic.c',
-  'rivals/baseline.c',
-  'workloads/history.c',
-  'workloads/kernels.c',
-  'workloads/methods.c',
-  'workloads/requests.c',
-  'workloads/sparse.c',
-  'workloads/steps.c',
+  'steps/workloads/steps.c',
+  'steps/workloads/kernels.c',
+  'steps/workloads/sparse.c',
+  'steps/workloads/requests.c',
+  'steps/workloads/methods.c',
+  'steps/floors/floors.c',
+  'steps/harness/case.c',
+  'steps/harness/drawable.c',
+  'steps/harness/job.c',
+  'steps/harness/measure.c',
+  'steps/harness/npy.c',
+  'steps/harness/options.c',
+  'steps/harness/report.c',
+  'steps/harness/rows.c',
+  'steps/harness/run.c',
+  'steps/harness/synthetic.c',
+  'steps/harness/targets.c',
+  'steps/rivals/baseline.c',
 )
 
+# The library is linked statically, so that harness/memory.c sees its allocations.
+bench_dependencies = [logitkit_internal_dep, declare_dependency(include_directories: 'steps')]
+wrap_allocator = []
+if in_wasm
+  bench_sources += files('steps/harness/wasm.c')
+else
+  add_languages('cpp', native: false)
+  bench_sources += files(
+    'steps/harness/machine.c',
+    'steps/harness/memory.c',
+    'steps/harness/shim.cc',
+    'steps/rivals/user.c',
+  )
+  bench_dependencies += [
+    dependency('benchmark'),
+    dependency('hwloc'),
+    dependency('threads'),
+    cc.find_library('dl', required: false),
+  ]
+  wrap_allocator += '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=free'
+endif
 if with_batch
-  bench_sources += files('workloads/batch.c')
+  bench_sources += files('steps/workloads/batch.c', 'steps/workloads/split.c')
   bench_dependencies += logitkit_batch_internal_dep
 endif
 
-# Linked whole, because workloads and rivals register themselves.
+bench_args = ['-D_DEFAULT_SOURCE', '-Wno-missing-field-initializers']
 bench_core = static_library(
   'bench-core',
   bench_sources,
-  c_args: [
-    '-D_POSIX_C_SOURCE=200809L',
-    '-DBENCH_DATA="@0@"'.format(meson.current_source_dir() / 'data'),
-    '-DBENCH_COMPILER="@0@ @1@"'.format(cc.get_id(), cc.version()),
-  ],
+  c_args: bench_args + '-DBENCH_COMPILER="@0@ @1@"'.format(cc.get_id(), cc.version()),
   dependencies: bench_dependencies,
 )
 
+# Every object is linked, because workloads and rivals register themselves.
 bench_link = {
-  'link_whole': bench_core,
+  'objects': bench_core.extract_all_objects(recursive: false),
   'link_with': floors,
-  'link_language': 'cpp',
+  'link_args': wrap_allocator,
+  'link_language': in_wasm ? 'c' : 'cpp',
 }
-# See harness/memory.c.
-wrap_allocator = ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=free']
 
 executable(
   'logitkit-bench',
-  'harness/main.c',
+  'steps/harness/main.c',
   dependencies: bench_dependencies,
-  link_args: wrap_allocator,
+  install: true,
   kwargs: bench_link,
 )
 
-executable(
-  'logitkit-bench-shards',
-  'shards/main.c',
-  c_args: '-D_GNU_SOURCE',
-  link_with: bench_core,
-  dependencies: bench_dependencies,
-)
-
-# The same program with llama.cpp and Highway, as a library. peers/host.py loads it and adds the
-# Python peers.
+# The same program with llama.cpp and Highway, as a library. steps/peers/ loads it, and adds the
+# peers that are in Python.
 bench_llama = get_option('bench_llama')
 if bench_llama != ''
   highway = dependency('libhwy-contrib', version: '>=1.2')
   shared_library(
     'logitkit-bench-peers',
-    'rivals/foreign.c',
-    'rivals/highway.cc',
-    'rivals/llama.c',
-    c_args: ['-march=native', '-idirafter', bench_llama / 'include'],
+    'steps/rivals/llama.c',
+    'steps/rivals/highway.cc',
+    c_args: bench_args + ['-march=native', '-idirafter', bench_llama / 'include'],
     cpp_args: '-march=native',
     dependencies: [bench_dependencies, highway, cc.find_library('llama', dirs: bench_llama / 'lib')],
-    link_args: wrap_allocator,
     build_rpath: bench_llama / 'lib',
     kwargs: bench_link,
   )

@@ -1,6 +1,6 @@
 """Save the real rows that the methods with several rows are timed on, in real_rows.py's files.
 
-They come in groups of 15, as bench/workloads/methods.c reads them: gpt2 at five places in a row,
+They come in groups of 15, as the benchmark's methods.c reads them: gpt2 at five places in a row,
 distilgpt2 at the first four of them, and six of gpt2's early layers at the first.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 import torch
 import transformers
 
-from .real_rows import TEXT_TOKENS, nucleus, prose
+from .real_rows import TEXT_TOKENS, prose
 
 GROUPS = 16
 PASSAGE = 40
@@ -43,7 +43,6 @@ def main() -> None:
     starts = range(0, GROUPS * (len(text) // GROUPS), len(text) // GROUPS)
     rows = torch.cat([group(expert, amateur, text[i : i + PASSAGE]) for i in starts]).numpy()
 
-    np.savetxt(f"{stem}.nucleus.txt", [nucleus(row) for row in rows], fmt="%d")
     np.savetxt(f"{stem}.tokens.txt", text, fmt="%d")
     np.save(f"{stem}.npy", rows)
 

@@ -1,8 +1,7 @@
 """Save real rows of logits, and real text as tokens, for benchmarks and conformance runs.
 
-For each model this writes three files:
+For each model this writes two files:
   NAME.npy          float32 rows, one for each position kept
-  NAME.nucleus.txt  each row's nucleus at top_p 0.9
   NAME.tokens.txt   the start of the text in the model's own tokens
 
 The text is the prose of Python's language reference, from the standard library. Passages are
@@ -82,19 +81,16 @@ def save_model(repository: str, folder: Path) -> None:
     model = LOADERS[kind].from_pretrained(repository, dtype=torch.float32).eval()
     text = tokenizer(prose(), add_special_tokens=False, verbose=False).input_ids[:TEXT_TOKENS]
 
-    rows, sizes, kept = [], [], [0] * DECADES
+    rows, kept = [], [0] * DECADES
     for row in candidate_rows(kind, model, tokenizer, text):
-        size = nucleus(row)
-        decade = min(int(math.log10(size)), DECADES - 1)
+        decade = min(int(math.log10(nucleus(row))), DECADES - 1)
         if kept[decade] < ROWS_PER_DECADE:
             kept[decade] += 1
             rows.append(row.copy())
-            sizes.append(size)
         if len(rows) == DECADES * ROWS_PER_DECADE:
             break
 
     name = repository.split("/")[1]
-    np.savetxt(folder / f"{name}.nucleus.txt", sizes, fmt="%d")
     np.savetxt(folder / f"{name}.tokens.txt", text, fmt="%d")
     np.save(folder / f"{name}.npy", np.stack(rows))
     print(f"{name}: {len(rows[0])} tokens; rows by decade of nucleus {kept}", flush=True)

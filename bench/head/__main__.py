@@ -1,6 +1,7 @@
-"""Time steps from hidden states, beside ggml's and PyTorch's products and the same steps.
+"""Time steps from hidden states, beside computing every logit with ggml or PyTorch.
 
-docs/performance.md has the method. A wrong token fails the run; a missed target does not.
+With no choice of cases it times the published ones. docs/benchmarks.md has the method. A wrong
+token fails the run; a missed target does not.
 """
 
 import argparse
@@ -9,8 +10,8 @@ import itertools
 import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from bench import timing
 from tools.dev import results
 
 # The preset gives the order of the stages: llama.cpp's has the temperature last.
@@ -37,9 +39,20 @@ RISKS = (1e-9, 0.0)
 CHAT_TARGETS = {"SmolLM2-135M-Instruct": (5, 4), "gpt2": (7, 6)}  # on one thread, and on more
 MULTILINGUAL_TARGETS = (12, 10)
 BATCH_TARGETS = {4: 3, 16: 2}
-MOST_BITS = {1e-9: 3, 0.0: 5}
-MOST_SECONDS = {"gpt2": "≤ 10"}
 EVICTED_BYTES = 96 << 20
+
+# Each of these is every combination of some options, with the defaults of the rest.
+PUBLISHED: tuple[dict[str, Any], ...] = (
+    {},
+    {"types": ["Q8_0"], "batches": [4, 16], "turns": 6},
+    {"types": ["Q8_0"], "steps": list(SETTINGS)[1:], "turns": 16},
+    {"types": ["Q8_0"], "risks": [0.0], "threads": [1], "turns": 16},
+    {"types": ["f16", "float32"], "models": ["Smol", "gpt2"], "threads": [1], "turns": 16},
+)
+DEFAULTS: dict[str, Any] = {
+    **{"models": [""], "types": TYPES[:3], "risks": RISKS[:1], "steps": ["chat"]},
+    **{"batches": [1], "threads": [1, 2], "turns": 32},
+}
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,7 @@ class Case:
     step: str
     batch: int
     threads: int
+    turns: int
 
     def target(self) -> float | None:
         """The least that the peer's time over ours should be."""
@@ -113,9 +127,16 @@ class Model:
         }
 
 
+def cases_of(model: Model, choice: dict[str, Any]) -> Iterator[Case]:
+    if model.name.startswith(tuple(choice["models"])):
+        first = choice["types"], choice["risks"], model.states
+        for fields in itertools.product(*first, *map(choice.get, ("steps", "batches", "threads"))):
+            yield Case(model.name, *fields, choice["turns"])  # type: ignore[call-arg]
+
+
 class Bench:
-    def __init__(self, args: argparse.Namespace, indexes: Path) -> None:
-        self.args, self.indexes, self.c = args, indexes, load(args.library)
+    def __init__(self, library: str, indexes: Path) -> None:
+        self.indexes, self.c = indexes, load(library)
         self.evicted = np.ones(EVICTED_BYTES, np.uint8)
         self.builds: list[dict[str, object]] = []
         self.steps: list[dict[str, object]] = []
@@ -124,9 +145,8 @@ class Bench:
         """Mapped from its file, as an engine would have it."""
         path = self.indexes / f"{model.name}-{kind}-{risk:g}.index"
         if not path.exists():
-            start = time.perf_counter()
-            self.c.save_index(matrix, model.tuning.ctypes, len(model.tuning), risk, bytes(path))
-            seconds = time.perf_counter() - start
+            tuning = model.tuning.ctypes, len(model.tuning)
+            seconds = timing.seconds(self.c.save_index, matrix, *tuning, risk, bytes(path))
             self.builds.append(
                 {
                     "head": model.name,
@@ -134,9 +154,8 @@ class Bench:
                     "type": kind,
                     "risk": f"{risk:g}",
                     "bits a weight": 8 * path.stat().st_size / model.weights.numel(),
-                    "bits a weight target": f"≤ {MOST_BITS[risk]}",
+                    "bits a weight target": "≤ 3" if risk else "",
                     "seconds": seconds,
-                    "seconds target": MOST_SECONDS.get(model.name, ""),
                 }
             )
         return np.memmap(path, np.uint8, "r")
@@ -144,9 +163,7 @@ class Bench:
     def cold(self, threads: int, step: Callable[..., None], *arguments: object) -> float:
         """The milliseconds that a step takes from cold caches."""
         self.c.evict(self.evicted.ctypes, EVICTED_BYTES, threads)
-        start = time.perf_counter()
-        step(*arguments)
-        return 1e3 * (time.perf_counter() - start)
+        return 1e3 * timing.seconds(step, *arguments)
 
     def race(self, case: Case, model: Model, matrix: int, head: int) -> None:
         """The peer and we take turns on each batch of states."""
@@ -166,23 +183,35 @@ class Bench:
                 logits.add_(model.bias)
             c.step_on_rows(sampler, logits.data_ptr(), n, draws.ctypes, wanted.ctypes)
 
-        by_peer = by_torch if case.type == "float32" else c.step_by_product
         random = np.random.default_rng(0)
         pool = random.permutation(model.states[case.states])  # a stride would follow the passages
-        turns = []
-        for turn in range(-2, self.args.turns):  # the first allocate, and check the scorer
-            states[:], draws[:] = pool[(turn * n + np.arange(n)) % len(pool)], random.random(n)
-            theirs = self.cold(case.threads, by_peer, product, *given, wanted.ctypes.data)
-            ours = self.cold(case.threads, c.step_by_head, screened, *given, tokens.ctypes.data)
-            alone = 1 - 1e3 * c.shared_seconds(screened) / ours
-            turns.append((theirs, ours, c.tokens_scored(screened), alone))
-            # A peer that sums in another order than the scorer may draw a neighbour.
+        points, finished = random.random((case.turns + 2, n)), Counter[int]()
+
+        def check() -> None:
+            """A peer that sums in another order than the scorer may draw a neighbour."""
             for i in np.flatnonzero(tokens != wanted):
                 c.whole_row(screened, i, logits.data_ptr())
                 c.step_on_rows(sampler, logits.data_ptr(), 1, draws[i:].ctypes, wanted[i:].ctypes)
                 if tokens[i] != wanted[i]:
                     sys.exit(f"{case}: the token is not the whole row's")
-        self.report(case, *zip(*turns[2:], strict=True))
+
+        def take(turn: int, step: Any, engine: int, out: Any) -> tuple[float, float, float]:
+            states[:], draws[:] = pool[(turn * n + np.arange(n)) % len(pool)], points[turn]
+            ms = self.cold(case.threads, step, engine, *given, out.ctypes.data)
+            shared_ms, scored = 1e3 * c.shared_seconds(screened), c.tokens_scored(screened)
+            finished[turn] += 1
+            if finished[turn] == 2:
+                check()
+            return ms, scored, 1 - shared_ms / ms
+
+        by_peer = by_torch if case.type == "float32" else c.step_by_product
+        ways: list[Callable[[int], tuple[float, float, float]]] = [
+            lambda turn: take(turn, c.step_by_head, screened, tokens),
+            lambda turn: take(turn, by_peer, product, wanted),
+        ]
+        # The first two turns allocate, and check the scorer.
+        ours, theirs = timing.take_turns(ways, case.turns, warm_ups=2)
+        self.report(case, [ms for ms, _, _ in theirs], *zip(*ours, strict=True))
         c.screened_close(screened)
         c.product_close(product)
         c.lk_sampler_destroy(sampler)
@@ -205,43 +234,45 @@ class Bench:
             }
         )
 
-    def run(self, model: Model, kind: str) -> None:
-        args, bias = self.args, None if model.bias is None else model.bias.data_ptr()
-        shape = model.vocab, model.width
-        matrix = self.c.matrix_create(kind.encode(), model.weights.data_ptr(), bias, *shape)
-        if not matrix:
-            return
-        for risk in args.risks:
-            index = self.index(model, kind, matrix, risk)
-            head = self.c.head_open(matrix, index.ctypes, len(index))
-            for rest in itertools.product(model.states, args.steps, args.batches, args.threads):
-                self.race(Case(model.name, kind, risk, *rest), model, matrix, head)
-            self.c.lk_head_destroy(head)
-        self.c.matrix_destroy(matrix)
+    def run(self, model: Model, cases: list[Case]) -> None:
+        bias = None if model.bias is None else model.bias.data_ptr()
+        weights = model.weights.data_ptr(), bias, model.vocab, model.width
+        for kind in dict.fromkeys(case.type for case in cases):
+            if not (matrix := self.c.matrix_create(kind.encode(), *weights)):
+                continue
+            for risk in dict.fromkeys(case.risk for case in cases if case.type == kind):
+                index = self.index(model, kind, matrix, risk)
+                head = self.c.head_open(matrix, index.ctypes, len(index))
+                for case in cases:
+                    if (case.type, case.risk) == (kind, risk):
+                        self.race(case, model, matrix, head)
+                self.c.lk_head_destroy(head)
+            self.c.matrix_destroy(matrix)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev bench-head", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="./dev bench-head", description=__doc__, argument_default=argparse.SUPPRESS
+    )
     add = parser.add_argument
     add("library", help=argparse.SUPPRESS)
     add("heads", nargs="+", type=Path, help=argparse.SUPPRESS)
-    add("--models", nargs="+", metavar="PREFIX", default=[""], help="(default: all four)")
-    add("--types", nargs="+", choices=TYPES, default=TYPES[:3], help="Q4_0 is repacked")
-    add("--steps", nargs="+", choices=SETTINGS, default=["chat"])
-    add("--batches", nargs="+", type=int, default=[1], help="states in a step, up to 64")
-    add("--risks", nargs="+", type=float, choices=RISKS, default=RISKS[:1])
-    add("--threads", nargs="*", type=int, default=[1, 2], help="with none, it only builds")
-    add("--turns", type=int, default=48, help="steps that are timed for each case")
-    add("--indexes", type=Path, help="a folder that keeps the indexes from run to run")
+    add("--models", nargs="+", metavar="PREFIX", help="(default: all four)")
+    add("--types", nargs="+", choices=TYPES, help="Q4_0 is repacked")
+    add("--steps", nargs="+", choices=SETTINGS)
+    add("--batches", nargs="+", type=int, help="states in a step, up to 64")
+    add("--risks", nargs="+", type=float, choices=RISKS)
+    add("--threads", nargs="+", type=int)
+    add("--turns", type=int, help="steps that are timed for each case")
+    add("--indexes", type=Path, default=None, help="a folder that keeps them from run to run")
     args = parser.parse_args()
+    chosen = {key: value for key, value in vars(args).items() if key in DEFAULTS}
+    plan = [DEFAULTS | choice for choice in ([chosen] if chosen else PUBLISHED)]
 
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(args, args.indexes or Path(scratch))
-        for folder in args.heads:
-            if folder.name.startswith(tuple(args.models)):
-                model = Model(folder)
-                for kind in args.types:
-                    bench.run(model, kind)
+        bench = Bench(args.library, args.indexes or Path(scratch))
+        for model in map(Model, args.heads):
+            bench.run(model, [case for choice in plan for case in cases_of(model, choice)])
     software = f"{bench.c.lk_backend().decode()} backend, torch {torch.__version__}"
     results.save("head-index", bench.builds, software=software)
     results.save("head-steps", bench.steps, software=software)

@@ -1,4 +1,4 @@
-"""Time a step from the hidden state on real heads, beside ggml's and PyTorch's products."""
+"""Time a step from the hidden state on real LM heads, beside computing every logit."""
 
 from pathlib import Path
 
@@ -20,8 +20,9 @@ def _library() -> Path:
     return library
 
 
+def command() -> list[str | Path]:
+    return [venvs.peers("numpy", "torch"), "-m", "bench.head", _library(), *heads.fetch()]
+
+
 def main(argv: list[str]) -> int:
-    command: list[str | Path] = [venvs.peers("numpy", "torch"), "-m", "bench.head"]
-    if not {"-h", "--help"} & set(argv):
-        command += [_library(), *heads.fetch()]
-    return shell.attempt([*command, *argv], capture=False).returncode
+    return shell.attempt([*command(), *argv], capture=False).returncode

@@ -1,7 +1,4 @@
-"""Time a call from Python, and transformers' generate with and without us.
-
-Each part is a script bench/python_PART.py.
-"""
+"""Time a call from Python, or transformers' generate without logitkit and with it."""
 
 import argparse
 import tempfile
@@ -9,17 +6,21 @@ from pathlib import Path
 
 from . import shell, venvs, wheel
 
-_PARTS = ("overhead", "generate", "head")
+_MODULES = {"calls": "bench.steps.python_calls", "transformers": "bench.programs.transformers"}
+
+
+def prepare() -> tuple[Path, Path]:
+    """The Python, and the wheel."""
+    return venvs.peers("numpy", "torch", "transformers", "cffi"), wheel.build()
 
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="./dev bench-python", description=__doc__)
-    parser.add_argument("part", nargs="?", choices=_PARTS, help="(default: all)")
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="for head: see its --help")
+    parser.add_argument("part", choices=_MODULES)
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="see transformers --help")
     args = parser.parse_args(argv)
-    python = venvs.peers("numpy", "torch", "transformers", "cffi")
+    python, built = prepare()
     with tempfile.TemporaryDirectory() as scratch:
-        env = wheel.install(wheel.build(), python, Path(scratch))
-        for part in [args.part] if args.part else _PARTS:
-            shell.run([python, "-m", f"bench.python_{part}", *args.arguments], env=env)
+        env = wheel.install(built, python, Path(scratch))
+        shell.run([python, "-m", _MODULES[args.part], *args.arguments], env=env)
     return 0

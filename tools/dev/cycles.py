@@ -43,7 +43,7 @@ def main(argv: list[str]) -> int:
     apt.install("gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "llvm-19")
     BUILD.mkdir(exist_ok=True)
     flags = ("-std=c11", "-O3", "-ffp-contract=off", "-Iinclude", "-Isrc", "-S", "-o", "-")
-    assembly = shell.output(["aarch64-linux-gnu-gcc", *flags, "bench/neon_loops.c"])
+    assembly = shell.output(["aarch64-linux-gnu-gcc", *flags, "bench/steps/neon_loops.c"])
     print("| loop |", " | ".join(_CPUS), "|")
     print("|---" * (1 + len(_CPUS)) + "|")
     for title, function, instruction, loads in _LOOPS:

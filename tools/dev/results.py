@@ -1,69 +1,92 @@
-"""A benchmark's figures as CSV in build/results/NAME.csv, and as a table.
+"""Benchmarks' results, which are all CSV, and tables of them.
 
 A row is a case, and names its CPU. A column `X target` holds a bound on X, such as `≥ 1.15`.
-A benchmark in Python calls `save`. For a program that prints CSV:
-
-    python3 -m tools.dev.results NAME PROGRAM [ARGUMENT...]
+logitkit-bench writes the same format.
 """
 
 import csv
 import platform
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from . import shell
-from .bench_report import number, table
 from .paths import BUILD
 
 Row = dict[str, str]
+
+
+def path(name: str) -> Path:
+    (BUILD / "results").mkdir(parents=True, exist_ok=True)
+    return BUILD / "results" / f"{name}.csv"
+
+
+def read(file: Path) -> list[Row]:
+    return list(csv.DictReader(file.read_text(encoding="utf-8").splitlines()))
 
 
 def _cpu() -> str:
     """With its family and model, since a virtual machine often hides the rest of the name."""
     info = Path("/proc/cpuinfo")
     facts = dict(re.findall(r"(.*?)\t+: (.*)", info.read_text() if info.exists() else ""))
-    name = re.sub(r"\(R\)|\(TM\)| Processor", "", facts.get("model name", platform.machine()))
+    name = facts.get("model name", platform.machine())
     model = [facts[key] for key in ("cpu family", "model", "CPU part") if key in facts]
     return f"{name} ({'/'.join(model)})" if model else name
 
 
-def _cell(row: Row, column: str) -> str:
-    """A figure beside its target, in bold if it misses that."""
-    text = value = row.get(column, "")
-    if re.fullmatch(r"\d+(\.\d{3,})?", value):
-        text = number(float(value)) if "." in value else f"{int(value):,}"
-    if not (value and (target := row.get(f"{column} target"))):
-        return text
-    sign, bound = target.split()
-    met = float(value) >= float(bound) if sign == "≥" else float(value) <= float(bound)
-    return f"{text} ({target})" if met else f"**{text}** ({target})"
+def misses(row: Row) -> list[str]:
+    """The columns that miss their targets."""
+    missed = []
+    for column, value in row.items():
+        if value and (target := row.get(f"{column} target")):
+            sign, bound = target.split()
+            if float(value) < float(bound) if sign == "≥" else float(value) > float(bound):
+                missed.append(column)
+    return missed
 
 
-def show(rows: Sequence[Row], columns: Sequence[str]) -> str:
-    """A table, over a line with the CPU and the software if all rows share them.
+def _cell(row: Row, column: str, targets: bool) -> str:
+    """A measured figure gets about three significant digits."""
+    text = row.get(column, "")
+    if re.fullmatch(r"-?\d+\.\d{3,}", text):
+        value = float(text)
+        text = f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
+    elif text.isdecimal():
+        text = f"{int(text):,}"
+    if text and targets and (target := row.get(f"{column} target")):
+        text += f" ({target}{' MISS' * (column in misses(row))})"
+    return text
 
-    The last column may be `X/Y`, which is a column of X for each value of Y.
-    """
-    shared = [key for key in ("cpu", "software") if len({row.get(key) for row in rows}) == 1]
-    columns = [it for it in dict.fromkeys(["cpu", *columns]) if it not in shared]
-    value, _, across = columns.pop().partition("/")
+
+def _table(lines: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    texts = [f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines]
+    texts.insert(1, f"|{'|'.join('-' * (width + 2) for width in widths)}|")
+    return "\n".join(texts)
+
+
+def show(
+    rows: Sequence[Row], columns: Sequence[str], targets: bool = False, order: Sequence[str] = ()
+) -> str:
+    """A table in Markdown. A column may be `NAME>HEADING`. The last may be `X/Y`, which is a column
+    of X for each value of Y, in `order` if they are there."""
+    names = [column.partition(">")[0] for column in columns]
+    headings = [column.rpartition(">")[2] for column in columns]
+    value, _, across = names.pop().partition("/")
     lines: dict[tuple[str, ...], Row] = {}
     for row in rows:
-        line = lines.setdefault(tuple(_cell(row, column) for column in columns), {})
-        heading = row[across] if across else value
-        if heading in line:
-            raise shell.DevError(f"the columns {columns} do not tell this row from another: {row}")
-        line[heading] = _cell(row, value)
-    last = list(dict.fromkeys(heading for line in lines.values() for heading in line))
+        line = lines.setdefault(tuple(_cell(row, name, targets) for name in names), {})
+        cell = _cell(row, value, targets)
+        if line.setdefault(row[across] if across else headings[-1], cell) != cell:
+            raise shell.DevError(f"the columns {names} do not tell this row from another: {row}")
+    found = [heading for line in lines.values() for heading in line]
+    last = [heading for heading in dict.fromkeys([*order, *found]) if heading in found]
     cells = [[*first, *(line.get(it, "") for it in last)] for first, line in lines.items()]
-    facts = "; ".join(rows[0][key] for key in shared if rows[0].get(key))
-    return f"{table([*columns, *last], cells)}\n\n{facts}".strip()
+    return _table([[*headings[:-1], *last], *cells])
 
 
 def save(name: str, cases: Sequence[Mapping[str, object]], **shared: str) -> None:
-    """Writes the cases to build/results/NAME.csv, and prints them."""
+    """Writes the cases to build/results/NAME.csv, and prints them beside their targets."""
     if not cases:
         return
     shared["cpu"] = _cpu()
@@ -72,20 +95,10 @@ def save(name: str, cases: Sequence[Mapping[str, object]], **shared: str) -> Non
         | shared
         for case in cases
     ]
-    path = BUILD / "results" / f"{name}.csv"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with path(name).open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
-    print(f"\n{show(rows, [key for key in rows[0] if not key.endswith(' target')])}", flush=True)
-    shell.say(f"Wrote {path}")
-
-
-if __name__ == "__main__":
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
-    printed = list(csv.DictReader(shell.output(sys.argv[2:]).splitlines()))
-    if not printed:
-        sys.exit(f"{sys.argv[2]} printed no figures")
-    save(sys.argv[1], printed)
+    columns = [key for key in cases[0] if not key.endswith(" target")]
+    print(f"\n{show(rows, columns, targets=True)}\n\n{'; '.join(shared.values())}", flush=True)
+    shell.say(f"Wrote {path(name)}")

@@ -1,6 +1,6 @@
 """Fetch real rows of logits from models on Hugging Face.
 
-They go to the cache folder's rows/, where ./dev bench finds them.
+They go to the cache folder's rows/, for ./dev conform and for logitkit-bench --rows.
 """
 
 import argparse
@@ -19,11 +19,6 @@ def saved(*, groups: bool = False) -> dict[str, int]:
     paths = [path for path in FOLDER.glob("*.npy") if groups or path.stem != GROUPS]
     sizes = {path.stem: _width(path) for path in paths}
     return dict(sorted(sizes.items(), key=lambda item: item[1]))
-
-
-def nuclei(model: str) -> list[int]:
-    """The nucleus of each of a model's rows, at top_p 0.9."""
-    return [int(size) for size in (FOLDER / f"{model}.nucleus.txt").read_text().split()]
 
 
 def fetch() -> None:
@@ -50,5 +45,5 @@ def main(argv: list[str]) -> int:
     argparse.ArgumentParser(prog="./dev rows", description=__doc__).parse_args(argv)
     fetch()
     for model, vocab in saved().items():
-        print(f"{model}: {len(nuclei(model))} rows of {vocab} logits")
+        print(f"{FOLDER / model}.npy: rows of {vocab} logits")
     return 0

@@ -10,7 +10,9 @@ VERSION = "0.35.0"  # pinned, because the differences that the docs list are tho
 _FOLDER = CACHE / "vllm"
 SOURCE = _FOLDER / f"vllm-{VERSION}"
 KERNELS = SOURCE / "sampling_kernels.so"
-_BINDINGS = ROOT / "tests/conformance/vllm_kernels.cpp"
+
+TIMED = "0.36.0"  # the release that the benchmark times, whose x86 engine has an exact cut
+TIMED_KERNELS = _FOLDER / f"vllm-{TIMED}/timed_kernels.so"
 
 # What its setup.py and its sampler import, of the hundreds of packages that the engine needs.
 _IMPORTS = (
@@ -22,12 +24,14 @@ _FLAGS = ["-std=c++20", "-O3", "-march=native", "-shared", "-fPIC", "-fopenmp"]
 
 
 def install() -> None:
-    """The heavy environment must have PyTorch already."""
-    python = venvs.peers(*_IMPORTS)
-    source(VERSION)
-    with shell.locked(_FOLDER):
-        if not KERNELS.exists() or KERNELS.stat().st_mtime < _BINDINGS.stat().st_mtime:
-            _build(python)
+    """What conformance compares with. The heavy environment must have PyTorch already."""
+    _build(KERNELS, source(VERSION), ROOT / "tests/conformance/vllm_kernels.cpp")
+
+
+def install_timed() -> None:
+    tree = source(TIMED)
+    cut = tree / "csrc/cpu/topk_topp_exact.cpp"
+    _build(TIMED_KERNELS, tree, ROOT / "bench/steps/peers/vllm.cpp", cut)
 
 
 def source(version: str) -> Path:
@@ -44,12 +48,18 @@ def source(version: str) -> Path:
     return folder
 
 
-def _build(python: Path) -> None:
-    apt.install("g++")
-    shell.say(f"Building {KERNELS}")
-    torch = Path(shell.output([python, "-c", "import torch; print(*torch.__path__)"]).strip())
-    headers = [SOURCE / "csrc", SOURCE / "csrc/cpu", torch / "include"]
-    headers += [torch / "include/torch/csrc/api/include"]
-    flags = [*_FLAGS, "-DVLLM_CPU_EXTENSION", *(f"-I{folder}" for folder in headers)]
-    libraries = [f"-L{torch / 'lib'}", "-ltorch_cpu", "-lc10"]
-    shell.output(["g++", *flags, _BINDINGS, *libraries, "-o", KERNELS])
+def _build(library: Path, tree: Path, bindings: Path, *sources: Path) -> None:
+    """Again only if the bindings differ, since each checkout gives them another date."""
+    python, record = venvs.peers(), library.with_suffix(".bindings")
+    with shell.locked(_FOLDER):
+        if library.exists() and record.exists() and record.read_text() == bindings.read_text():
+            return
+        apt.install("g++")
+        shell.say(f"Building {library}")
+        torch = Path(shell.output([python, "-c", "import torch; print(*torch.__path__)"]).strip())
+        headers = [tree / "csrc", tree / "csrc/cpu", torch / "include"]
+        headers += [torch / "include/torch/csrc/api/include"]
+        flags = [*_FLAGS, "-DVLLM_CPU_EXTENSION", *(f"-I{folder}" for folder in headers)]
+        libraries = [f"-L{torch / 'lib'}", "-ltorch_cpu", "-lc10"]
+        shell.output(["g++", *flags, bindings, *sources, *libraries, "-o", library])
+        record.write_text(bindings.read_text())
