@@ -14,7 +14,7 @@
 #define WIDTH ((size_t)8)
 #define PACKS_NATIVELY false
 #define MAX_HIDES_NAN false
-#define ABREAST ((size_t)2)
+#define ABREAST ((size_t)4)
 
 typedef __m256 vf32;
 typedef __m256d vf64;

@@ -76,15 +76,22 @@ static inline uint64_t lk_weight(float e)
     return bits & (((uint64_t)1 << 52) - 1);
 }
 
+/* Rounds down, into 0..2^62. NaN, which only a row that has changed can give, becomes 0. */
+static inline uint64_t lk_to_weight(double x)
+{
+    return x > 0 ? (uint64_t)(int64_t)(x < 0x1p62 ? x : 0x1p62) : 0;
+}
+
 static inline uint64_t lk_weight_of(const lk_scale *scale, float logit)
 {
     return lk_weight(lk_scaled_exp(scale, logit));
 }
 
-/* Two rough exps for bounds. A fixed-point power, read as a float, joins the powers of two by
- * straight lines. The finer one bends them by a cubic in that float's mantissa. Each is between
- * lk_rough_least and lk_rough_most times e, where lk_rough_holds: one FMA both subtracts the best
- * logit and scales, so that logit must be modest. */
+/* Two cheap approximations of e, for bounds. The straight one reads a fixed-point exponent as a
+ * float's bits, which interpolates linearly between powers of two (6% error). The bent one corrects
+ * that by a cubic in the mantissa (0.15%). Each lies between lk_rough_least and lk_rough_most times
+ * e, provided lk_rough_holds: one FMA both subtracts the best logit and scales, so that logit must
+ * be modest. */
 typedef enum { LK_STRAIGHT, LK_BENT } lk_roughness;
 
 #define LK_ROUGH_SHIFT 9
@@ -102,6 +109,12 @@ static inline double lk_rough_least(lk_roughness roughness)
 static inline double lk_rough_most(lk_roughness roughness)
 {
     return roughness == LK_BENT ? 9.4015 : 1.0617;
+}
+
+/* The width of that band, relative to e. */
+static inline double lk_rough_error(lk_roughness roughness)
+{
+    return lk_rough_most(roughness) / lk_rough_least(roughness) - 1;
 }
 
 static inline bool lk_rough_holds(const lk_scale *scale)

@@ -157,12 +157,13 @@ static inline float lk_logprob(float logit, float best, double inverse_temperatu
     return lk_to_float(((double)logit - best) * inverse_temperature - log_total);
 }
 
-/* The one order in which lanes are added up. */
-#define LK_SUM_LANES(lanes)                                \
-    do {                                                   \
-        for (int half = LK_LANES / 2; half > 0; half /= 2) \
-            for (int lane = 0; lane < half; lane++)        \
-                (lanes)[lane] += (lanes)[lane + half];     \
+/* The one order in which lanes are added up: by halves, in five steps. */
+#define LK_SUM_LANES(lanes)                                          \
+    do {                                                             \
+        UNROLLED                                                     \
+        for (int step = 1; step <= 5; step++)                        \
+            for (int lane = 0; lane < LK_LANES >> step; lane++)      \
+                (lanes)[lane] += (lanes)[lane + (LK_LANES >> step)]; \
     } while (0)
 
 #endif

@@ -2,8 +2,9 @@
 
 uint64_t lk_goal_of(double share, uint64_t total)
 {
-    double goal = ceil(share * (double)total);
-    return goal >= 1 ? (uint64_t)fmin(goal, 0x1p63) : 1;
+    const double exact = share * (double)total;
+    const uint64_t below = lk_to_weight(exact);
+    return below + (below == 0 || (double)below < exact);
 }
 
 const float *lk_walk_keys(const lk_run *run, const lk_walk *walk, const float *logits, size_t n,
@@ -34,16 +35,6 @@ lk_bracket lk_logits_as_close(const lk_run *run, float offset, float key, float 
                         edge_of(run, offset, key, inside, run->best)};
 }
 
-/* Tokens so light that all n of them would not make up the excess lie past the crossing. In a steep
- * list that is most of them, and no median would get there as soon. */
-static float logit_of_the_light(const lk_scale *scale, uint64_t excess, size_t n)
-{
-    if (excess < n)
-        return -INFINITY;
-    float octaves = (float)(lk_highest_bit(excess / n) - 40);
-    return lk_saturate((octaves / scale->factor - scale->shift) / scale->gain);
-}
-
 lk_crossing lk_cross_list(const lk_run *run, const lk_walk *walk, const lk_list *list,
                           uint64_t goal, lk_scratch scratch)
 {
@@ -55,8 +46,10 @@ lk_crossing lk_cross_list(const lk_run *run, const lk_walk *walk, const lk_list 
         return (lk_crossing){-INFINITY, goal - total};
     lk_weighed_keys given = {lk_walk_keys(run, walk, list->logits, n, keys), e, n, total,
                              -INFINITY};
+    /* Tokens so light that all n of them would not make up the excess over the goal lie past the
+     * crossing. In a steep list that is most of them, so this first pivot beats any median. */
     if (e && !walk->by_closeness && n >= LK_BLOCK * 3 / 4)
-        given.guess = logit_of_the_light(&run->scale, total - goal, n);
+        given.guess = lk_logit_of_weight(&run->scale, (total - goal) / n);
     return lk_quickselect(run->kernels, &given, goal, keys, e);
 }
 

@@ -1,5 +1,7 @@
-/* Walks down a run. Top-k counts tokens by logit, top-p weighs them by logit, and typical weighs
- * them by closeness to the mean. */
+/* Top-k, top-p and typical sampling as one problem. A "walk" goes down the survivors in order of a
+ * key and keeps a running sum; the "crossing" is where that sum reaches its goal. Top-k counts
+ * tokens in order of logit, top-p adds their weights in that order, and typical sampling adds them
+ * in order of closeness to the mean logit. */
 #ifndef LK_SELECT_CROSSING_H
 #define LK_SELECT_CROSSING_H
 
@@ -7,8 +9,8 @@
 
 /* What to walk down, what to add up, and how far. */
 typedef struct {
-    bool weighed;      /* by the run's weights, or else 1 a token */
-    bool by_closeness; /* to best + offset, or else by logit */
+    bool weighed;      /* adds weights; otherwise counts tokens */
+    bool by_closeness; /* the key is closeness to best + offset; otherwise the logit */
     float offset;
     uint64_t goal; /* or 0 to take it from the share */
     double share;  /* of the run's total weight; a weighed walk always has one */
@@ -29,8 +31,8 @@ const float *lk_walk_keys(const lk_run *run, const lk_walk *walk, const float *l
 /* The logits, up to the run's best, whose closeness reaches `key` as that of `inside` does. */
 lk_bracket lk_logits_as_close(const lk_run *run, float offset, float key, float inside);
 
-/* Over a list of some survivors. `goal` is what they must add, or 0 for the walk's share of them.
- */
+/* The crossing within a list of survivors. `goal` replaces the walk's own, and 0 means the walk's
+ * share of the list's weight. */
 lk_crossing lk_cross_list(const lk_run *run, const lk_walk *walk, const lk_list *list,
                           uint64_t goal, lk_scratch scratch);
 

@@ -1,12 +1,12 @@
-/* Guessing at a long row from its leaders and a few probes. */
+/* Estimates where a crossing lies in a long row, from its leaders and a 1% sample of it. */
 #include "select/strategies.h"
 
 /* With m probes, a bracket holds some V / sqrt(m) tokens, and a probe costs about as much as two
- * of those. The sum is least near m = (V / 2)^(2/3): 1,600 for 128,000 tokens. The least is flat,
- * so a straight line through it serves all sizes. */
+ * of those. The sum is least near m = (V / 2)^(2/3): 1,600 for 128,000 tokens. The minimum is
+ * shallow, so a fixed share of the row serves all sizes. */
 static size_t probe_count(const lk_run *run)
 {
-    return lk_least(LK_MOST_PROBES, lk_greatest(run->view->count / 96, 512));
+    return lk_least(4096, lk_greatest(run->view->count / 96, 512));
 }
 
 /* Tokens that each probe stands for. */
@@ -15,17 +15,16 @@ static double stride_of(const lk_run *run)
     return (double)run->view->count / (double)probe_count(run);
 }
 
-/* One token from each stretch of the row, at a scattered place so that no period is matched. Places
+/* One token from each stretch of the row, at a hashed offset, in case the row is periodic. Places
  * are in fixed point with 8 bits of fraction. */
-static void read_probes(const lk_run *run, float ceiling, lk_probes *probes, lk_scratch scratch)
+lk_probes lk_read_probes(const lk_run *run, float ceiling, lk_scratch *scratch)
 {
-    if (probes->read)
-        return;
     const lk_view *view = run->view;
     const uint32_t n = (uint32_t)probe_count(run);
     const uint32_t stride = (uint32_t)(view->count << 8) / n;
-    int32_t *ids = lk_take(&scratch, n);
-    float *logits = probes->logits;
+    float *logits = lk_take(scratch, n);
+    lk_scratch inner = *scratch;
+    int32_t *ids = lk_take(&inner, n);
     for (uint32_t i = 0; i < n; i++)
         ids[i] = (int32_t)((i * stride + ((i * i * 0x9e3779b9U) >> 24) * (stride >> 8)) >> 8);
     if (view->live || view->forced)
@@ -36,17 +35,8 @@ static void read_probes(const lk_run *run, float ceiling, lk_probes *probes, lk_
     lk_items all = {.values = logits, .tags = ids, .n = n};
     if (lk_run_is_narrowed(run))
         run->kernels->trim(&all, run->first, run->last, logits);
-    probes->n = run->kernels->collect(logits, &all, -FLT_MAX, ceiling, logits, NULL);
-    probes->read = true;
-}
-
-double lk_guess_tail(const lk_run *run, const lk_leaders *leaders, lk_probes *probes,
-                     lk_scratch scratch)
-{
-    read_probes(run, leaders->floor, probes, scratch);
-    float *e = lk_take(&scratch, probes->n);
-    return (double)lk_weigh(run->kernels, probes->logits, probes->n, &run->scale, e) *
-           stride_of(run);
+    return (lk_probes){logits,
+                       run->kernels->collect(logits, &all, -FLT_MAX, ceiling, logits, NULL)};
 }
 
 /* The leaders and then the probes, as one small row that stands for the whole. Each weight is
@@ -136,9 +126,8 @@ static lk_bracket bracket_mass(const lk_run *run, const lk_walk *walk, const lk_
 }
 
 lk_bracket lk_guess_bracket(const lk_run *run, const lk_walk *walk, const lk_leaders *leaders,
-                            lk_probes *probes, double deviations, lk_scratch scratch)
+                            const lk_probes *probes, double deviations, lk_scratch scratch)
 {
-    read_probes(run, leaders->floor, probes, scratch);
     return walk->weighed ? bracket_mass(run, walk, leaders, probes, deviations, scratch)
                          : bracket_count(run, walk, probes, deviations, scratch);
 }

@@ -40,8 +40,8 @@ static inline size_t lk_find_id(const int32_t *ids, size_t n, int32_t id)
     return index < n && ids[index] == id ? index : n;
 }
 
-/* The floor for the next tokens of a list that is after the best `enough`. Once it has that many,
- * a later tie with the floor ranks behind them all, and need not be listed. */
+/* The floor for appending to a list, in id order, of which only the best `enough` are wanted. Once
+ * it has that many, a later tie with the floor ranks behind them all, and need not be listed. */
 static inline float lk_floor_for_more(const lk_list *list, float floor, size_t enough)
 {
     return list->n < enough ? floor : lk_above(floor);

@@ -65,8 +65,8 @@ static lk_crossing cross_few(const unsettled *left)
     return (lk_crossing){key + 0.0f, goal};
 }
 
-/* Places the crossing among a few of the keys, counting from the light end, and returns a key a
- * little nearer the middle. The side that is kept is then likely to be the smaller. */
+/* Estimates the crossing from 16 of the keys, summing from the light end, where a sample is most
+ * reliable. The pivot is a little nearer the median, so the smaller side is likely to be kept. */
 static float aimed_pivot(const unsettled *left)
 {
     enum { PICKS = 16 };

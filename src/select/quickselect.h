@@ -1,5 +1,5 @@
-/* The one selection problem, over arrays: walking down the keys, where does a running sum of their
- * weights reach its goal? Nothing is sorted. */
+/* Weighted selection: going from the greatest key down, at which key does the running sum of the
+ * weights reach a goal? Nothing is sorted. */
 #ifndef LK_SELECT_QUICKSELECT_H
 #define LK_SELECT_QUICKSELECT_H
 
@@ -7,7 +7,7 @@
 
 typedef struct {
     float key;        /* -inf if the goal is never reached */
-    uint64_t missing; /* of the goal, after all greater keys; the ties at `key` make it up */
+    uint64_t missing; /* the goal, less the weight of all greater keys */
 } lk_crossing;
 
 static inline bool lk_reached(lk_crossing crossing)
@@ -28,7 +28,7 @@ typedef struct {
 lk_crossing lk_quickselect(const lk_kernels *kernels, const lk_weighed_keys *given, uint64_t goal,
                            float *spare_keys, float *spare_e);
 
-/* The same for any keys, which stay as they are. */
+/* The same, with its spare arrays from the scratch. */
 lk_crossing lk_cross(const lk_kernels *kernels, const float *keys, const float *e, size_t n,
                      uint64_t goal, lk_scratch scratch);
 

@@ -17,7 +17,7 @@ lk_rank lk_run_nth(lk_run *run, size_t k, lk_scratch scratch);
 lk_list lk_run_top(lk_run *run, size_t k, lk_scratch *scratch);
 lk_list lk_run_ranked(lk_run *run, size_t k, lk_scratch *scratch);
 
-/* Narrows the run to its first k, whatever its reach. */
+/* Narrows the run to its first k, ignoring min_keep. */
 void lk_cut_top_k(lk_run *run, size_t k, lk_scratch scratch);
 
 #endif

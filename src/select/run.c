@@ -28,7 +28,7 @@ static void become_list(lk_run *run, lk_list list)
     run->list = list;
     run->count = list.n;
     run->counted = true;
-    run->weighed = false; /* its chunks are other ones now */
+    run->weighed = false; /* chunk_mass was by the row's chunks, not the list's */
 }
 
 lk_run lk_run_of_view(const lk_view *view, lk_run_room room)

@@ -1,7 +1,7 @@
-/* A list is searched at once. For a long row, the quickest way that can prove its answer is taken:
- * 1. a small count: list the blocks whose maxima can hold it
- * 2. a narrow nucleus: list the leaders, and bound the weight of the rest ever more tightly
- * 3. anything else: guess a bracket, then sum what is above it and list what is in it, in one sweep
+/* A list goes straight to quickselect. A long row takes the quickest way that proves its answer:
+ * 1. a small k: list only the blocks whose maxima are high enough
+ * 2. a narrow nucleus: list the leaders, and bound the total weight ever more tightly (nucleus.c)
+ * 3. anything else: guess a range of keys around the crossing, and check it in one pass (sweep.c)
  */
 #include "select/strategies.h"
 
@@ -28,18 +28,17 @@ static lk_crossing cross_leaders(lk_run *run, const lk_walk *walk, const lk_lead
 
 static void search_row(lk_run *run, const lk_walk *walk, lk_search *search, lk_scratch scratch)
 {
-    lk_probes probes = {.logits = lk_take(&scratch, LK_MOST_PROBES)};
     lk_leaders leaders = {.floor = FLT_MAX};
     if (walk->weighed) {
-        leaders = lk_find_leaders(run, search->nearby, &scratch);
+        leaders = lk_find_leaders(run, walk->share, search->nearby, scratch);
         search->nearby = leaders.list;
         if (walk->goal || run->weighed)
             search->crossing = cross_leaders(run, walk, &leaders, scratch);
-        else if (lk_run_has_top(run) && lk_rough_holds(&run->scale))
-            search->crossing = lk_search_nucleus(run, walk, &leaders, &probes, scratch);
+        else if (lk_can_bound(run))
+            search->crossing = lk_search_nucleus(run, walk, &leaders, scratch);
     }
     if (!lk_reached(search->crossing))
-        lk_search_by_sweeps(run, walk, &leaders, &probes, search, scratch);
+        lk_search_by_sweeps(run, walk, &leaders, search, scratch);
 }
 
 lk_search lk_search_run(lk_run *run, const lk_walk *walk, lk_scratch *scratch)

@@ -2,34 +2,30 @@
 #ifndef LK_SELECT_STRATEGIES_H
 #define LK_SELECT_STRATEGIES_H
 
+#include "select/bounds.h"
 #include "select/leaders.h"
 #include "select/search.h"
 
 /* ---- estimate.c: guesses, which only steer a search. A wrong one costs time alone. ---- */
 
-#define LK_MOST_PROBES ((size_t)4096)
-
-/* Logits from all over the row, of survivors that are not leaders. They are read on first use. */
+/* A sample of the logits of survivors from all over the row, up to a ceiling. */
 typedef struct {
-    float *logits; /* room for LK_MOST_PROBES */
-    bool read;
+    float *logits;
     size_t n;
 } lk_probes;
 
-/* The weight of all survivors that are not leaders. */
-double lk_guess_tail(const lk_run *run, const lk_leaders *leaders, lk_probes *probes,
-                     lk_scratch scratch);
+lk_probes lk_read_probes(const lk_run *run, float ceiling, lk_scratch *scratch);
 
-/* A bracket for the crossing that reaches so many standard deviations of the guess either way. A
- * counting walk needs no leaders. */
+/* A range of keys that is likely to hold the crossing: the estimate, plus and minus `deviations`
+ * of its standard error. A counting walk needs no leaders. */
 lk_bracket lk_guess_bracket(const lk_run *run, const lk_walk *walk, const lk_leaders *leaders,
-                            lk_probes *probes, double deviations, lk_scratch scratch);
+                            const lk_probes *probes, double deviations, lk_scratch scratch);
 
 /* ---- nucleus.c ---- */
 
-/* Top-p's crossing, if it lies among the leaders and they are likely to show it soon. */
+/* Top-p's crossing, or none if it seems to lie past the leaders. It needs lk_can_bound. */
 lk_crossing lk_search_nucleus(lk_run *run, const lk_walk *walk, const lk_leaders *leaders,
-                              lk_probes *probes, lk_scratch scratch);
+                              lk_scratch scratch);
 
 /* ---- sweep.c ---- */
 
@@ -54,6 +50,6 @@ lk_swept lk_sweep_row(const lk_run *run, const lk_walk *walk, lk_bracket bracket
 /* Any crossing, in at most three passes. The search comes with its arrays, and `nearby` may be the
  * leaders' own list. */
 void lk_search_by_sweeps(const lk_run *run, const lk_walk *walk, const lk_leaders *leaders,
-                         lk_probes *probes, lk_search *search, lk_scratch scratch);
+                         lk_search *search, lk_scratch scratch);
 
 #endif

@@ -21,6 +21,14 @@ uint64_t lk_mass(const lk_kernels *kernels, const float *keys, const float *e, s
     return sum;
 }
 
+float lk_logit_of_weight(const lk_scale *scale, uint64_t weight)
+{
+    if (weight == 0)
+        return -FLT_MAX;
+    float octaves = (float)(lk_highest_bit(weight) - 40);
+    return lk_saturate((octaves / scale->factor - scale->shift) / scale->gain);
+}
+
 /* At 33 temperatures down, even e * -log2(e) is under half a unit of weight. */
 float lk_run_weightless(const lk_run *run)
 {

@@ -1,10 +1,11 @@
-/* Sums over the survivors. Each is made of partial sums, over any parts of a row, that merge. */
+/* Sums over the survivors. A token's "e" is exp((logit - best) / T) as a float, its "weight" is
+ * e * 2^40 rounded to an integer, and a "mass" is a sum of weights. */
 #ifndef LK_SELECT_SUMS_H
 #define LK_SELECT_SUMS_H
 
 #include "select/run.h"
 
-/* Under one scale. They are integers, so parts merge exactly and in any order. */
+/* Integers, so the sums over parts of a row merge exactly and in any order. */
 typedef struct {
     uint64_t mass;     /* of the weights */
     uint64_t surprise; /* of each weight times -log2 of its e */
@@ -15,7 +16,8 @@ static inline lk_weight_sums lk_merge_weights(lk_weight_sums a, lk_weight_sums b
     return (lk_weight_sums){a.mass + b.mass, a.surprise + b.surprise};
 }
 
-/* About one centre. Doubles round, so the same bits need the same parts: chunks, in id order. */
+/* Sums of the logits' distances from one centre, and of their squares. Doubles round, so the result
+ * is reproducible only if the parts are always the same: whole chunks, in id order. */
 typedef struct {
     size_t count;
     double gaps, squares;
@@ -31,6 +33,9 @@ uint64_t lk_weigh(const lk_kernels *kernels, const float *logits, size_t n, cons
                   float *e);
 uint64_t lk_mass(const lk_kernels *kernels, const float *keys, const float *e, size_t n, float low);
 
+/* About the logit whose weight is the greatest power of two up to `weight`; -FLT_MAX for 0. */
+float lk_logit_of_weight(const lk_scale *scale, uint64_t weight);
+
 /* Logits below this have weight 0. */
 float lk_run_weightless(const lk_run *run);
 
@@ -42,7 +47,7 @@ size_t lk_run_rank_of(const lk_run *run, lk_rank place, lk_scratch scratch);
 /* The sum of the survivors' weights; at least 2^40 while the scale's best is among them. */
 uint64_t lk_run_total(lk_run *run, lk_scratch scratch);
 
-/* The same for those up to a place in rank whose ids are below `end`. */
+/* The weight of the survivors that rank no later than `place` and have ids below `end`. */
 uint64_t lk_run_total_through(const lk_run *run, lk_rank place, int32_t end, lk_scratch scratch);
 
 /* Writes weight over total, for some survivors' logits. The run has been weighed. */

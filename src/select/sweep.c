@@ -3,8 +3,8 @@
 #include "select/strategies.h"
 
 /* Tokens in a bracket cost more than the rest of the row, so the first is tight, and misses about
- * one time in twenty. The second is all but sure. The third is all that is left on the side missed.
- */
+ * one time in twenty. The second almost never misses. The third cannot: it takes all keys on the
+ * side where the second missed. */
 #define TIGHT_DEVIATIONS 2
 #define WIDE_DEVIATIONS 6
 
@@ -14,7 +14,7 @@ lk_swept lk_sweep_row(const lk_run *run, const lk_walk *walk, lk_bracket bracket
 {
     const lk_kernels *kernels = run->kernels;
     const bool open = bracket.high == INFINITY;
-    /* All that is close enough is one range of logits, which needs no keys to be worked out. */
+    /* With no upper limit on closeness the bracket is one range of logits, and needs no keys. */
     const lk_walk by_logit = {.weighed = true};
     const float mean = lk_saturate(run->best + walk->offset);
     if (open && walk->by_closeness && walk->weighed &&
@@ -47,18 +47,19 @@ lk_swept lk_sweep_row(const lk_run *run, const lk_walk *walk, lk_bracket bracket
 
 /* The sweep has overwritten the leaders' list, so they are found again. */
 static lk_bracket guess_widely(const lk_run *run, const lk_walk *walk, lk_list room,
-                               lk_probes *probes, lk_scratch scratch)
+                               const lk_probes *probes, lk_scratch scratch)
 {
     lk_leaders leaders = {.floor = FLT_MAX};
     if (walk->weighed)
-        leaders = lk_find_leaders(run, room, &scratch);
+        leaders = lk_find_leaders(run, walk->share, room, scratch);
     return lk_guess_bracket(run, walk, &leaders, probes, WIDE_DEVIATIONS, scratch);
 }
 
 void lk_search_by_sweeps(const lk_run *run, const lk_walk *walk, const lk_leaders *leaders,
-                         lk_probes *probes, lk_search *search, lk_scratch scratch)
+                         lk_search *search, lk_scratch scratch)
 {
-    lk_bracket bracket = lk_guess_bracket(run, walk, leaders, probes, TIGHT_DEVIATIONS, scratch);
+    const lk_probes probes = lk_read_probes(run, leaders->floor, &scratch);
+    lk_bracket bracket = lk_guess_bracket(run, walk, leaders, &probes, TIGHT_DEVIATIONS, scratch);
     uint64_t total = run->weighed ? run->total : 0;
     for (int misses = 0; misses < 3; misses++) {
         bool wants_total = walk->weighed && !run->weighed && misses == 0;
@@ -72,7 +73,7 @@ void lk_search_by_sweeps(const lk_run *run, const lk_walk *walk, const lk_leader
                 return;
         }
         if (misses == 0)
-            bracket = guess_widely(run, walk, search->nearby, probes, scratch);
+            bracket = guess_widely(run, walk, search->nearby, &probes, scratch);
         else if (goal > sums.above)
             bracket = (lk_bracket){-FLT_MAX, lk_below(bracket.low)};
         else

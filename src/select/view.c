@@ -55,7 +55,7 @@ const float *lk_view_read(const lk_view *view, size_t start, size_t n, float *bu
     const uint32_t *shown = view->shown ? view->shown + start / 32 : NULL;
     if (shown && all_set(shown, lk_words(n)))
         shown = NULL;
-    /* Kernels read past a ragged end, which only the buffer allows. */
+    /* Kernels read up to a multiple of LK_SLACK, which could be past the caller's row. */
     if (view->dtype == LK_F32 && !shown && n % LK_SLACK == 0 && !view->has_nan && !view->forced)
         return logits;
 
@@ -94,7 +94,7 @@ static void collect_block(const lk_view *view, size_t block, float floor, lk_lis
                                       list->ids + list->n);
 }
 
-/* The marked tokens reach the floor; the patched ones may. */
+/* The marked tokens are known to reach the floor; the patched ones are yet to be compared. */
 static void collect_bits(const lk_view *view, size_t start, uint64_t marked, uint64_t patched,
                          float floor, lk_list *list)
 {
@@ -143,7 +143,7 @@ void lk_view_write(const lk_view *view, lk_chunk_map *map, const void *context, 
         size_t n = lk_least(LK_CHUNK, view->count - start);
         const float *values = lk_view_read(view, start, n, buffer.values);
         if (map) {
-            /* Kernels also write past a ragged end. */
+            /* Kernels also write up to a multiple of LK_SLACK. */
             float *mapped = n % LK_SLACK ? buffer.values : out + start;
             map(context, values, start, n, mapped);
             values = mapped;

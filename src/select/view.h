@@ -1,13 +1,16 @@
-/* A row as the stages see it: the caller's logits, read in place, under bans and edits.
+/* A row as the stages see it: the caller's logits, read in place, with bans and edits laid over.
  *
- * A token is shown (its logit is the row's), patched (its logit is in `patch`) or neither, which
- * is a ban. All of this is resolved here, so the rest of the library sees plain float32. */
+ * Each token is "shown" (its logit is the row's), "patched" (its edited logit is in `patch`) or
+ * banned. All of this is resolved here, so the rest of the library sees plain float32.
+ *
+ * The caller may overwrite the row at any time, from another thread. Results are then junk, but no
+ * loop or index may go wrong: that is what checks for a row that "has changed" are for. */
 #ifndef LK_SELECT_VIEW_H
 #define LK_SELECT_VIEW_H
 
 #include "select/list.h"
 
-/* The memory of a view that is banned, patched or scanned. */
+/* The part of a workspace that a view needs for bans, edits and its scan. */
 typedef struct {
     uint32_t *live, *shown; /* bitmaps */
     float *patch;           /* by id; only the patched entries are touched */
@@ -29,13 +32,13 @@ typedef struct {
      * the view gives them room for the vocabulary, which must last until the view's last scan. */
     int32_t *patched_ids;
     size_t patched_count;
-    bool patched_nan; /* one may be NaN */
+    bool patched_nan; /* a patched logit may be NaN */
 
     /* Set by a scan. */
     const float *maxima; /* of each block */
     float best;
     bool has_nan; /* NaN reads as -inf */
-    bool forced;  /* +inf reads as 0, and all else as -inf */
+    bool forced;  /* some logit is +inf: those read as 0, and all others as -inf */
 } lk_view;
 
 static inline float lk_as_forced(float logit)
@@ -74,8 +77,8 @@ float lk_view_at(const lk_view *view, size_t id);
 void lk_view_collect(const lk_view *view, const int32_t *blocks, size_t n, float floor,
                      lk_list *list);
 
-/* The one pass that every step makes. The view keeps using `maxima`, which has room for each block.
- */
+/* The one pass over the row that every step makes: it finds each block's maximum, the best logit,
+ * and any NaN or +inf. The view keeps using `maxima`, which has room for each block. */
 lk_status lk_view_scan(lk_view *view, bool skip_nan, float *maxima);
 
 /* The same pass with no workspace, for a view with no patch. Finds the first token in rank. */
@@ -84,7 +87,7 @@ lk_status lk_view_peak(lk_view *view, lk_rank *peak);
 /* The first token of a block that has its maximum. */
 lk_rank lk_view_first_in_block(const lk_view *view, size_t block, float maximum);
 
-/* Bans come before edits. The view keeps using `room` and `allowed`. */
+/* All bans must come before the first patch. The view keeps using `room` and `allowed`. */
 void lk_view_ban(lk_view *view, const lk_view_room *room, int32_t id);
 void lk_view_allow_only(lk_view *view, const lk_view_room *room, const uint32_t *allowed);
 

@@ -11,8 +11,8 @@ struct lk_workspace {
     lk_run_room run;   /* for the one run that it narrows */
     lk_list listed;    /* for a row that is a list from the start; room for lk_listed_limit */
 
-    /* Four arrays as long as the row, and some short ones. The deepest need is a search of a row:
-     * the tokens near the cut, with a key and a weight each. */
+    /* Four arrays as long as the row, and some short ones. A search needs that much if every token
+     * is near the cut: a logit, an id, a key and a weight for each. */
     lk_scratch scratch;
 };
 

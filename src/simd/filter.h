@@ -1,10 +1,11 @@
-/* The kernels that pick tokens by comparing them. */
+/* The kernels that pick tokens by comparing keys with a range. A key in the range is a "hit". */
 #ifndef LK_SIMD_FILTER_H
 #define LK_SIMD_FILTER_H
 
 #include "simd/vector.h"
 
 #define SPARSE 5 /* hits are sparse up to one key in this many */
+#define RARE 32  /* and rare up to one in this many */
 
 static inline vmask between(vf32 v, vf32 low, vf32 high)
 {
@@ -109,33 +110,48 @@ SPECIALIZED size_t mark_hits(const float *keys, size_t n, float low, bool capped
     return hits + (size_t)lk_count_bits(*marks);
 }
 
-/* Takes four bits at a time whether they are there or not, so most blocks cost no wrong guess. */
+static size_t mark_range(const float *keys, size_t n, float low, float high, uint64_t *marks)
+{
+    return high == INFINITY ? mark_hits(keys, n, low, false, high, marks)
+                            : mark_hits(keys, n, low, true, high, marks);
+}
+
+/* Writes the tags of the marked keys. It takes three bits at a time whether they are there or not,
+ * so that most blocks cost no mispredicted branch. */
 static inline void take_marked(const uint64_t *marks, lk_items in, any_int32 *tags)
 {
     for (size_t start = 0; start < in.n; start += LK_BLOCK) {
         uint64_t bits = marks[start / LK_BLOCK];
         int32_t first = in.first + (int32_t)start;
-        volatile any_int32 *tag = tags; /* or gcc builds a vector of the four, slowly */
+        volatile any_int32 *tag = tags; /* or gcc builds a vector of the three, slowly */
         tags += lk_count_bits(bits);
         do {
             UNROLLED
-            for (int i = 0; i < 4; i++, bits &= bits - 1)
+            for (int i = 0; i < 3; i++, bits &= bits - 1)
                 *tag++ = first + lk_lowest_bit(bits | (uint64_t)1 << 63);
         } while (bits);
     }
 }
 
-/* Returns the number of hits in a chunk, and writes their tags at least if they are sparse. Without
- * an instruction that packs, it is quicker to find them as bits. */
-SPECIALIZED size_t tag_hits(const float *keys, lk_items in, float low, bool capped, float high,
-                            any_int32 *tags)
+/* Returns the number of hits in a chunk and writes their tags, or returns SIZE_MAX if the hits are
+ * not sparse. Rare hits are quickest to find as bits, and others by packing each vector's tags, if
+ * vectors are wide. The first blocks show which to expect. */
+static inline size_t tag_hits(const float *keys, lk_items in, float low, float high,
+                              any_int32 *tags)
 {
-    if (PACKS_NATIVELY)
-        return pack_hits(keys, in, COUNTED_TAGS_ALONE, low, capped, high, NULL, tags);
     uint64_t marks[LK_CHUNK / LK_BLOCK];
-    size_t hits = mark_hits(keys, in.n, low, capped, high, marks);
-    if (hits <= in.n / SPARSE)
-        take_marked(marks, in, tags);
+    const size_t first = lk_least(in.n, 4 * LK_BLOCK);
+    size_t hits = mark_range(keys, first, low, high, marks);
+    if (hits > first / SPARSE)
+        return SIZE_MAX;
+    if (WIDTH >= 8 && hits > first / RARE)
+        return high == INFINITY
+                   ? pack_hits(keys, in, COUNTED_TAGS_ALONE, low, false, high, NULL, tags)
+                   : pack_hits(keys, in, COUNTED_TAGS_ALONE, low, true, high, NULL, tags);
+    hits += mark_range(keys + first, in.n - first, low, high, marks + first / LK_BLOCK);
+    if (hits > in.n / SPARSE)
+        return SIZE_MAX;
+    take_marked(marks, in, tags);
     return hits;
 }
 
@@ -153,9 +169,8 @@ static size_t collect(const float *keys, const lk_items *items, float low, float
         lk_items in = {items->values + i, NULL, items->first + (int32_t)i,
                        lk_least(LK_CHUNK, items->n - i)};
         any_int32 *next_tags = (any_int32 *)tags + found;
-        size_t hits = high == INFINITY ? tag_hits(keys + i, in, low, false, high, next_tags)
-                                       : tag_hits(keys + i, in, low, true, high, next_tags);
-        if (hits > in.n / SPARSE) {
+        size_t hits = tag_hits(keys + i, in, low, high, next_tags);
+        if (hits == SIZE_MAX) {
             found +=
                 pack_hits(keys + i, in, COUNTED_TAGS, low, true, high, values + found, next_tags);
             continue;

@@ -1,5 +1,6 @@
-/* The head's kernels, for a backend to fill LK_HEAD_TABLE with. Include its bytes.h first, which
- * adds these operations to its vec.h:
+/* The kernels of the LM head's index, for a backend to fill LK_HEAD_TABLE with. Panels, planes and
+ * records are described in docs/internals/lm-head-index.md. Include the backend's bytes.h first,
+ * which adds these operations to its vec.h:
  *
  *   vi32_shift_right, vi16_shift_right   logical, of 32-bit and of 16-bit lanes
  *   vu8_look_up(table, v)                each byte of v, below 16, picks one of the table's 16
@@ -25,7 +26,7 @@
 #define FOR_EACH(i, n) UNROLLED for (size_t i = 0; i < (n); i++)
 
 #define PAGE ((uintptr_t)4096)
-#define RECORDS_A_RUN ((size_t)128)
+#define PREFETCH_BURST ((size_t)128)
 #define RECORDS_AT_ONCE ((size_t)4)
 #define WORDS_AT_ONCE ((size_t)32) /* each adds up to eight bytes to a sum of 16 bits */
 
@@ -34,7 +35,7 @@
 
 /* Called for each line in turn, this fetches the next two pages, a line of each by turns. One core
  * gets a sixth more from memory with two streams than with one. On Zen 4 a step takes a sixth
- * less if they stop at the second cache. */
+ * less if they stop at L2. */
 SPECIALIZED void fetch_ahead(const uint8_t *line)
 {
     const uintptr_t pair = 2 * PAGE, place = (uintptr_t)line % pair / LK_PANEL;
@@ -168,7 +169,7 @@ SPECIALIZED void screen_panel(const lk_prepared_state *const *prepared, size_t s
         finish_bounds(prepared[s], panel, totals[s], started[s], first_token);
 }
 
-/* Those of the panel after the next, which may be past the array. */
+/* Prefetches the outputs of the panel after the next, which may be past the array. */
 SPECIALIZED void fetch_outputs(const float *outputs)
 {
     FOR_EACH (line, sizeof *outputs)
@@ -176,7 +177,7 @@ SPECIALIZED void fetch_outputs(const float *outputs)
             (const void *)((uintptr_t)outputs + (2 * sizeof *outputs + line) * LK_PANEL));
 }
 
-/* All states meet a panel while it is in the first cache. */
+/* Each panel is applied to all hidden states while it is in L1. */
 static void screen(const lk_prepared_state *const *prepared, size_t states, const uint8_t *panels,
                    size_t first, size_t end)
 {
@@ -226,16 +227,15 @@ static inline void tighten_group(const lk_prepared_state *prepared, const uint8_
         prepared->bounds[ids[i]] = lk_tightened(prepared, record[i], totals[i], (size_t)ids[i]);
 }
 
-/* Each record is likely on a page that the CPU must look up. A long run of nothing but prefetches
- * overlaps many look-ups: on Zen 4 it takes two thirds of the time of one prefetch for each turn.
- */
+/* Each record is likely to miss the TLB. A long burst of nothing but prefetches overlaps many of
+ * those misses: on Zen 4 it takes two thirds of the time of one prefetch in each iteration. */
 static void tighten(const lk_prepared_state *prepared, const uint8_t *records, const int32_t *ids,
                     size_t n)
 {
     const size_t size = lk_record_size(&prepared->shape);
     size_t i = 0;
     for (size_t fetched = 0; i + RECORDS_AT_ONCE <= n; i += RECORDS_AT_ONCE) {
-        for (; i % RECORDS_A_RUN == 0 && fetched < lk_least(i + 2 * RECORDS_A_RUN, n); fetched++)
+        for (; i % PREFETCH_BURST == 0 && fetched < lk_least(i + 2 * PREFETCH_BURST, n); fetched++)
             lk_prefetch(records + (size_t)ids[fetched] * size, size);
         tighten_group(prepared, records, ids + i);
     }

@@ -1,4 +1,4 @@
-/* What packs four lanes with one shuffle of bytes. */
+/* The byte shuffles with which a backend of four lanes implements vi32_pack. */
 #ifndef LK_SIMD_PACKED_BYTES_H
 #define LK_SIMD_PACKED_BYTES_H
 

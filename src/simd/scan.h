@@ -83,30 +83,30 @@ SPECIALIZED vf32 block_maximum(const void *logits, lk_dtype dtype, bool masked,
     return greatest;
 }
 
-/* A group's blocks come in turn from LK_STREAMS places, `apart` tokens from each other. */
-#define RUN (GROUP / LK_STREAMS) /* its tokens at each place */
+/* A group takes its blocks in turn from LK_STREAMS parts of the row, `apart` tokens apart. */
+#define PER_STREAM (GROUP / LK_STREAMS) /* its tokens from each part */
 
 SPECIALIZED vf32 group_maxima(const void *logits, lk_dtype dtype, bool masked,
                               const uint32_t *shown, size_t apart)
 {
-    const void *runs[LK_STREAMS];
+    const void *starts[LK_STREAMS];
     UNROLLED
     for (size_t stream = 0; stream < LK_STREAMS; stream++) {
-        runs[stream] = lk_advance(logits, dtype, stream * apart);
-        LK_HIDE(runs[stream]); /* or gcc keeps an offset for each load, and runs out of registers */
+        starts[stream] = lk_advance(logits, dtype, stream * apart);
+        LK_HIDE(starts[stream]); /* or gcc runs out of registers, with an offset for each load */
     }
     vf32 blocks[WIDTH];
     FOR_UNROLLED_NATIVELY (i, WIDTH) {
         const size_t stream = i % LK_STREAMS, block = i / LK_STREAMS;
         blocks[stream * WIDTH / LK_STREAMS + block] =
-            block_maximum(runs[stream], dtype, masked,
+            block_maximum(starts[stream], dtype, masked,
                           masked ? shown + stream * (apart / WORD_BITS) : NULL, block * LK_BLOCK);
         LK_BARRIER(); /* or the compiler reads one stream after the other */
     }
     return vf32_add(vf32_max_of_each(blocks), vf32_splat(0)); /* -0 becomes +0 */
 }
 
-/* Penalties leave most groups whole and grammars most groups empty, so it pays to look first. */
+/* Under penalties most groups are all shown, and under a grammar all hidden: both skip the mask. */
 SPECIALIZED vf32 shown_maxima(const void *logits, lk_dtype dtype, const uint32_t *shown,
                               size_t apart)
 {
@@ -133,7 +133,7 @@ SPECIALIZED float scan_groups(const void *logits, lk_dtype dtype, const uint32_t
 {
     const size_t apart = n / LK_STREAMS;
     vf32 best = ALL_OUT;
-    for (size_t i = 0; i < apart; i += RUN) {
+    for (size_t i = 0; i < apart; i += PER_STREAM) {
         const uint32_t *words = shown ? shown + i / WORD_BITS : NULL;
         const vf32 group = shown_maxima(lk_advance(logits, dtype, i), dtype, words, apart);
         float lanes[WIDTH];

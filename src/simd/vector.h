@@ -3,7 +3,7 @@
  * A vec.h defines WIDTH lanes of vf32, vi32 and vmask, half as many of vf64, and one small
  * function for each operation. Loads and stores are unaligned. Most names say it all; the rest:
  *
- *   ABREAST                  how many exps the registers can hold side by side
+ *   ABREAST                  how many vectors' exps are interleaved
  *   EMULATES_FMA             defined if vf32_fma is slow, along with an exps_in_double
  *   vf32_max, vf32_min       anything if either is NaN, but then vf32_max gives NaN or makes
  *                            the nan_watch_end after it true. Where MAX_HIDES_NAN, it gives its
@@ -23,8 +23,8 @@
 
 #include "base/kernels.h"
 
-#define WORD_BITS ((size_t)32) /* tokens in a word of a bitmap */
-#define ALL_OUT vf32_splat(-INFINITY)
+#define WORD_BITS ((size_t)32)        /* tokens in a word of a bitmap */
+#define ALL_OUT vf32_splat(-INFINITY) /* -inf marks a token that is banned or cut */
 
 static inline vi32 vi32_count_from(size_t first)
 {

@@ -19,9 +19,8 @@ static inline vf32 scaled_gap(const vscale *scale, vf32 logit)
     return vf32_max(vf32_fma(logit, scale->gain, scale->shift), scale->clamp);
 }
 
-/* lk_scaled_exp at a gain of 1, step for step, for several vectors side by side: one exp is a chain
- * of some forty cycles, and a CPU's scheduler does not look far enough ahead to overlap enough of
- * them. */
+/* lk_scaled_exp at a gain of 1, step for step. Several vectors are interleaved, because one exp is
+ * a chain of some forty cycles and the CPU does not look far enough ahead to overlap them. */
 SPECIALIZED void scaled_exps(const vscale *scale, vf32 *v, size_t vectors)
 {
 #define EACH(statement) UNROLLED for (size_t i = 0; i < vectors; i++) statement
@@ -84,7 +83,7 @@ static inline uint64_t total_of(vweights sum)
     return (high << 18) + (uint64_t)vi32_sum_of_lanes(sum.low);
 }
 
-#define TURN (ABREAST * WIDTH)
+#define TURN (ABREAST * WIDTH) /* tokens in one turn of the loop */
 
 SPECIALIZED void exps_of_turn(const vscale *scale, const float *logits, float *e)
 {
@@ -148,6 +147,7 @@ static uint64_t surprise(const float *logits, const float *e, size_t n, const lk
     return total_of(sum);
 }
 
+/* The cubic of lk_add_rough_exp. */
 static inline vf32 bend_of(vf32 line)
 {
     vf32 m = vf32_from_bits(vi32_or(vf32_bits(line), vi32_splat(lk_bits(1))));

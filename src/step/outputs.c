@@ -156,6 +156,10 @@ lk_status lk_sample_logprobs(lk_sampler *s, const lk_row *row, lk_workspace *ws,
     if (status != LK_OK)
         return status;
 
+    /* These need the total weight anyway, and with it the draw needs no pass of its own. */
+    if (logprobs->mode == LK_LOGPROBS_PROCESSED)
+        lk_run_total(&step.run, step.ws->scratch);
+
     /* A sparse row may settle the token and not its logprobs, which must then change nothing. */
     lk_feedback feedback;
     const int32_t drawn = lk_step_draw(&step, &feedback);

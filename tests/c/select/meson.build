@@ -1,6 +1,4 @@
-exact_cuts = executable(
-  'exact_cuts',
-  'exact_cuts.c',
-  dependencies: [test_support_dep, logitkit_internal_dep],
-)
-test('select/exact_cuts', exact_cuts, timeout: 600)
+foreach name : ['bounds', 'exact_cuts']
+  program = executable(name, name + '.c', dependencies: [test_support_dep, logitkit_internal_dep])
+  test('select/' + name, program, timeout: 600)
+endforeach
