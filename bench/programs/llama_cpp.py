@@ -5,9 +5,10 @@ The server is timed at its client, and started by `logitkit run` as a user would
 
 import argparse
 import contextlib
-import functools
+import operator
 import statistics
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,8 @@ SMOL, DISTIL = "SmolLM2-135M in Q4_0", "distilgpt2 in Q4_0"
 REPACKED = "SmolLM2-135M, repacked LM head"
 MODELS: dict[str, Callable[[], Path]] = {
     SMOL: model,
-    REPACKED: functools.partial(model, head="q4_0"),
-    DISTIL: functools.partial(model, DISTILGPT2),
+    REPACKED: partial(model, head="q4_0"),
+    DISTIL: partial(model, DISTILGPT2),
 }
 
 PROMPT = "Once upon a time, in a village by the sea,"
@@ -49,21 +50,23 @@ IN_THE_SERVER = (
     (DISTIL, "", {("chat", 1): 1.65, ("chat", 2): 1.5, ("chat", 4): 1.5}),
 )
 IN_PYTHON = {"chat": 1.15, "penalties": 0.98, "top-p": 0.98}
-TOKENS, ROUNDS = 64, 9
+TOKENS, ROUNDS = 48, 12
+
+# Two copies of one model can differ in speed by a tenth, with where their weights land in memory.
+# So each side is loaded several times, and the rounds go through the copies.
+COPIES = 4
 
 
-def race(stock: Write, ours: Write, target: float) -> Case:
-    texts: dict[Write, list[object]] = {stock: [], ours: []}
-
-    def counted(write: Write, seed: int) -> int:
-        count, text = write(seed)
-        texts[write].append(text)
+def race(stock: Sequence[Write], ours: Sequence[Write], target: float) -> Case:
+    def way(copies: Sequence[Write], texts: list[object], seed: int) -> int:
+        count, text = copies[seed % COPIES](seed)
+        texts.append(text)
         return count
 
-    ways = (functools.partial(counted, write) for write in (stock, ours))
-    speeds = timing.compare(next(ways), next(ways), ROUNDS, target)
-    same = sum(theirs == mine for theirs, mine in zip(*texts.values(), strict=True))
-    return {**speeds, "same text": f"{same} of {ROUNDS + 1}"}
+    theirs: list[object] = []
+    mine: list[object] = []
+    speeds = timing.compare(partial(way, stock, theirs), partial(way, ours, mine), ROUNDS, target)
+    return {**speeds, "same text": f"{sum(map(operator.eq, theirs, mine))} of {len(mine)}"}
 
 
 def ask_server(complete: Callable[..., Any], settings: str, users: int) -> Write:
@@ -73,6 +76,7 @@ def ask_server(complete: Callable[..., Any], settings: str, users: int) -> Write
     }
     fields |= {"prompt": PROMPT, **SETTINGS[settings]}
     fields["prompt"] = [f"{'Well. ' * user}{fields['prompt']}" for user in range(users)]
+    complete({**fields, "n_predict": 2})  # puts the prompts in the KV cache
 
     def write(seed: int) -> tuple[int, object]:
         answer = complete({**fields, "seed": seed})
@@ -86,17 +90,23 @@ def ask_server(complete: Callable[..., Any], settings: str, users: int) -> Write
 def in_the_server(threads: int) -> Iterator[Case]:
     for name, flags, targets in IN_THE_SERVER:
         path, options = str(MODELS[name]()), f"--threads {threads} {flags}".split()
-        with (
-            serving(path, *options, ours=False) as (stock, _),
-            serving(path, *options, ours=True) as (ours, _),
-        ):
+        with contextlib.ExitStack() as running:
+            sides = [
+                [
+                    running.enter_context(serving(path, *options, ours=ours))[0]
+                    for _ in range(COPIES)
+                ]
+                for ours in (False, True)
+            ]
             for (settings, users), target in targets.items():
-                theirs, mine = (ask_server(each, settings, users) for each in (stock, ours))
+                theirs, mine = ([ask_server(it, settings, users) for it in side] for side in sides)
                 case = {"model": name, "settings": settings, "users": users, "threads": threads}
                 yield case | race(theirs, mine, target)
 
 
 def ask_llama(llm: Any, settings: Mapping[str, Any]) -> Write:
+    llm(PROMPT, max_tokens=2, **settings)
+
     def write(seed: int) -> tuple[int, object]:
         reply = llm(PROMPT, max_tokens=TOKENS, seed=seed, **settings)
         return reply["usage"]["completion_tokens"], reply["choices"][0]["text"]
@@ -106,10 +116,11 @@ def ask_llama(llm: Any, settings: Mapping[str, Any]) -> Write:
 
 def in_python(threads: int) -> Iterator[Case]:
     options = {"n_threads": threads, "n_threads_batch": threads, "verbose": False}
-    stock, ours = (llama_cpp.Llama(str(model()), **options) for _ in range(2))
-    enable(ours)
+    sides = [[llama_cpp.Llama(str(model()), **options) for _ in range(COPIES)] for _ in range(2)]
+    for llm in sides[1]:
+        enable(llm)
     for settings, target in IN_PYTHON.items():
-        theirs, mine = (ask_llama(llm, SETTINGS[settings]) for llm in (stock, ours))
+        theirs, mine = ([ask_llama(llm, SETTINGS[settings]) for llm in side] for side in sides)
         yield {"model": SMOL, "settings": settings, "threads": threads} | race(theirs, mine, target)
 
 
@@ -122,7 +133,7 @@ def first_token(name: str) -> Case:
             request = {"prompt": PROMPT, "n_predict": 1}
             return timing.seconds(lambda: running.enter_context(server)[0](request))
 
-    ways = [functools.partial(start, ours) for ours in (False, True)]
+    ways = [partial(start, ours) for ours in (False, True)]
     stock, own = map(statistics.median, timing.take_turns(ways, rounds=5))
     late = {"seconds late": own - stock, "seconds late target": "≤ 0.3"}
     return {"model": name, "stock": stock, "logitkit": own, **late}
