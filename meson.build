@@ -1,7 +1,7 @@
 project(
   'logitkit',
   'c',
-  version: '0.2.0',
+  version: '0.3.0',
   license: 'MIT',
   meson_version: '>=0.61',
   default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'default_library=both'],

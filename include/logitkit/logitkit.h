@@ -57,7 +57,7 @@ extern "C" {
 /* ---- Version, limits and statuses ---------------------------------------- */
 
 #define LK_VERSION_MAJOR 0
-#define LK_VERSION_MINOR 2
+#define LK_VERSION_MINOR 3
 #define LK_VERSION_PATCH 0
 
 /** The linked library's version, as "major.minor.patch". */
