@@ -71,6 +71,7 @@ static void *get_words(reader *r, uint64_t n)
 static uint32_t get_outside(reader *r, const lk_sampler *given, lk_sampler *s)
 {
     const uint32_t flags = get32(r), adopted = LK_SAVED_RANDOM_SEED | LK_SAVED_APPENDIX;
+    require(r, (flags & ~adopted) <= 1, LK_ERR_VERSION); /* a flag of a later release */
     require(r, (flags & ~adopted) == (given->state.dense_bias != NULL), LK_ERR_MISMATCH);
     const uint64_t watermark = get64(r);
     require(r, (watermark & ~LK_SAVED_DIVERGES) == lk_watermark_bits(given), LK_ERR_MISMATCH);

@@ -73,7 +73,7 @@ static inline void lk_rest_edit(lk_rest *rest)
 /* Turns the status of scanning the held tokens into that of the whole row. */
 lk_status lk_rest_row_status(lk_rest *rest, lk_status status, const lk_run *run);
 
-/* Whether a place of the run is not in doubt. */
+/* Whether all of the rest ranks after a place of the run, so that the place is not in doubt. */
 static inline bool lk_rest_is_after(const lk_rest *rest, lk_rank place)
 {
     return rest->count == 0 || !lk_rank_before(rest->sure, place);

@@ -6,7 +6,8 @@
 #include "select/leaders.h"
 #include "select/quickselect.h"
 
-#define TIGHTENED_FOR_EACH ((size_t)3) /* token that the first round scores */
+/* The first round tightens so many bounds for each token that it scores. */
+#define TIGHTENED_FOR_EACH ((size_t)3)
 
 /* Holds the lazy row's present bounds in place of logits, and bans, edits and scans them. */
 static bool view_bounds(lk_step *step, lk_scratch scratch)

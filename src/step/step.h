@@ -35,8 +35,8 @@ static inline int32_t lk_step_marked(const lk_step *step)
     return watermark->choose ? watermark->choose(step->s, &step->run, step->ws->scratch) : -1;
 }
 
-/* Draws a token, by the watermark or by the sampler's own random number. The sampler stays as it
- * was until the caller, once nothing else can fail, passes `feedback` to lk_record_draw. */
+/* Draws a token at the options' `u`, or else by the watermark or the sampler's own random number.
+ * It leaves the sampler as it was. The caller records `feedback` once nothing else can fail. */
 int32_t lk_step_draw(lk_step *step, lk_feedback *feedback);
 
 /* ---- outputs.c ---- */

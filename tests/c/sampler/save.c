@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sampler/saved.h"
 #include "support/oracle/control.h"
 #include "support/runner.h"
 
@@ -147,6 +148,20 @@ TEST(each_kind_of_bad_bytes_has_its_status_and_changes_nothing)
     lk_sampler_destroy(wider);
 }
 
+TEST(an_unknown_flag_is_of_a_later_release)
+{
+    size_t size;
+    lk_sampler *s = new_sampler(VOCAB);
+    uint8_t *bytes = saved_bytes(s, &size), *flags = bytes + LK_SEAL_SIZE + sizeof(uint32_t);
+    for (uint32_t flag = 2 * LK_SAVED_APPENDIX; flag; flag *= 2) {
+        lk_put32(flags, flag);
+        lk_seal(&LK_SAMPLER_FORMAT, bytes, size);
+        EXPECT_STATUS(lk_sampler_restore(s, bytes, size), LK_ERR_VERSION);
+    }
+    free(bytes);
+    lk_sampler_destroy(s);
+}
+
 static lk_status keep_first(void *context, lk_survivor_list *survivors)
 {
     (void)context;
@@ -186,6 +201,7 @@ int main(void)
         cmocka_unit_test(what_a_request_named_does_not_reach_the_next_after_a_restore),
         cmocka_unit_test(mirostat_learns_from_a_token_that_was_scored_before_a_restore),
         cmocka_unit_test(each_kind_of_bad_bytes_has_its_status_and_changes_nothing),
+        cmocka_unit_test(an_unknown_flag_is_of_a_later_release),
         cmocka_unit_test(what_lives_outside_must_be_given_again),
     };
     return run_once("save", tests, COUNT(tests));
