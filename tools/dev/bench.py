@@ -10,12 +10,13 @@ from pathlib import Path
 from . import apt, llama, meson, shell, venvs, vllm
 
 PACKAGES = (*apt.LIBRARY, "g++", "libbenchmark-dev", "libhwloc-dev")
+BUILD = meson.Build("bench", {"bench": "true"})
 _HIGHWAY = "1.4.0"
 
 
 def program() -> list[str | Path]:
     apt.install(*PACKAGES)
-    return [meson.Build("bench", {"bench": "true"}).make("bench/logitkit-bench")]
+    return [BUILD.make("bench/logitkit-bench")]
 
 
 def with_peers() -> list[str | Path]:

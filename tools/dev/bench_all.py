@@ -12,6 +12,7 @@ from . import apt, bench, bench_head, bench_python, figures, meson, results, row
 from .paths import ROOT
 
 _USUAL = "greedy chat penalties_8k top_p draw"
+_SIZES = "32000,128256,262144"
 _REAL = ("SmolLM2-135M-Instruct", "bert-base-multilingual-cased", "xlm-roberta-base")
 # Both directions share the loopback's one queue, so each has half of this rate.
 _SLOW_LINK = (
@@ -46,7 +47,7 @@ _STEPS: dict[str, tuple[Callable[[], list[str | Path]], str]] = {
         bench.with_peers,
         "top_k min_p typical lk_score lk_log_softmax lk_top_k_40 read_floor sparse_256 stage_40",
     ),
-    "steps-sizes": (bench.with_peers, "chat top_p --rows medium,broad --sizes 32000,90000,262144"),
+    "steps-sizes": (bench.with_peers, f"chat top_p --rows medium,broad --sizes {_SIZES}"),
     "steps-real": (bench.with_peers, f"chat top_p draw --rows {_files(*_REAL)}"),
     "steps-methods": (bench.with_peers, f"method_* --rows {_files(rows.GROUPS)}"),
     "steps-cold": (bench.program, f"{_USUAL} --no-peers --caches cold --seconds 0.005"),

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from . import heads, llama, peers, shell, venvs
+from . import apt, bench, heads, llama, shell, venvs
 from .paths import ROOT
 
 
 def _library() -> Path:
-    ours, ggml = peers.library().parent, llama.native()
+    apt.install(*bench.PACKAGES)
+    ours, ggml = bench.BUILD.compile() / "src", llama.native()
     library = ours / "libbench-head.so"
     flags = ["-std=c11", "-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fopenmp"]
     integration = ROOT / "integrations/llama.cpp"

@@ -76,7 +76,7 @@ void job_close(bench_job *j);
 void drawable_forget(void);
 
 /* measure.c: Google Benchmark calls `measure` several times on the open case. */
-void measure_open(const bench_case *c, const bench_plan *plan, bench_result *result);
+void measure_open(const bench_case *opened, const bench_plan *plan, bench_result *out);
 void measure(shim_report *report);
 void measure_close(void);
 double now(void);
@@ -86,7 +86,7 @@ double target_of(const bench_case *c, const bench_contestant *against, bench_rol
 bool has_target(const bench_case *c);
 
 /* report.c */
-void report_open(const bench_plan *plan);
+void report_open(const bench_plan *asked);
 void report_case(const bench_case *c, const bench_result *result);
 void report_close(void);
 

@@ -237,8 +237,9 @@ void measure(shim_report *report)
         shim_error(report, result->error);
         return;
     }
-    /* The share of the time for which something else had our core. */
-    result->noise = c->workload->threads ? 0 : fmax(0, 1 - thread_seconds / wall_seconds);
+    /* The share of the time for which something else had our core. Workloads on several threads
+     * poll and never sleep, so this holds for them too. */
+    result->noise = fmax(0, 1 - thread_seconds / wall_seconds);
     result->allocations = (double)subject->allocations / (double)subject->samples;
     for (size_t i = 0; i < result->count; i++)
         summarise(report, &entrants[i], &result->times[i]);
