@@ -132,10 +132,18 @@ def test_own_rows_and_settings(bench, logits, tmp_path):
     assert str(tmp_path) not in run.out
 
 
-@pytest.mark.parametrize("shape", [(1000,), (300, 256)], ids=["one row", "more than are taken"])
+@pytest.mark.parametrize(
+    "shape", [(1000,), (2, 3, 500), (300, 256)], ids=["one row", "a batch", "more than are taken"]
+)
 def test_a_file_of(bench, tmp_path, shape):
     np.save(tmp_path / "a.npy", np.random.default_rng(0).random(shape, np.float32))
     assert bench("--rows a.npy --csv=-").values("vocabulary") == {str(shape[-1])}
+
+
+def test_a_sparse_row_may_have_one_token(bench, logits, tmp_path):
+    logits[0, 2:] = -np.inf
+    np.save(tmp_path / "a.npy", logits)
+    assert "dense_256" in bench("sparse_256 --rows a.npy --csv=-").values("against")
 
 
 def test_a_range_chooses_rows_by_what_top_p_keeps(bench, tmp_path):
@@ -156,8 +164,7 @@ def spoiled(rows, value):
         (lambda rows: rows.astype(np.float16), "holds float16, not float32"),
         (lambda rows: (rows > 0).astype(np.int32), "holds int32, not float32"),
         (lambda rows: rows.astype(">f4"), "'>f4', not little-endian float32"),
-        (lambda rows: rows[None], "the shape (1, 5, 1000), not (rows, vocabulary)"),
-        (lambda rows: rows[:0], "the shape (0, 1000)"),
+        (lambda rows: rows[:0], "the shape (0, 1000), not (rows, vocabulary)"),
         (lambda rows: rows[0, 1], "the shape ()"),
         (lambda rows: rows.T.copy(), "the shape (1000, 5), but a row must have from 256"),
         (np.asfortranarray, "Fortran's order"),

@@ -80,8 +80,9 @@ static void check(entrant *e)
         return;
     if (j->code->check == bench_check_token)
         snprintf(result->error, sizeof result->error,
-                 "%s chose token %d, which these settings rule out, at step %zu", j->code->name,
-                 (int)j->token, j->turn);
+                 "%s chose token %d, which these settings rule out, at step %zu. If it has others "
+                 "built in, give them with --set",
+                 j->code->name, (int)j->token, j->turn);
     else
         snprintf(result->error, sizeof result->error, "%s gave a wrong answer at step %zu",
                  j->code->name, j->turn);

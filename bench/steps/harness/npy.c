@@ -43,32 +43,34 @@ static void check_type(const char *header, const char *path)
         bench_fail("%s holds %s%ld, not float32: save it with .astype('float32')", path,
                    (const char *[]){"float", "int", "uint"}[kind - kinds],
                    8 * strtol(type + 3, NULL, 10));
-    bench_fail("%s holds the type %.*s, not little-endian float32", path, (int)strcspn(type, ","),
-               type);
+    bench_fail("%s holds the type %.*s, not little-endian float32: save it with .astype('<f4')",
+               path, (int)strcspn(type, ","), type);
 }
 
-/* Gives the number of rows. */
+/* Gives the number of rows. The last axis is the vocabulary, as in (batch, position, token). */
 static size_t read_shape(const char *header, const char *path, size_t *vocab)
 {
     const char *shape = field(header, "'shape'", path);
     const int length = (int)strcspn(shape, ")") + 1;
-    size_t sizes[3] = {0}, n = 0;
+    size_t rows = 1, n = 0;
     char *end;
-    for (const char *next = shape; n < 3 && *next && *next != ')'; next = end, n++) {
-        sizes[n] = strtoul(next + 1, &end, 10);
+    *vocab = 1;
+    for (const char *next = shape; *next && *next != ')'; next = end, n++) {
+        const size_t size = strtoul(next + 1, &end, 10);
         if (end == next + 1)
             break;
+        rows *= *vocab;
+        *vocab = size;
     }
-    if (n < 1 || n > 2 || !sizes[0])
+    if (!n || !rows)
         bench_fail("%s has the shape %.*s, not (rows, vocabulary) with at least one row", path,
                    length, shape);
-    *vocab = sizes[n - 1];
     if (*vocab < LEAST_VOCAB || *vocab > LK_MAX_VOCAB)
         bench_fail("%s has the shape %.*s, but a row must have from %d to %zu logits", path, length,
                    shape, LEAST_VOCAB, LK_MAX_VOCAB);
-    if (n == 2 && *field(header, "'fortran_order'", path) != 'F')
+    if (n > 1 && *field(header, "'fortran_order'", path) != 'F')
         bench_fail("%s is in Fortran's order: save numpy.ascontiguousarray of it", path);
-    return n == 2 ? sizes[0] : 1;
+    return rows;
 }
 
 static void check_row(const float *row, size_t vocab, size_t number, const char *path)

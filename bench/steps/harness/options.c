@@ -13,7 +13,7 @@ static const char usage[] =
     "Times logitkit's sampler on this CPU, and checks every answer. With no workload it times the\n"
     "usual steps, or with --set or --preset your own. A workload may be a shell pattern.\n"
     "\n"
-    "  --rows FILE.npy     your logits: float32, of shape (rows, vocabulary); or a synthetic kind\n"
+    "  --rows FILE.npy     your logits: float32, of shape (..., vocabulary); or a synthetic kind\n"
     "  --set NAME=VALUE    a setting, such as top_p=0.9; may be repeated\n"
     "  --preset NAME       an engine's order of stages, or a task's settings; may be repeated\n"
     "  --rival LIBRARY     your sampler, timed beside ours. A shared library with\n"

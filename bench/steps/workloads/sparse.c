@@ -4,12 +4,14 @@
 
 #include <logitkit/kernels.h>
 #include <logitkit/stages.h>
+#include <math.h>
 
 enum { LISTED = 256 };
 
 typedef struct {
     int32_t *ids; /* LISTED ids and logits for each row */
     float *logits;
+    size_t *counts; /* fewer, where a row allows fewer tokens */
     lk_sparse sparse;
     lk_row row;
 } lists;
@@ -19,10 +21,13 @@ static bool make_lists(bench_job *j, bool sorted)
     lists *l = j->state = bench_alloc(j, 1, sizeof *l);
     l->ids = bench_alloc(j, j->rows->count * LISTED, sizeof *l->ids);
     l->logits = bench_alloc(j, j->rows->count * LISTED, sizeof *l->logits);
-    for (size_t i = 0, n; i < j->rows->count; i++) {
+    l->counts = bench_alloc(j, j->rows->count, sizeof *l->counts);
+    for (size_t i = 0; i < j->rows->count * LISTED; i++)
+        l->logits[i] = -INFINITY;
+    for (size_t i = 0; i < j->rows->count; i++) {
         const lk_row row = {j->rows->floats + i * j->vocab, j->vocab};
         BENCH_MUST(lk_top_k(&row, j->workspace, LISTED, sorted, l->ids + i * LISTED,
-                            l->logits + i * LISTED, &n));
+                            l->logits + i * LISTED, &l->counts[i]));
     }
     return true;
 }
@@ -48,8 +53,9 @@ static void choose_list(bench_job *j)
 {
     lists *l = j->state;
     const size_t start = j->turn % j->rows->count * LISTED;
+    const size_t n = l->counts[start / LISTED];
     l->sparse =
-        (lk_sparse){sizeof l->sparse, l->ids + start, l->logits + start, LISTED, .top = true};
+        (lk_sparse){sizeof l->sparse, l->ids + start, l->logits + start, n, .top = n == LISTED};
     l->row = j->code->open == open_dense ? (lk_row){l->logits + start, LISTED}
                                          : (lk_row){&l->sparse, j->vocab, LK_SPARSE};
 }
