@@ -50,6 +50,10 @@ def test_the_installed_program_reports_the_backends():
     assert (info["backend"], tuple(info["backends"])) == (lk.backend(), lk.backends())
 
 
+def test_speed_says_that_a_gguf_file_is_missing(run):
+    assert "No such file or directory: 'a.gguf'" in run("speed", "--model", "a.gguf", fails=True)
+
+
 def test_info_describes_the_cpu_as_linux_does(run):
     info, shown = strict_json(run("info", "--json")), run("info")
     assert info["logical_cpus"] == len(os.sched_getaffinity(0))

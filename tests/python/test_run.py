@@ -1,4 +1,4 @@
-"""`logitkit run`, apart from llama.cpp."""
+"""The commands that start programs, `logitkit run` and `speed`, apart from llama.cpp."""
 
 import os
 import shutil
@@ -51,6 +51,22 @@ def test_a_program_that_cannot_run_gives_a_shells_status(tmp_path):
         assert done.returncode == status and name in done.stderr
 
 
+def test_only_the_program_is_required():
+    done = run("--")
+    assert done.returncode == 2 and done.stderr.endswith("required: PROGRAM\n")
+
+
 def test_a_server_without_libllama_is_run_with_a_word(tmp_path):
     done = run("--", shutil.copy(shutil.which("true"), tmp_path / "llama-server"))
     assert done.returncode == 0 and "is static" in done.stderr
+
+
+def test_speed_stops_its_server_when_it_is_terminated(tmp_path):
+    server, pid = tmp_path / "llama-server", tmp_path / "pid"
+    server.write_text(f"#!/bin/sh\necho $$ >'{pid}'\nsleep 1\nkill $PPID\nexec sleep 60\n")
+    server.chmod(0o755)
+    (tmp_path / "a.gguf").touch()
+    env = {**os.environ, "PATH": f"{tmp_path}:{os.defpath}"}
+    command = [*COMMAND[:-1], "speed", "--model", tmp_path / "a.gguf"]
+    assert subprocess.run(command, env=env, check=False).returncode == 128 + signal.SIGTERM
+    assert not Path("/proc", pid.read_text().strip()).exists()

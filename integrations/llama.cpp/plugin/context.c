@@ -184,6 +184,8 @@ int lkp_context_compute(lkp_context *context, ggml_scheduler *scheduler, ggml_gr
 
 void lkp_context_fill(lkp_context *context, float *row)
 {
+    if (context->stage == LKP_HEAD_OPEN && context->had_short_list)
+        say_why_not(context, "the program also reads every logit, as it does for logprobs");
     context->had_whole_row = true;
     lkp_outputs_fill(&context->outputs, row);
 }

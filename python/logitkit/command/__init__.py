@@ -1,4 +1,4 @@
-"""Sample tokens from logits, and see why each token was kept or dropped."""
+"""Speed up llama.cpp, measure the gain, and see what sampling settings do to logits."""
 
 import argparse
 import contextlib
@@ -16,8 +16,14 @@ from . import compare, explain, info, run, sample, speed
 from .text import escaped
 
 # Each has `add_arguments`, a `run` that gives the result for --json, and a `show` for people.
-_COMMANDS = {"info": info, "sample": sample, "explain": explain, "compare": compare, "speed": speed}
-_COMMANDS["run"] = run  # it never returns
+_COMMANDS = {
+    "run": run,  # it never returns
+    "speed": speed,
+    "explain": explain,
+    "sample": sample,
+    "compare": compare,
+    "info": info,
+}
 
 
 def _parser() -> argparse.ArgumentParser:

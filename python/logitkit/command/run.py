@@ -22,7 +22,8 @@ _PLUGIN = Path(__file__).resolve().parents[1] / "liblogitkit-llama.so"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("program", metavar="PROGRAM", help="such as llama-server or ollama")
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the program's own")
+    rest = parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the program's own")
+    rest.required = False  # or argparse asks for them when PROGRAM is missing
 
 
 def _append(variable: str, value: str) -> None:

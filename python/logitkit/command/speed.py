@@ -5,9 +5,12 @@ logitkit speed --model model.gguf                            # in llama-server
 """
 
 import argparse
+import signal
 import statistics
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from . import servers, values
@@ -76,6 +79,8 @@ def _in_transformers(name: str, prompt: str, count: int) -> dict[str, Any]:
 
 
 def _in_llama_server(file: str, prompt: str, count: int) -> dict[str, Any]:
+    Path(file).stat()  # llama-server's last words would not say that it is missing
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # stops the servers
     asked = {"prompt": prompt, "n_predict": count, "seed": 0}
     asked |= {"ignore_eos": True, "cache_prompt": False}
     with servers.serving(file, ours=False) as (theirs, _):

@@ -30,7 +30,7 @@ def reader(tmp_path_factory):
 def test_a_usual_request_skips_the_lm_head(case, server, env):
     requests = [cases.usual(40, seed=seed, **cases.SERVED[case]) for seed in range(2)]
     log = compare(server, tiny_model(), requests, env)
-    assert "logitkit: on: skipping the LM head (q8_0)" in log
+    assert "logitkit: on: skipping the LM head (q8_0)" in log and "for logprobs" not in log
     assert skipped_share(log) > (0.1 if case == "a narrow grammar" else 0.8)
 
 
@@ -109,6 +109,11 @@ def test_the_index_is_cached_and_holds_nothing_of_a_request(server, env, tmp_pat
 def test_one_line_says_why_it_is_off(way, head, line, server, env):
     log = compare(server, tiny_model(head=head), [cases.usual()], {**env, "LOGITKIT_SAMPLER": way})
     assert log.count(line) == 1 and "logitkit: on" not in log
+
+
+def test_one_line_says_why_logprobs_gain_nothing(server, env):
+    log = compare(server, tiny_model(), [cases.usual(n_probs=3)], env)
+    assert log.count("also reads every logit, as it does for logprobs") == 1
 
 
 def test_the_command_races_it_against_the_unmodified_server(server, tmp_path):
