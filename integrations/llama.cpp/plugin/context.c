@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     /* Opening a head reads its weights, which a short-lived context would not earn back. The first
@@ -208,6 +209,7 @@ void lkp_context_count(lkp_context *context, bool could, bool was_skipped, bool 
     context->skipped_tokens += did;
     if (++context->tokens == context->next_report) {
         context->next_report *= REPORT_GROWTH;
-        report(context);
+        if (!isatty(STDERR_FILENO)) /* there it could land in the middle of llama-cli's reply */
+            report(context);
     }
 }

@@ -1,6 +1,8 @@
 """A prebuilt llama-server on loopback, with and without the plug-in: the same text for a seed."""
 
 import base64
+import subprocess
+import sys
 
 import pytest
 
@@ -114,6 +116,17 @@ def test_one_line_says_why_it_is_off(way, head, line, server, env):
 def test_one_line_says_why_logprobs_gain_nothing(server, env):
     log = compare(server, tiny_model(), [cases.usual(n_probs=3)], env)
     assert log.count("also reads every logit, as it does for logprobs") == 1
+
+
+@pytest.mark.parametrize(("is_terminal", "counts"), [(True, 1), (False, 2)])
+def test_no_count_interrupts_the_text_on_a_terminal(is_terminal, counts, env):
+    flags = "-p a -n 300 -t 1 -c 512 -no-cnv --ignore-eos"
+    command = [llama.prefix() / "bin/llama-completion", "-m", tiny_model(), *flags.split()]
+    command = ["env", *(f"{name}={value}" for name, value in env.items()), *map(str, command)]
+    if is_terminal:
+        command = [sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])", *command]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    assert (done.stdout + done.stderr).count(b"skipped the LM head") == counts
 
 
 def test_the_command_races_it_against_the_unmodified_server(server, tmp_path):
