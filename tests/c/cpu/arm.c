@@ -6,7 +6,8 @@ static struct {
     int sve_bytes;
 } cpu;
 
-static inline int play_prctl(int question, ...)
+/* Only Linux is asked this way. */
+__attribute__((unused)) static int play_prctl(int question, ...)
 {
     enum { INHERITED = 1 << 17 }; /* a flag beside the length */
     return question == PR_SVE_GET_VL && cpu.sve_bytes ? cpu.sve_bytes | INHERITED : -1;

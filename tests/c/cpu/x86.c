@@ -22,7 +22,8 @@ static void play_cpuid(uint32_t leaf, uint32_t subleaf, uint32_t *out)
         out[i] = words_of(leaf, subleaf) ? words_of(leaf, subleaf)[i] : UINT32_MAX;
 }
 
-static inline long play_arch_prctl(long call, long request, long component)
+/* Only Linux is asked this way. */
+__attribute__((unused)) static long play_arch_prctl(long call, long request, long component)
 {
     EXPECT(call == 158 && request == 0x1023 && component == 18, "not ARCH_REQ_XCOMP_PERM");
     amx_requests++;
