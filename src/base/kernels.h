@@ -101,16 +101,20 @@ typedef struct {
     /* Writes each lk_logprob. */
     void (*logprobs)(const float *logits, size_t n, float best, double inverse_temperature,
                      double log_total, float *out);
+
+    /* If so, the bent exp is slower than the exact one, and steps leave it out. */
+    bool emulates_fma;
 } lk_kernels;
 
 /* A backend's table, from its functions of the same names. */
-#define LK_KERNEL_TABLE                                                                   \
+#define LK_KERNEL_TABLE(fma_is_emulated)                                                  \
     {                                                                                     \
         .decode = decode, .scan = scan, .mark = mark, .fold = fold, .penalize = penalize, \
         .trim = trim, .collect = collect, .count = count, .find = find, .mass = mass,     \
         .weigh = weigh, .surprise = surprise, .rough = rough, .spread = spread,           \
         .closeness = closeness, .quantize = quantize, .normalize = normalize,             \
         .logprobs = logprobs, .maximum = maximum, .fill = fill, .add_bias = add_bias,     \
+        .emulates_fma = (fma_is_emulated),                                                \
     }
 
 /* The kernels that call SLEEF have a table of their own, so that a program that only samples

@@ -8,7 +8,11 @@ LK_PORTABLE_BEGIN
 
 #include "simd/kernels.h"
 
-const lk_kernels lk_portable_kernels = LK_KERNEL_TABLE;
+#if defined(EMULATES_FMA)
+const lk_kernels lk_portable_kernels = LK_KERNEL_TABLE(true);
+#else
+const lk_kernels lk_portable_kernels = LK_KERNEL_TABLE(false);
+#endif
 
 LK_PORTABLE_END
 #endif

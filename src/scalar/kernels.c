@@ -212,4 +212,4 @@ static void logprobs(const float *logits, size_t n, float best, double inverse_t
         out[i] = lk_logprob(logits[i], best, inverse_temperature, log_total);
 }
 
-const lk_kernels lk_scalar_kernels = LK_KERNEL_TABLE;
+const lk_kernels lk_scalar_kernels = LK_KERNEL_TABLE(false);

@@ -74,7 +74,8 @@ static int next_precision(const lk_bounds *bounds, size_t chunk, double aim)
     const double weight = (double)bounds->most[chunk] * (now == BY_MAXIMA ? 2.0 / LK_BLOCK : 1);
     if (now < BY_STRAIGHT_EXP && weight * lk_rough_error(LK_STRAIGHT) < aim)
         return BY_STRAIGHT_EXP;
-    if (now < BY_BENT_EXP && weight * lk_rough_error(LK_BENT) < 12 * aim)
+    if (now < BY_BENT_EXP && weight * lk_rough_error(LK_BENT) < 12 * aim &&
+        !bounds->run->kernels->emulates_fma)
         return BY_BENT_EXP;
     return EXACT;
 }

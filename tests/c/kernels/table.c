@@ -381,7 +381,7 @@ static const struct CMUnitTest sleef[] = {
 
 TEST(each_entry_of_the_tables_has_a_test)
 {
-    assert_int_equal(COUNT(own), sizeof(lk_kernels) / sizeof(void (*)(void)));
+    assert_int_equal(COUNT(own), offsetof(lk_kernels, emulates_fma) / sizeof(void (*)(void)));
     assert_int_equal(COUNT(sleef), sizeof(lk_sleef_kernels) / sizeof(void (*)(void)));
 }
 
