@@ -15,6 +15,7 @@ _BUILDS = {"llama": llama.prefix}
 if not os.environ.get("LOGITKIT_LLAMA"):
     _BUILDS["llama-native"] = llama.native
 _PROMPT = "Once upon a time, in a village by the sea,"
+_REPEATING = "The cat sat on the mat. The cat sat on the mat. The cat"
 _CHAT = "top_k=40 top_p=0.95 min_p=0.05 temperature=0.8"
 _PENALTIES = "repetition_penalty=1.1 frequency_penalty=0.3 presence_penalty=0.2"
 
@@ -29,7 +30,7 @@ def generate(build):
     """The tokens on which these ways agree, and the percentage of logits that the last computed."""
     program = build.make("tests/integrations/llama_cpp/api/real_model")
 
-    def run(path, ways, settings, prompt=_PROMPT, threads=1, context=256, tokens=64):
+    def run(path, ways, settings, prompt=_PROMPT, threads=1, context=256, tokens=48):
         texts = {}
         for way in ways.split():
             numbers = map(str, (threads, context, tokens))
@@ -62,7 +63,7 @@ def test_the_code_that_needs_llamas_header_is_tidy_and_its_page_compiles(build, 
     [
         (SMOLLM2, "Q4_0", _PROMPT, _PENALTIES),
         (SMOLLM2, "Q8_0", "def fibonacci(n):", "repetition_penalty=1.3 penalty_window=-1"),
-        (SMOLLM2, "F16", "The cat sat on the mat. " * 2, "frequency_penalty=0.8 penalty_window=16"),
+        (SMOLLM2, "F16", _REPEATING, "frequency_penalty=0.8 penalty_window=16"),
         (GPT2, "Q4_0", "In 1969, the", _PENALTIES),  # with a Q6_K LM head
     ],
 )

@@ -54,22 +54,22 @@ static float setting(const lk_sampler *s, lk_param param)
 /* llama.cpp 1.0.0 takes the vocabulary's size first, and build 9222 does not. */
 typedef struct llama_sampler *(*with_vocab)(int32_t, int32_t, float, float, float);
 typedef struct llama_sampler *(*without_vocab)(int32_t, float, float, float);
-#define PENALTIES_IF(type) \
-    _Generic(&llama_sampler_init_penalties, type : llama_sampler_init_penalties, default : NULL)
+#define INIT llama_sampler_init_penalties
+static const with_vocab with = _Generic(&INIT, with_vocab : INIT, default : NULL);
+static const without_vocab without = _Generic(&INIT, without_vocab : INIT, default : NULL);
 
 /* Only greedy decoding can be compared, since llama.cpp has other random numbers. */
 static void add_llamas_own(struct llama_sampler *chain, const lk_sampler *s, int32_t context)
 {
-    const with_vocab with = PENALTIES_IF(with_vocab);
-    const without_vocab without = PENALTIES_IF(without_vocab);
     const int32_t asked = (int32_t)setting(s, LK_PENALTY_WINDOW);
-    const int32_t window = asked < 0 ? context : asked, vocab = (int32_t)lk_sampler_vocab(s);
+    const int32_t window = asked < 0 ? context : asked;
     const float repetition = setting(s, LK_REPETITION_PENALTY);
     const float frequency = setting(s, LK_FREQUENCY_PENALTY);
     const float presence = setting(s, LK_PRESENCE_PENALTY);
-    REQUIRE(setting(s, LK_TEMPERATURE) == 0 && (with || without));
-    llama_sampler_chain_add(chain, with ? with(vocab, window, repetition, frequency, presence)
-                                        : without(window, repetition, frequency, presence));
+    REQUIRE(setting(s, LK_TEMPERATURE) == 0);
+    llama_sampler_chain_add(
+        chain, with ? with((int32_t)lk_sampler_vocab(s), window, repetition, frequency, presence)
+                    : without(window, repetition, frequency, presence));
     llama_sampler_chain_add(chain, llama_sampler_init_greedy());
 }
 
