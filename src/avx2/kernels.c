@@ -8,7 +8,7 @@ LK_TARGET_BEGIN(LK_TARGET_AVX2)
 
 #include "simd/kernels.h"
 
-const lk_kernels lk_avx2_kernels = LK_KERNEL_TABLE(false);
+const lk_kernels lk_avx2_kernels = LK_KERNEL_TABLE;
 
 /* Lane i, if set, goes to the byte numbered by the set lanes below it. */
 #define BITS_IN_NIBBLE(x) (0x4332322132212110U >> 4 * ((x)&15) & 15)

@@ -8,7 +8,7 @@ LK_TARGET_BEGIN(LK_TARGET_AVX512)
 
 #include "simd/kernels.h"
 
-const lk_kernels lk_avx512_kernels = LK_KERNEL_TABLE(false);
+const lk_kernels lk_avx512_kernels = LK_KERNEL_TABLE;
 
 LK_TARGET_END
 #endif

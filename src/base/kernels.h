@@ -106,15 +106,15 @@ typedef struct {
     bool emulates_fma;
 } lk_kernels;
 
-/* A backend's table, from its functions of the same names. */
-#define LK_KERNEL_TABLE(fma_is_emulated)                                                  \
+/* A backend's table, from its functions of the same names and its FMA_IS_EMULATED. */
+#define LK_KERNEL_TABLE                                                                   \
     {                                                                                     \
         .decode = decode, .scan = scan, .mark = mark, .fold = fold, .penalize = penalize, \
         .trim = trim, .collect = collect, .count = count, .find = find, .mass = mass,     \
         .weigh = weigh, .surprise = surprise, .rough = rough, .spread = spread,           \
         .closeness = closeness, .quantize = quantize, .normalize = normalize,             \
         .logprobs = logprobs, .maximum = maximum, .fill = fill, .add_bias = add_bias,     \
-        .emulates_fma = (fma_is_emulated),                                                \
+        .emulates_fma = FMA_IS_EMULATED,                                                  \
     }
 
 /* The kernels that call SLEEF have a table of their own, so that a program that only samples

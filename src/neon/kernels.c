@@ -5,5 +5,5 @@
 
 #include "simd/kernels.h"
 
-const lk_kernels lk_neon_kernels = LK_KERNEL_TABLE(false);
+const lk_kernels lk_neon_kernels = LK_KERNEL_TABLE;
 #endif

@@ -8,11 +8,7 @@ LK_PORTABLE_BEGIN
 
 #include "simd/kernels.h"
 
-#if defined(EMULATES_FMA)
-const lk_kernels lk_portable_kernels = LK_KERNEL_TABLE(true);
-#else
-const lk_kernels lk_portable_kernels = LK_KERNEL_TABLE(false);
-#endif
+const lk_kernels lk_portable_kernels = LK_KERNEL_TABLE;
 
 LK_PORTABLE_END
 #endif

@@ -212,4 +212,6 @@ static void logprobs(const float *logits, size_t n, float best, double inverse_t
         out[i] = lk_logprob(logits[i], best, inverse_temperature, log_total);
 }
 
-const lk_kernels lk_scalar_kernels = LK_KERNEL_TABLE(false);
+enum { FMA_IS_EMULATED = false }; /* it may be, but then the exact exp is slower still */
+
+const lk_kernels lk_scalar_kernels = LK_KERNEL_TABLE;

@@ -7,4 +7,10 @@
 #include "simd/scan.h"
 #include "simd/weigh.h"
 
+#if defined(EMULATES_FMA)
+enum { FMA_IS_EMULATED = true };
+#else
+enum { FMA_IS_EMULATED = false };
+#endif
+
 #endif
