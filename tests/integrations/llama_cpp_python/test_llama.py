@@ -163,7 +163,8 @@ def test_it_also_runs_under_logitkit_run(llm, switch):
     code = f"from test_llama import *; llm = load(); {switch}(llm); print(end=text(llm, seed=1))"
     command = [sys.executable, "-m", "logitkit", "run", "--", sys.executable, "-c", code]
     llm.reset()
-    assert subprocess.check_output(command, text=True) == text(llm, seed=1)
+    here = os.path.dirname(__file__)
+    assert subprocess.check_output(command, text=True, cwd=here) == text(llm, seed=1)
 
 
 def test_only_a_llama_is_taken():
