@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import weakref
+from pathlib import Path
 
 import llama_cpp
 import numpy as np
@@ -163,7 +164,7 @@ def test_it_also_runs_under_logitkit_run(llm, switch):
     code = f"from test_llama import *; llm = load(); {switch}(llm); print(end=text(llm, seed=1))"
     command = [sys.executable, "-m", "logitkit", "run", "--", sys.executable, "-c", code]
     llm.reset()
-    here = os.path.dirname(__file__)
+    here = Path(__file__).parent
     assert subprocess.check_output(command, text=True, cwd=here) == text(llm, seed=1)
 
 
