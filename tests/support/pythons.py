@@ -45,7 +45,8 @@ def clean(folder, base=sys.executable):
 def from_git(folder):
     """The same, from the URL of the last commit."""
     _need_git()
-    return _fresh(folder, f"logitkit[files,plot] @ git+{ROOT.as_uri()}"), {}
+    url = ROOT.as_uri().replace("file://", "git+file://localhost")  # older pips need a host
+    return _fresh(folder, f"logitkit[files,plot] @ {url}"), {}
 
 
 def from_sdist(folder):
