@@ -20,18 +20,24 @@ lk_status lk_head_save(const lk_head *head, const char *path)
     return status == LK_OK ? lk_write_whole(path, info.bytes, info.byte_count) : status;
 }
 
-lk_status lk_head_load(const lk_head_weights *weights, const char *path, lk_head **out)
+static lk_status load(const lk_head_weights *weights, const uint64_t *known_fingerprint,
+                      const char *path, lk_head **out)
 {
     lk_contents file;
     lk_status status = weights && path && out ? lk_read_whole(path, &file) : LK_ERR_ARGUMENT;
     if (status != LK_OK)
         return status;
-    status = lk_head_open(weights, file.bytes, file.size, out);
+    status = lk_head_open_with(weights, known_fingerprint, file.bytes, file.size, out);
     if (status == LK_OK)
         (*out)->owned = file.memory;
     else
         free(file.memory);
     return status;
+}
+
+lk_status lk_head_load(const lk_head_weights *weights, const char *path, lk_head **out)
+{
+    return load(weights, NULL, path, out);
 }
 
 /* An index that a user has saved there under a name of their own is none of the cache's. */
@@ -42,11 +48,11 @@ static bool is_cached_index(const char *name)
            strcmp(extension, EXTENSION) == 0;
 }
 
-static lk_head *open_cached(const lk_head_weights *weights, double risk, uint64_t seed,
-                            const char *path)
+static lk_head *open_cached(const lk_head_weights *weights, uint64_t fingerprint, double risk,
+                            uint64_t seed, const char *path)
 {
     lk_head *head = NULL;
-    if (path && lk_head_load(weights, path, &head) == LK_OK && head->header.risk == risk &&
+    if (path && load(weights, &fingerprint, path, &head) == LK_OK && head->header.risk == risk &&
         head->header.seed == seed)
         return head;
     lk_head_destroy(head);
@@ -96,7 +102,8 @@ lk_status lk_head_open_or_build(const lk_head_weights *weights, double risk, lk_
     (void)snprintf(name, sizeof name, "%08lx%08lx-%g" EXTENSION, (unsigned long)(fingerprint >> 32),
                    (unsigned long)(uint32_t)fingerprint, risk);
     char *path = lk_cache_path(setup->folder, name);
-    lk_head *head = open_cached(weights, risk, setup->options ? setup->options->seed : 0, path);
+    const uint64_t seed = setup->options ? setup->options->seed : 0;
+    lk_head *head = open_cached(weights, fingerprint, risk, seed, path);
     const bool missing = !head;
     if (missing)
         status = build(weights, risk, setup, &head);

@@ -27,8 +27,8 @@ lk_status lk_head_assemble(const lk_head_weights *weights, const lk_index_header
     return LK_OK;
 }
 
-lk_status lk_head_open(const lk_head_weights *weights, const void *bytes, size_t byte_count,
-                       lk_head **out)
+lk_status lk_head_open_with(const lk_head_weights *weights, const uint64_t *known_fingerprint,
+                            const void *bytes, size_t byte_count, lk_head **out)
 {
     if (!out || (!bytes && byte_count > 0))
         return LK_ERR_ARGUMENT;
@@ -44,13 +44,19 @@ lk_status lk_head_open(const lk_head_weights *weights, const void *bytes, size_t
     if (header.vocab != accepted.vocab || header.width != accepted.width)
         return LK_ERR_MISMATCH;
 
-    uint64_t fingerprint;
-    status = lk_head_fingerprint(&accepted, &fingerprint);
+    uint64_t fingerprint = known_fingerprint ? *known_fingerprint : 0;
+    status = known_fingerprint ? LK_OK : lk_head_fingerprint(&accepted, &fingerprint);
     if (status != LK_OK)
         return status;
     if (fingerprint != header.fingerprint)
         return LK_ERR_MISMATCH;
     return lk_head_assemble(&accepted, &header, bytes, NULL, out);
+}
+
+lk_status lk_head_open(const lk_head_weights *weights, const void *bytes, size_t byte_count,
+                       lk_head **out)
+{
+    return lk_head_open_with(weights, NULL, bytes, byte_count, out);
 }
 
 void lk_head_destroy(lk_head *head)

@@ -26,6 +26,11 @@ lk_status lk_head_build_in_code(const lk_head_weights *weights, const float *sta
                                 size_t state_count, double risk, size_t code,
                                 const lk_head_build_options *options, lk_head **out);
 
+/* lk_head_open. A caller that already has the weights' fingerprint saves a pass over them by giving
+ * it; otherwise it is NULL. */
+lk_status lk_head_open_with(const lk_head_weights *weights, const uint64_t *known_fingerprint,
+                            const void *bytes, size_t byte_count, lk_head **out);
+
 /* A head over checked weights and sealed bytes. It takes over `owned` only if it succeeds. */
 lk_status lk_head_assemble(const lk_head_weights *weights, const lk_index_header *header,
                            const uint8_t *bytes, void *owned, lk_head **out);

@@ -150,6 +150,45 @@ TEST(an_index_is_built_once_for_its_weights_risk_and_seed)
     model_destroy(m);
 }
 
+typedef struct {
+    const toy *toy;
+    size_t rows_read;
+} row_counter;
+
+static bool read_and_count(void *context, size_t token, float *row)
+{
+    row_counter *counter = context;
+    counter->rows_read++;
+    memcpy(row, counter->toy->values + token * WIDTH, WIDTH * sizeof *row);
+    return true;
+}
+
+TEST(opening_a_cached_index_reads_each_row_once)
+{
+    model *m = model_create(1);
+    assert_true(builds(m, LK_HEAD_RISK));
+    row_counter counter = {m->toy, 0};
+    m->toy->weights.values = NULL;
+    m->toy->weights.read_row = read_and_count;
+    m->toy->weights.context = &counter;
+    assert_false(builds(m, LK_HEAD_RISK));
+    assert_int_equal(counter.rows_read, VOCAB);
+    model_destroy(m);
+}
+
+TEST(an_index_of_other_weights_under_the_right_name_is_replaced)
+{
+    model *m = model_create(1);
+    lk_head *stale = head_of(m, LK_HEAD_RISK);
+    empty_the_folder();
+    m->toy->values[WIDTH * 77] += 1;
+    assert_true(builds(m, LK_HEAD_RISK));
+    OK(lk_head_save(stale, files().last));
+    assert_true(builds(m, LK_HEAD_RISK));
+    lk_head_destroy(stale);
+    model_destroy(m);
+}
+
 TEST(an_index_has_the_name_that_0_2_0_gave_it)
 {
     model *m = model_create(1);
@@ -360,6 +399,8 @@ int main(void)
     (void)snprintf(folder, sizeof folder, "%s/Jos\xc3\xa9 \xe8\xaa\x9e%0230d", parent, 0);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_index_is_built_once_for_its_weights_risk_and_seed),
+        cmocka_unit_test(opening_a_cached_index_reads_each_row_once),
+        cmocka_unit_test(an_index_of_other_weights_under_the_right_name_is_replaced),
         cmocka_unit_test(an_index_has_the_name_that_0_2_0_gave_it),
         cmocka_unit_test(the_sample_states_do_not_depend_on_the_batch),
         cmocka_unit_test(a_damaged_index_is_replaced),
