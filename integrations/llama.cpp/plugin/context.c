@@ -125,10 +125,10 @@ static void open_head(lkp_context *context, const lkp_tail *tail, ggml_graph *gr
     }
     context->stage = LKP_HEAD_OPEN;
     if (!context->is_quiet)
-        lkp_log("on: skipping the LM head (%s%s), with %s index. Version %s, on %s",
+        lkp_log("on: skipping the LM head (%s%s), with %s. Version %s, on %s",
                 lkp_is_plain(tail->formula.weights) ? "" : "repacked ",
-                lkp_host.ggml_type_name(tail->formula.weights->type),
-                context->head.built ? "a new" : "the cached", lk_version(), lk_backend());
+                lkp_host.ggml_type_name(tail->formula.weights->type), context->head.origin,
+                lk_version(), lk_backend());
 }
 
 /* Not at the start of llama_decode: if that fails early, the last logits can still be read. */

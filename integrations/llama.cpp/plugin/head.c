@@ -131,7 +131,7 @@ const char *lkp_head_open(lkp_head *head, llama_context *context, const lkp_tail
     head->threads = lkp_backend_threads(&head->backend, lkp_host.llama_n_threads(context));
     const lk_head_weights rows = lk_llama_scorer_weights(&head->scorer);
     const lk_status status =
-        lkp_index_open(context, &rows, head->threads, &head->built, &head->index);
+        lkp_index_open(context, &rows, head->threads, &head->origin, &head->index);
     if (status == LK_ERR_CALLBACK)
         return "the model cannot write text by itself, which its index needs";
     return status == LK_OK ? NULL : lk_status_string(status);

@@ -99,7 +99,7 @@ static bool decode(void *context, const int32_t *tokens, size_t n, size_t positi
 }
 
 lk_status lkp_index_open(llama_context *context, const lk_head_weights *weights,
-                         lk_head_threads threads, bool *built, lk_head **out)
+                         lk_head_threads threads, const char **origin, lk_head **out)
 {
     const char *moved = getenv("LLAMA_CACHE");
     char *folder = NULL;
@@ -114,7 +114,10 @@ lk_status lkp_index_open(llama_context *context, const lk_head_weights *weights,
                            .options = &options,
                            .folder = folder};
     const lk_status status = lk_head_open_or_build(weights, LK_HEAD_RISK, &setup, out);
-    *built = setup.built;
+    *origin = !setup.built ? "the cached index"
+              : setup.cached
+                  ? "a new index"
+                  : "a new index that could not be cached. Set LLAMA_CACHE to a writable folder";
     if (w.ours)
         lkp_host.llama_free(w.ours);
     free(folder);

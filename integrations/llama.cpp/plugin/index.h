@@ -7,9 +7,9 @@
 
 #include <logitkit/head.h>
 
-/* `built` says that it did not come from the cache. */
+/* `origin` tells the user whether it came from the cache, or at least went there. */
 lk_status lkp_index_open(llama_context *context, const lk_head_weights *weights,
-                         lk_head_threads threads, bool *built, lk_head **out);
+                         lk_head_threads threads, const char **origin, lk_head **out);
 
 /* Whether this thread is generating that text. Its graphs must then go to lkp_index_compute. */
 bool lkp_index_is_writing(void);

@@ -99,6 +99,14 @@ def test_the_index_is_cached_and_holds_nothing_of_a_request(server, env, tmp_pat
     assert len(indexes[0]) == 1 and indexes[0] == indexes[1] == indexes[2]
 
 
+def test_a_cache_that_cannot_be_written_is_named_and_the_lm_head_still_skipped(
+    server, env, tmp_path
+):
+    (tmp_path / "file").touch()  # root can write to any folder, but not under a file
+    log = compare(server, tiny_model(), [cases.usual()], {**env, "LLAMA_CACHE": tmp_path / "file"})
+    assert "could not be cached. Set LLAMA_CACHE" in log and skipped_share(log) > 0.9
+
+
 @pytest.mark.parametrize(
     ("way", "head", "line"),
     [
