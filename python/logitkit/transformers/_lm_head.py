@@ -80,7 +80,8 @@ class Skipper:
         self._model, self._config, self._was_asked = model, config, was_asked
         self._layer = layer = _plain_layer(model)
         self._lock = _locks.setdefault(layer, threading.Lock())
-        self.vocab: int = layer.out_features
+        # Not out_features, which transformers 5.0 leaves as it was when it resizes tied weights.
+        self.vocab: int = len(layer.weight)
         if config.return_dict_in_generate and (config.output_logits or config.output_scores):
             raise CannotSkipError("output_logits and output_scores need all the logits")
         if config.compile_config is not None:
@@ -240,8 +241,8 @@ def _bytes(tensor: torch.Tensor) -> bytes:
 
 def _fingerprint(layer: torch.nn.Linear) -> bytes:
     """The logits of a fixed random state. They show even a write through `.data`."""
-    state = np.random.default_rng(0).standard_normal((1, layer.in_features), np.float32)
     weight = layer.weight.detach()
+    state = np.random.default_rng(0).standard_normal((1, weight.shape[1]), np.float32)
     return _bytes(torch.nn.functional.linear(torch.from_numpy(state).to(weight.dtype), weight))
 
 

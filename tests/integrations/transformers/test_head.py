@@ -60,6 +60,11 @@ def products(seen, model, **arguments):
     return seen["products"] - before
 
 
+def phi():
+    """Its LM head has a bias. Under transformers 5.0 its default config lacks a key it needs."""
+    return tiny("PhiForCausalLM", pad_token_id=None)
+
+
 def with_bias(model):
     bias = getattr(model, "final_logits_bias", None)
     (model.lm_head.bias if bias is None else bias).data.normal_()
@@ -68,7 +73,7 @@ def with_bias(model):
 
 MODELS = {
     "Llama": tiny,
-    "a bias": lambda: with_bias(tiny("PhiForCausalLM")),
+    "a bias": lambda: with_bias(phi()),
     "a soft cap": lambda: tiny("Gemma2ForCausalLM", final_logit_softcapping=3.0),
     "a divisor": lambda: tiny("GraniteForCausalLM", logits_scaling=6.0),
     "a factor": lambda: tiny("CohereForCausalLM", logit_scale=0.3),
@@ -84,6 +89,12 @@ def test_a_model_never_runs_its_lm_head(seen, make, dtype):
     model = make().to(dtype)
     assert products(seen, model, **SHORT) == products(seen, model, **SHORT, **CHAT) == 0
     assert len(seen["built"]) == 1
+
+
+def test_weights_of_another_size_than_their_layer_states_are_used_whole(seen):
+    model = tiny()
+    model.lm_head.out_features, model.lm_head.in_features = 320, 8
+    assert products(seen, model, **SHORT) == products(seen, model, **SHORT, **CHAT) == 0
 
 
 def test_a_bias_after_the_lm_head_and_speech_are_served(seen):
@@ -243,7 +254,7 @@ CHANGES = {
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_changed_weights_get_a_new_index(seen, change, dtype):
-    model = tiny("PhiForCausalLM").to(dtype)
+    model = phi().to(dtype)
     before = generate(model, **SHORT, head=True)
     change(model, before[0, 3])
     assert model.generate(**SHORT).tolist() != before.tolist()
