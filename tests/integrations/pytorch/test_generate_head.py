@@ -30,18 +30,18 @@ def tiny(family="Llama", **config):
 def calls(monkeypatch):
     """Lists each index that is built, and each row that is taken from a head."""
     seen = {"built": [], "rows": []}
-    build, row = lk.Head.open_or_build, lk.Head.row
+    build, rows = lk.Head.open_or_build, lk.Head.rows
 
     def noted_build(*arguments, **keywords):
         seen["built"].append(weakref.ref(head := build(*arguments, **keywords)))
         return head
 
-    def noted_row(head, hidden):
-        seen["rows"].append(row(head, hidden))
-        return seen["rows"][-1]
+    def noted_rows(head, states):
+        seen["rows"] += (taken := rows(head, states))
+        return taken
 
     monkeypatch.setattr(lk.Head, "open_or_build", noted_build)
-    monkeypatch.setattr(lk.Head, "row", noted_row)
+    monkeypatch.setattr(lk.Head, "rows", noted_rows)
     return seen
 
 

@@ -91,8 +91,8 @@ def lm_heads():
 
 @pytest.mark.parametrize("name", _names())
 def test_an_architecture(name, monkeypatch, lm_heads):
-    rows, row = [], lk.Head.row
-    monkeypatch.setattr(lk.Head, "row", lambda *given: rows.append(1) or row(*given))
+    rows, take_rows = [], lk.Head.rows
+    monkeypatch.setattr(lk.Head, "rows", lambda *given: rows.append(1) or take_rows(*given))
     model, plain = _generating(name)
     greedy = plain | {"repetition_penalty": 1.3, "no_repeat_ngram_size": 2}
     calls = plain, greedy, plain | {"num_beams": 2}, greedy | {"num_beams": 2}
