@@ -26,8 +26,8 @@ lk_status lk_head_build_in_code(const lk_head_weights *weights, const float *sta
                                 size_t state_count, double risk, size_t code,
                                 const lk_head_build_options *options, lk_head **out);
 
-/* lk_head_open. A caller that already has the weights' fingerprint saves a pass over them by giving
- * it; otherwise it is NULL. */
+/* As lk_head_open, but it hashes the weights only if `known_fingerprint` is NULL. The cache has
+ * already hashed them, to name the file. */
 lk_status lk_head_open_with(const lk_head_weights *weights, const uint64_t *known_fingerprint,
                             const void *bytes, size_t byte_count, lk_head **out);
 

@@ -13,7 +13,7 @@ typedef struct {
     double score_error;
     void *plain_copy; /* of repacked weights, if we had to make one */
     lk_head *index;
-    const char *origin; /* of the index, in the log's words */
+    const char *origin; /* where the index came from, as a phrase for the log */
 } lkp_head;
 
 /* Call it after llama.cpp has run the whole graph, because our logits are checked against its own.

@@ -7,7 +7,8 @@
 
 #include <logitkit/head.h>
 
-/* `origin` tells the user whether it came from the cache, or at least went there. */
+/* Sets `origin` to a phrase for the log: the index was found in the cache, was built and saved, or
+ * was built but could not be saved. */
 lk_status lkp_index_open(llama_context *context, const lk_head_weights *weights,
                          lk_head_threads threads, const char **origin, lk_head **out);
 

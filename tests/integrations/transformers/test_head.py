@@ -61,7 +61,7 @@ def products(seen, model, **arguments):
 
 
 def phi():
-    """Its LM head has a bias. Under transformers 5.0 its default config lacks a key it needs."""
+    """Its LM head has a bias. In transformers 5.0, PhiConfig has no default pad_token_id."""
     return tiny("PhiForCausalLM", pad_token_id=None)
 
 
